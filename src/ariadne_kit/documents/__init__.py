@@ -1,0 +1,3 @@
+from ._records import Record
+
+__all__ = ["Record"]

@@ -1,0 +1,85 @@
+"""What is recorded about workspaces and the changes made in them."""
+
+from typing import Literal
+
+from ariadne_kit.documents import Record
+
+Strategy = Literal["shared", "worktree", "sealed"]
+WorkspaceState = Literal[
+    "creating", "ready", "preparing", "running", "capturing",
+    "retained", "removing", "removed", "stale", "failed",
+]  # fmt: skip
+ChangeType = Literal[
+    "added", "modified", "deleted", "renamed", "copied",
+    "mode-changed", "symlink-changed", "untracked", "ignored",
+]  # fmt: skip
+
+
+class Source(Record, frozen=True, kw_only=True):
+    """The user's checkout at one moment."""
+
+    repository_id: str
+    head: str | None = None
+    """None before the first commit."""
+    branch: str | None = None
+    detached: bool
+    dirty_paths: tuple[str, ...]
+    """Changed and untracked paths, without Ariadne's own files."""
+
+
+class InheritedResult(Record, frozen=True, kw_only=True):
+    task_id: str
+    run_id: str
+    result_revision: str
+
+
+class FileChange(Record, frozen=True, kw_only=True):
+    change_id: str
+    path: str
+    original_path: str | None = None
+    change_type: ChangeType
+    additions: int
+    deletions: int
+    binary: bool
+
+
+class Omission(Record, frozen=True, kw_only=True):
+    path: str
+    reason: str
+
+
+class ChangeArtifact(Record, frozen=True, kw_only=True):
+    """An attempt's result. Artifact paths are relative to the project root."""
+
+    schema_version: int
+    state: Literal["captured", "empty", "incomplete"]
+    source_revision: str | None = None
+    prepared_revision: str | None = None
+    result_revision: str | None = None
+    result_ref: str | None = None
+    patch_artifact: str | None = None
+    preview_artifact: str | None = None
+    manifest_artifact: str | None = None
+    changes: tuple[FileChange, ...]
+    omitted_sensitive: tuple[Omission, ...]
+    applicable: bool
+    ineligible_reason: str | None = None
+
+
+class WorkspaceRecord(Record, frozen=True, kw_only=True):
+    workspace_id: str
+    strategy: Strategy
+    workspace_path: str
+    metadata_path: str | None = None
+    source_revision: str | None = None
+    prepared_revision: str | None = None
+    source_dirty: bool
+    dirty_base_acknowledged: bool
+    excluded_source_changes: tuple[str, ...]
+    repository_id: str | None = None
+    state: WorkspaceState
+    retention: str
+    retention_reason: str | None = None
+    cleanup_at: str | None = None
+    cleanup_error: str | None = None
+    inherited_results: tuple[InheritedResult, ...]
