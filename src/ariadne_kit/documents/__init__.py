@@ -1,3 +1,4 @@
-from ._records import Record
+from ._atomic import write_atomic
+from ._records import Record, encode_record, printable
 
-__all__ = ["Record"]
+__all__ = ["Record", "encode_record", "printable", "write_atomic"]
