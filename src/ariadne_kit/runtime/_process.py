@@ -1,0 +1,267 @@
+"""A process under a warden, with pipes to it."""
+
+import errno
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import Literal, final
+
+import trio
+from msgspec import Struct
+
+from . import _warden
+from ._actors import open_nursery
+from ._wardens import WardenLink, kill_orphans
+
+# A cold warden on a machine that is starting hundreds of them.
+_START_SECONDS = 60.0
+# Beyond the warden's own limits: it is stopped or stuck.
+_SWEEP_MARGIN_SECONDS = 1.0
+_READ_BYTES = 65536
+# The most that a pipe can hold. Whatever comes after that was written after the exit.
+_DRAIN_READS = 2**20 // _READ_BYTES
+
+Sink = Callable[[bytes], object]
+
+
+class Command(Struct, frozen=True):
+    argv: Sequence[str]
+    cwd: str | os.PathLike[str] = "."
+    env: Mapping[str, str] | None = None
+    """The whole environment; None inherits ours."""
+    stdin: bytes = b""
+    timeout: float | None = None
+    grace: float = 2.0
+    """Seconds between TERM and KILL."""
+
+
+class Sweep(Struct, frozen=True):
+    """How a command's process tree was ended."""
+
+    descendants: int = 0
+    """Processes that had to be ended, besides the command's own."""
+    forced: bool = False
+    confirmed: bool = True
+    containment: Literal["subreaper", "best-effort"] = "subreaper"
+
+
+class SpawnError(OSError):
+    """A command could not be started. `strerror` names the program and the cause."""
+
+
+@final
+class Process:
+    """A running command. `returncode` is negative when a signal ended it."""
+
+    stdin: trio.lowlevel.FdStream
+    stdout: trio.lowlevel.FdStream
+    stderr: trio.lowlevel.FdStream
+
+    def __init__(self, link: WardenLink, grace: float, pid: int, start: str, contained: bool):
+        self.pid = pid
+        self.returncode: int | None = None
+        self.sweep: Sweep | None = None
+        self._link = link
+        self._grace = grace
+        self._start = start
+        self._contained = contained
+        self._listening = trio.Lock()
+
+    async def wait(self) -> int:
+        """Wait until the process itself exits, whoever still holds its pipes."""
+        while self.returncode is None:
+            await self._hear_warden(lambda: self.returncode is None)
+        return self.returncode
+
+    async def wait_for_descendants(self, unless: trio.Event) -> None:
+        """Wait until the whole tree has ended by itself, or `unless` is set."""
+        async with open_nursery() as nursery:
+
+            async def give_up() -> None:
+                await unless.wait()
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(give_up)
+            await self._wait_for_sweep()
+            nursery.cancel_scope.cancel()
+
+    async def stop(self, on_exit: Callable[[], object] = lambda: None) -> Sweep:
+        """End the process and all its descendants: TERM, the grace period, then KILL.
+
+        This finishes even when cancelled. `on_exit` is called once the process itself is gone.
+        """
+        if self.sweep is None:
+            self._link.stop()
+        deadline = trio.current_time() + self._grace + _warden.KILL_SECONDS + _SWEEP_MARGIN_SECONDS
+        with trio.move_on_at(deadline, shield=True):
+            await self.wait()
+        if self.returncode is None:
+            await self._sweep_without_warden()
+        on_exit()
+        with trio.move_on_at(deadline, shield=True):
+            await self._wait_for_sweep()
+        return self.sweep or await self._sweep_without_warden()
+
+    async def _wait_for_sweep(self) -> None:
+        while self.sweep is None:
+            await self._hear_warden(lambda: self.sweep is None)
+
+    async def _hear_warden(self, still_waiting: Callable[[], bool]) -> None:
+        async with self._listening:
+            if not still_waiting():
+                return
+            match await self._link.receive():
+                case ("exited", code):
+                    self.returncode = code
+                case ("swept", count, forced, confirmed):
+                    self._finish(Sweep(count, forced, confirmed, self._containment))
+                    if confirmed:
+                        self._link.release()
+                    else:
+                        self._link.destroy()
+                case _:
+                    await self._sweep_without_warden()
+
+    async def _sweep_without_warden(self) -> Sweep:
+        self._link.destroy()
+        with trio.CancelScope(shield=True):  # kill_orphans has a deadline of its own.
+            count, confirmed = await trio.to_thread.run_sync(kill_orphans, self.pid, self._start)
+        return self._finish(Sweep(count, True, confirmed, self._containment))
+
+    def _finish(self, sweep: Sweep) -> Sweep:
+        self.sweep = sweep
+        if self.returncode is None:
+            self.returncode = -signal.SIGKILL
+        return sweep
+
+    @property
+    def _containment(self) -> Literal["subreaper", "best-effort"]:
+        return "subreaper" if self._contained else "best-effort"
+
+
+@asynccontextmanager
+async def open_process(command: Command) -> AsyncIterator[Process]:
+    """Start a command; leaving the block, however that happens, ends its whole process tree.
+
+    The caller uses the three pipes, so `command.stdin` and `command.timeout` are not applied.
+    Raises SpawnError.
+    """
+    await trio.lowlevel.checkpoint_if_cancelled()
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            streams, fds = [], []
+            for child_reads in (True, False, False):
+                child_end, our_end = os.pipe() if child_reads else os.pipe()[::-1]
+                theirs.callback(os.close, child_end)
+                fds.append(child_end)
+                streams.append(trio.lowlevel.FdStream(our_end))
+                ours.callback(streams[-1].close)
+            process = await _start(command, fds)
+        process.stdin, process.stdout, process.stderr = streams
+        try:
+            yield process
+        finally:
+            await process.stop()
+
+
+async def _start(command: Command, fds: Sequence[int]) -> Process:
+    env = os.environ if command.env is None else command.env
+    request = _warden.frame(
+        "run",
+        [os.fsencode(argument) for argument in command.argv],
+        os.fsencode(os.path.abspath(command.cwd)),
+        {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+        command.grace,
+    )
+    link = WardenLink.acquire()
+    reply: tuple[object, ...] = ("lost",)
+    # Shielded: a command must never be running without someone knowing.
+    with trio.move_on_after(_START_SECONDS, shield=True), suppress(OSError):
+        await link.send(request, fds)
+        reply = await link.receive()
+    match reply:
+        case ("started", int(pid), str(start), bool(contained)):
+            link.running_command = True
+            return Process(link, command.grace, pid, start, contained)
+        case ("failed", number, text):
+            link.release()
+            raise SpawnError(number, text)
+    link.destroy()
+    raise SpawnError(errno.ECHILD, f"{command.argv[0]}: its warden process did not answer")
+
+
+@asynccontextmanager
+async def pump(
+    process: Process, stdin: bytes, stdout: Sink, stderr: Sink
+) -> AsyncIterator[Callable[[], None]]:
+    """Feed a process and pass on its output. Gives a function that passes on what is buffered."""
+    outputs = ((process.stdout.fileno(), stdout), (process.stderr.fileno(), stderr))
+
+    def pass_on(fd: int, sink: Sink) -> bool:
+        """Returns False at the end of the stream; raises BlockingIOError while it is empty."""
+        if chunk := os.read(fd, _READ_BYTES):
+            sink(chunk)
+        return bool(chunk)
+
+    async def follow(fd: int, sink: Sink) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(fd)
+            with suppress(BlockingIOError):
+                if not pass_on(fd, sink):
+                    return
+
+    async def feed() -> None:
+        with suppress(trio.BrokenResourceError):  # Not reading its input is a command's right.
+            await process.stdin.send_all(stdin)
+        process.stdin.close()
+
+    def drain() -> None:
+        for fd, sink in outputs:
+            with suppress(BlockingIOError):
+                all(pass_on(fd, sink) for _ in range(_DRAIN_READS))
+
+    async with open_nursery() as nursery:
+        if stdin:
+            nursery.start_soon(feed)
+        else:
+            process.stdin.close()
+        # Shielded from outside until the block is left: a process that is being ended may write
+        # as it cleans up, and would block on a full pipe.
+        reading = trio.CancelScope(shield=True)
+
+        async def follow_both() -> None:
+            with reading:
+                async with open_nursery() as readers:
+                    for fd, sink in outputs:
+                        readers.start_soon(follow, fd, sink)
+
+        nursery.start_soon(follow_both)
+        try:
+            yield drain
+        finally:
+            reading.cancel()
+            nursery.cancel_scope.cancel()
+            drain()
+
+
+class ProgramResult(Struct, frozen=True):
+    returncode: int
+    stdout: bytes
+    stderr: bytes
+
+
+async def run_program(command: Command, *, stdout: Sink | None = None) -> ProgramResult:
+    """Run a tool of our own, such as `git`, under a warden but without an actor or events.
+
+    Output is collected in memory; give `stdout` to stream it instead. Raises SpawnError, and
+    `trio.TooSlowError` past `command.timeout`.
+    """
+    out, err = bytearray(), bytearray()
+    async with (
+        open_process(command) as process,
+        pump(process, command.stdin, stdout or out.extend, err.extend),
+    ):
+        with trio.fail_after(float("inf") if command.timeout is None else command.timeout):
+            returncode = await process.wait()
+    return ProgramResult(returncode, bytes(out), bytes(err))

@@ -1,0 +1,125 @@
+"""Hides secrets in text, also when they arrive in pieces."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import final
+
+MASK = b"[REDACTED]"
+MIN_SECRET_LENGTH = 8
+# Held back from a line that will not end: more than any one secret is long.
+HOLD_BYTES = 16 * 1024
+
+_SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASS|API_?KEY|PRIVATE_KEY|CREDENTIAL|AUTH", re.I)
+_SECRET_FLAG = re.compile(r"--?[\w-]*(token|secret|password|passwd|api[-_]?key|credential)", re.I)
+_KEY_BEGINS = b"-----begin "
+
+# Each pattern starts with a literal and runs on lower-cased text, which lets `re` skip ahead
+# quickly. Group 1 is the secret.
+_KEY_WORDS = b"token secret password passwd passphrase api_key api-key apikey private_key"
+_ASSIGNED = (
+    rb"(?:_\w{1,32})?\\?[\"']?[ \t]{0,8}[=:][ \t]{0,8}\\?[\"']?(?:bearer |basic )?"
+    rb"([^\s\"'\\,;&<>(){}\[\]]{8,}+)(?![(\[])"
+)
+_PATTERNS = [
+    *(
+        (word, re.compile(re.escape(word) + _ASSIGNED))
+        for word in [*_KEY_WORDS.split(), b"credential", b"credentials", b"authorization"]
+    ),
+    (b"sk-", re.compile(rb"(sk-(?<![a-z0-9_-]sk-)[\w-]{16,})")),
+    (b"gh", re.compile(rb"(gh[pousr]_\w{16,})")),
+    (b"github_pat_", re.compile(rb"(github_pat_\w{16,})")),
+    (b"xox", re.compile(rb"(xox[a-z]-[\w-]{8,})")),
+    (b"://", re.compile(rb"://[^\s:/@]{1,128}:([^\s:/@]{8,512})@")),
+    (
+        _KEY_BEGINS,
+        re.compile(
+            rb"(-----begin [a-z ]{0,32}private key-----"
+            rb"(?:(?s:.{0,16000}?)-----end [a-z ]{0,32}private key-----|[a-z0-9+/=\s\\]*))"
+        ),
+    ),
+]
+_OPEN_KEY = re.compile(rb"-----begin [a-z ]{0,32}private key-----(?![\s\S]*-----end .*\n)")
+# `token = self.next_token` is source code, and hiding it would only spoil a diff.
+_CODE = re.compile(rb"\w+ = [a-z_.]+")
+
+
+@final
+class Redactor:
+    """Hides the secret-looking variables of `environ`, the given `values`, and known formats."""
+
+    def __init__(self, environ: Mapping[str, str], values: Iterable[str] = ()) -> None:
+        secrets = [
+            value
+            for name, value in environ.items()
+            if _SECRET_VARIABLE.search(name) and not name.startswith("GIT_AUTHOR_")
+        ]
+        # Line by line, because a stream is cut at line ends.
+        lines = {line.strip() for value in [*secrets, *values] for line in value.splitlines()}
+        escaped = {line.replace("\\", "\\\\").replace('"', '\\"') for line in lines}
+        self._values = [
+            line.encode(errors="surrogateescape")
+            for line in lines | escaped
+            if len(line) >= MIN_SECRET_LENGTH
+        ]
+
+    def redact(self, data: bytes) -> bytes:
+        pieces, done = [], 0
+        for start, end in self._spans(data):
+            pieces += [data[done:start], MASK]
+            done = end
+        return b"".join([*pieces, data[done:]]) if pieces else data
+
+    def redact_text(self, text: str) -> str:
+        return self.redact(text.encode(errors="backslashreplace")).decode(errors="replace")
+
+    def redact_arguments(self, argv: Sequence[str]) -> list[str]:
+        """Also hides the value of a flag such as `--token`."""
+        hidden = []
+        for previous, argument in zip(["", *argv], argv, strict=False):
+            flag, equals, _ = argument.partition("=")
+            if _SECRET_FLAG.fullmatch(previous) and not argument.startswith("-"):
+                hidden.append(MASK.decode())
+            elif equals and _SECRET_FLAG.fullmatch(flag):
+                hidden.append(f"{flag}={MASK.decode()}")
+            else:
+                hidden.append(self.redact_text(argument))
+        return hidden
+
+    def safe_cut(self, data: bytes) -> int:
+        """How much of an unfinished stream can be redacted now without splitting a secret."""
+        cut = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if len(data) - cut > 2 * HOLD_BYTES:
+            cut = len(data) - HOLD_BYTES
+            near = max(0, cut - HOLD_BYTES)
+            # The whole match counts here: a value is only recognised next to its key.
+            for start, end in self._spans(data[near:], with_keys=True):
+                if 0 < start < cut - near < end:
+                    return near + start
+        recent = data[-HOLD_BYTES:].lower()
+        if _KEY_BEGINS in recent and (key := _OPEN_KEY.search(recent)):
+            return min(cut, len(data) - len(recent) + key.start())
+        return cut
+
+    def _spans(self, data: bytes, *, with_keys: bool = False) -> list[tuple[int, int]]:
+        if len(data) < MIN_SECRET_LENGTH:
+            return []
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(self._matches(data, 0 if with_keys else 1)):
+            if merged and start <= merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        return merged
+
+    def _matches(self, data: bytes, group: int) -> Iterator[tuple[int, int]]:
+        for value in self._values:
+            start = data.find(value)
+            while start >= 0:
+                yield start, start + len(value)
+                start = data.find(value, start + len(value))
+        lowered = data.lower()
+        for hint, pattern in _PATTERNS:
+            if hint in lowered:
+                for match in pattern.finditer(lowered):
+                    if not _CODE.fullmatch(match[0]):
+                        yield match.span(group)

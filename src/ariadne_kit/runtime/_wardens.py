@@ -1,0 +1,176 @@
+"""Our end of the wardens: starting them, talking to them, and keeping idle ones for reuse."""
+
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from . import _warden
+
+_MAX_IDLE = 32
+
+_idle: list["WardenLink"] = []
+_all: set["WardenLink"] = set()
+_adopts_orphans = False
+_no_grace = False
+
+
+class WardenLink:
+    """One warden process. The socket is its lifeline: when that closes, it sweeps and exits."""
+
+    arguments: tuple[str, ...] = ()
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._received = b""
+        self.running_command = False
+        try:
+            # In a session of its own, so that Ctrl-C at the terminal misses it.
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", _warden.__file__, *self.arguments],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        except BaseException:
+            self._socket.close()
+            raise
+        finally:
+            theirs.close()
+        self._socket.setblocking(False)
+        _all.add(self)
+
+    @classmethod
+    def acquire(cls) -> "WardenLink":
+        while True:
+            try:
+                link = _idle.pop()
+            except IndexError:
+                return cls()
+            if link._process.poll() is None:
+                return link
+            link.destroy()
+
+    def release(self) -> None:
+        """Hand back a warden that has proved it has no children."""
+        self.running_command = False
+        if len(_idle) < _MAX_IDLE:
+            _idle.append(self)
+        else:
+            self.destroy()
+
+    def destroy(self) -> None:
+        _all.discard(self)
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
+
+    async def send(self, data: bytes, fds: Sequence[int]) -> None:
+        while data:
+            try:
+                if fds:
+                    sent = socket.send_fds(self._socket, [data], fds)
+                else:
+                    sent = self._socket.send(data)
+                data, fds = data[sent:], ()
+            except BlockingIOError:
+                await trio.lowlevel.wait_writable(self._socket)
+
+    def stop(self) -> None:
+        """Ask for a sweep. A message, because a fork of this process may hold the socket open."""
+        with suppress(OSError):
+            self._socket.send(_warden.frame("kill" if _no_grace else "stop"))
+        self._process.send_signal(signal.SIGCONT)  # In case the command stopped its parent.
+
+    async def receive(self) -> tuple[Any, ...]:
+        """The next message; `("lost",)` if the warden has died."""
+        while True:
+            end = _warden.HEADER_BYTES + int.from_bytes(self._received[: _warden.HEADER_BYTES])
+            if len(self._received) >= end:
+                body = self._received[_warden.HEADER_BYTES : end]
+                self._received = self._received[end:]
+                return tuple(marshal.loads(body))
+            await trio.lowlevel.wait_readable(self._socket)
+            try:
+                chunk = self._socket.recv(65536)
+            except BlockingIOError:
+                continue
+            except OSError:
+                chunk = b""
+            if not chunk:
+                return ("lost",)
+            self._received += chunk
+
+
+def warm_up(count: int) -> None:
+    """Start wardens now, so that the first `count` commands need not wait for theirs."""
+    while len(_idle) < min(count, _MAX_IDLE):
+        _idle.append(WardenLink())
+
+
+def skip_grace() -> None:
+    """Kill every running command at once, and grant no grace period from now on."""
+    global _no_grace
+    _no_grace = True
+    for link in tuple(_all):
+        if link.running_command:
+            link.stop()
+
+
+def adopt_orphans() -> None:
+    """Become a subreaper, so that even a command that kills its warden leaves nothing behind.
+
+    Only for a program that is all ours: in a host's process it would sweep the host's children.
+    """
+    global _adopts_orphans
+    _adopts_orphans = _warden.become_subreaper()
+
+
+def kill_orphans(leader: int, leader_start: str) -> tuple[int, bool]:
+    """End what a lost warden was guarding. Returns how many, and whether that is provably all."""
+    killed: set[int] = set()
+    deadline = time.monotonic() + _warden.KILL_SECONDS
+    while (orphans := _orphans(leader, leader_start)) and time.monotonic() < deadline:
+        for pid, start in orphans.items():
+            _warden.send_signals(pid, start, signal.SIGKILL)
+        killed.update(orphans)
+        time.sleep(0.01)
+    if _adopts_orphans:
+        for pid in killed:
+            with suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+    return len(killed - {leader}), _adopts_orphans and not orphans
+
+
+def _orphans(leader: int, leader_start: str) -> dict[int, str]:
+    table = _warden.process_table()
+    reused = leader in table and table[leader][2] != leader_start
+    ours = {link._process.pid for link in tuple(_all)}
+
+    def is_orphan(pid: int, parent: int, session: int, start: str) -> bool:
+        if session == leader and not reused:
+            return True
+        adopted = _adopts_orphans and parent == os.getpid() and session != os.getsid(0)
+        return adopted and pid not in ours and int(start) >= int(leader_start or 0)
+
+    return _warden.with_descendants(table, (p for p, row in table.items() if is_orphan(p, *row)))
+
+
+def _forget_after_fork() -> None:
+    for link in _all:
+        link._socket.close()
+    _all.clear()
+    _idle.clear()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)
