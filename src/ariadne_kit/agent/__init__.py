@@ -1,0 +1,41 @@
+"""The agent SDK."""
+
+from ._events import (
+    EVENT_TYPES,
+    AgentEvent,
+    AgentFailed,
+    AgentWarning,
+    ApprovalRequired,
+    ApprovalResolved,
+    Decision,
+    FailureKind,
+    MessageCompleted,
+    MessageDelta,
+    Observation,
+    StatusChanged,
+    ToolCalled,
+    ToolFinished,
+    TurnCompleted,
+    Usage,
+    UsageReported,
+)
+
+__all__ = [
+    "EVENT_TYPES",
+    "AgentEvent",
+    "AgentFailed",
+    "AgentWarning",
+    "ApprovalRequired",
+    "ApprovalResolved",
+    "Decision",
+    "FailureKind",
+    "MessageCompleted",
+    "MessageDelta",
+    "Observation",
+    "StatusChanged",
+    "ToolCalled",
+    "ToolFinished",
+    "TurnCompleted",
+    "Usage",
+    "UsageReported",
+]

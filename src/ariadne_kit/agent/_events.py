@@ -1,0 +1,181 @@
+"""The twelve events in which every agent, built in or not, reports what it does."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from ariadne_kit.runtime import BaseEvent, Event, TransientEvent
+
+Decision = Literal["allow", "always", "deny"]
+
+FailureKind = Literal[
+    "rate_limit",
+    "usage_limit",
+    "outage",
+    "bad_key",
+    "turn_limit",
+    "token_limit",
+    "other",
+]
+"""Why a run failed. The first three pass with time, and are the provider's doing."""
+
+
+class Usage(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What model calls used. A figure that was not reported is None, never 0."""
+
+    input_tokens: int | None = None
+    """All input, whichever the provider: it includes the two cache figures."""
+    output_tokens: int | None = None
+    """All output: it includes `reasoning_tokens`."""
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def total_tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
+    @classmethod
+    def sum(cls, usages: Iterable["Usage"]) -> "Usage":
+        """Input, output and cost are unknown if any part's is; the breakdowns add what is known."""
+        parts = list(usages)
+
+        def add(name: str, *, needs_all: bool) -> Any:
+            known = [value for part in parts if (value := getattr(part, name)) is not None]
+            return sum(known) if known and (len(known) == len(parts) or not needs_all) else None
+
+        wholes = ("input_tokens", "output_tokens", "cost_usd")
+        return cls(**{name: add(name, needs_all=name in wholes) for name in cls.__struct_fields__})
+
+
+class _Stored(Event, frozen=True, kw_only=True):
+    session_id: str = ""
+    turn: int | None = None
+
+    @property
+    def timestamp(self) -> str:
+        return self.time
+
+
+class MessageDelta(TransientEvent, frozen=True, kw_only=True, tag="message.delta"):
+    """A piece of the model's text, as it streams."""
+
+    session_id: str = ""
+    turn: int | None = None
+    delta: str
+
+    @property
+    def timestamp(self) -> str:
+        return self.time
+
+
+class MessageCompleted(_Stored, frozen=True, kw_only=True, tag="message.completed"):
+    """The whole text of a turn. It is `final` if no tools will run."""
+
+    message: str
+    final: bool
+
+
+class ToolCalled(_Stored, frozen=True, kw_only=True, tag="tool.call"):
+    """The model asked for a tool. Whether it ran is in the `tool.result` with the same `id`."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    command: str | None = None
+    """The command line, if the tool is a shell."""
+
+
+class ToolFinished(_Stored, frozen=True, kw_only=True, tag="tool.result"):
+    """What goes back to the model: `result`, which on failure is also in `error`."""
+
+    id: str
+    name: str
+    result: str
+    error: str | None = None
+    executed: bool = True
+    """False if the call never started: it was refused, denied, malformed or cancelled first."""
+    exit_code: int | None = None
+
+
+class Observation(_Stored, frozen=True, kw_only=True, tag="observation"):
+    """Something for a person to see: a tool's progress, or the model's `reasoning`."""
+
+    kind: str
+    text: str
+
+
+class TurnCompleted(_Stored, frozen=True, kw_only=True, tag="turn.completed"):
+    """One model call and its tool calls are over. It is `final` if that completes the run."""
+
+    tool_calls: int
+    final: bool
+
+
+class StatusChanged(_Stored, frozen=True, kw_only=True, tag="status"):
+    """A new phase: `thinking`, `compacting`, `retrying` or `cancelled`.
+
+    On `retrying`, discard the deltas of the turn so far: its text will be sent again.
+    """
+
+    status: str
+    detail: str | None = None
+
+
+class UsageReported(_Stored, frozen=True, kw_only=True, tag="usage"):
+    """What was used since the last such event, so that a run's events can be summed."""
+
+    usage: Usage
+    model: str | None = None
+
+
+class ApprovalRequired(_Stored, frozen=True, kw_only=True, tag="approval.required"):
+    """A tool call waits for the approval handler. `denial` says why it may not simply run."""
+
+    command: str
+    denial: str | None = None
+    id: str = ""
+    name: str = ""
+
+
+class ApprovalResolved(_Stored, frozen=True, kw_only=True, tag="approval.resolved"):
+    command: str
+    decision: Decision
+    id: str = ""
+
+
+class AgentWarning(_Stored, frozen=True, kw_only=True, tag="warning"):
+    """Something went wrong, and the run goes on."""
+
+    message: str
+
+
+class AgentFailed(_Stored, frozen=True, kw_only=True, tag="error"):
+    """The run is over, unfinished."""
+
+    message: str
+    kind: FailureKind = "other"
+    reset_at: str | None = None
+    """When a limit lifts (ISO 8601, UTC), if the provider said."""
+
+
+AgentEvent = (
+    MessageDelta
+    | MessageCompleted
+    | ToolCalled
+    | ToolFinished
+    | Observation
+    | TurnCompleted
+    | StatusChanged
+    | UsageReported
+    | ApprovalRequired
+    | ApprovalResolved
+    | AgentWarning
+    | AgentFailed
+)
+
+EVENT_TYPES: tuple[type[BaseEvent], ...] = get_args(AgentEvent)
