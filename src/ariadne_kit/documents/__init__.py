@@ -1,4 +1,18 @@
-from ._atomic import write_atomic
-from ._records import Record, encode_record, printable
+"""YAML in, with line numbers and errors that say what to do; atomic files out."""
 
-__all__ = ["Record", "encode_record", "printable", "write_atomic"]
+from ._atomic import write_atomic
+from ._convert import Verbatim
+from ._document import Document
+from ._records import Record, encode_record, printable
+from ._yaml import parse_yaml, read_yaml
+
+__all__ = [
+    "Document",
+    "Record",
+    "Verbatim",
+    "encode_record",
+    "parse_yaml",
+    "printable",
+    "read_yaml",
+    "write_atomic",
+]
