@@ -1,5 +1,10 @@
-"""What a command line would run, and which rules that breaks."""
+"""What a command line would run, and which rules that breaks.
 
+This reads text and runs nothing. It cannot see into scripts, variables or aliases, so it guards
+against mistakes and is not a sandbox.
+"""
+
+from ._commands import parse_commands, redirected_files
 from ._rules import find_forbidden
 
-__all__ = ["find_forbidden"]
+__all__ = ["find_forbidden", "parse_commands", "redirected_files"]
