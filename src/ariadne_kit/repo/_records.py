@@ -3,6 +3,10 @@
 from typing import Literal
 
 from ariadne_kit.documents import Record
+from ariadne_kit.runtime import Owner
+
+CHANGE_ARTIFACT_VERSION = 2
+WORKSPACE_VERSION = 1
 
 Strategy = Literal["shared", "worktree", "sealed"]
 WorkspaceState = Literal[
@@ -13,6 +17,7 @@ ChangeType = Literal[
     "added", "modified", "deleted", "renamed", "copied",
     "mode-changed", "symlink-changed", "untracked", "ignored",
 ]  # fmt: skip
+EntryKind = Literal["file", "symlink", "submodule"]
 
 
 class Source(Record, frozen=True, kw_only=True):
@@ -33,7 +38,27 @@ class InheritedResult(Record, frozen=True, kw_only=True):
     result_revision: str
 
 
+class FileVersion(Record, frozen=True, kw_only=True):
+    """One side of a change."""
+
+    object_id: str | None = None
+    """Git's id of the content, or its SHA-256 for a file that Git does not hold."""
+    mode: str | None = None
+    kind: str | None = None
+
+
+class FileDiff(Record, frozen=True, kw_only=True):
+    """Where one file's diff is stored, with secrets hidden."""
+
+    artifact: str | None = None
+    bytes: int | None = None
+    sha256: str | None = None
+    truncated: bool = False
+
+
 class FileChange(Record, frozen=True, kw_only=True):
+    r"""Paths are relative to the project root, and show a byte that is not UTF-8 as `\xff`."""
+
     change_id: str
     path: str
     original_path: str | None = None
@@ -41,6 +66,12 @@ class FileChange(Record, frozen=True, kw_only=True):
     additions: int
     deletions: int
     binary: bool
+    mode: str | None = None
+    kind: str | None = None
+    old: FileVersion | None = None
+    new: FileVersion | None = None
+    similarity: int | None = None
+    diff: FileDiff | None = None
 
 
 class Omission(Record, frozen=True, kw_only=True):
@@ -83,3 +114,18 @@ class WorkspaceRecord(Record, frozen=True, kw_only=True):
     cleanup_at: str | None = None
     cleanup_error: str | None = None
     inherited_results: tuple[InheritedResult, ...]
+
+
+class WorkspaceFile(WorkspaceRecord, frozen=True, kw_only=True):
+    """The content of `workspace.json`."""
+
+    schema_version: int
+    run_id: str
+    task_id: str
+    created_at: str | None = None
+    owner: Owner | None = None
+
+
+class Conflict(Record, frozen=True, kw_only=True):
+    path: str
+    category: str

@@ -1,6 +1,6 @@
 """The one protocol between an attempt and the place where it works."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -65,6 +65,9 @@ class Workspace(Protocol):
     def warnings(self) -> list[str]:
         """What the user should know, such as edits that a result cannot hold."""
 
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The variables for commands that run here, so that their Git finds only this tree."""
+
     async def create(self) -> None:
         """Raises AriadneError. After an error or a cancellation, `close` still cleans up."""
 
@@ -82,3 +85,21 @@ class Workspace(Protocol):
 
     async def close(self, *, passed: bool) -> None:
         """Remove or retain the workspace. A failure goes into `record`, not to the caller."""
+
+
+def first_record(request: WorkspaceRequest, workspace_id: str, path: str) -> WorkspaceRecord:
+    source = request.source
+    dirty = source.dirty_paths if source else ()
+    return WorkspaceRecord(
+        workspace_id=workspace_id,
+        strategy=request.strategy,
+        workspace_path=path,
+        source_revision=source.head if source else None,
+        source_dirty=bool(dirty),
+        dirty_base_acknowledged=request.dirty_base_acknowledged,
+        excluded_source_changes=() if request.strategy == "shared" else dirty,
+        repository_id=source.repository_id if source else None,
+        state="creating",
+        retention=request.retention,
+        inherited_results=request.inherited,
+    )

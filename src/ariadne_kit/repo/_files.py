@@ -1,0 +1,110 @@
+"""Watches files that Git does not, and removes folders. Everything here blocks."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+# A file written twice within one tick of the file system's clock keeps its timestamps.
+_CLOCK_TICK_NS = 2 * 10**9
+
+
+class FileState(NamedTuple):
+    mode: int
+    """As Git would record it."""
+    digest: str
+
+
+class FileReader:
+    """Tells what files hold, reading each again only if it may have changed."""
+
+    def __init__(self, top: Path) -> None:
+        self._top = top
+        self._known: dict[str, tuple[tuple[int, ...], FileState]] = {}
+
+    def state(self, path: str) -> FileState | None:
+        """None for what is missing, or neither a file nor a link."""
+        full = os.path.join(self._top, path)
+        try:
+            info = os.lstat(full)
+        except OSError:
+            return None
+        stamp = (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+        known = self._known.get(path)
+        if known and known[0] == stamp:
+            return known[1]
+        if stat.S_ISLNK(info.st_mode):
+            mode = 0o120000
+        elif stat.S_ISREG(info.st_mode):
+            mode = 0o100755 if info.st_mode & stat.S_IXUSR else 0o100644
+        else:
+            return None
+        try:
+            state = FileState(mode, _digest(full, link=mode == 0o120000))
+        except OSError:
+            state = FileState(mode, f"unreadable {stamp}")
+        if time.time_ns() - info.st_ctime_ns > _CLOCK_TICK_NS:
+            self._known[path] = (stamp, state)
+        return state
+
+
+def _digest(path: str, *, link: bool) -> str:
+    if link:
+        return hashlib.sha256(os.fsencode(os.readlink(path))).hexdigest()
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def walk(top: Path, folder: str, enter: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
+    """The paths, relative to `top`, of all but folders below `folder`. Links are not followed."""
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        try:
+            with os.scandir(top / current) as listing:
+                entries = [(each.name, each.is_dir(follow_symlinks=False)) for each in listing]
+        except OSError:
+            continue
+        for name, is_folder in entries:
+            path = f"{current}/{name}" if current else name
+            if name == ".git":
+                continue
+            if not is_folder:
+                yield path
+            elif enter(path):
+                pending.append(path)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, read-only parts included. Raises OSError if anything is left."""
+    if folder.is_symlink() or folder.is_file():
+        folder.unlink()
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    # Go's module cache, for one, takes away the right to delete its files.
+    folder.chmod(0o700)
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(folder)
+
+
+def sync_path(path: Path) -> None:
+    """Make a file or folder survive a power cut, if it exists."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

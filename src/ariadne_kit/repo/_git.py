@@ -1,0 +1,115 @@
+"""Runs `git` so that neither the user's settings nor their environment can derail it."""
+
+import functools
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from ariadne_kit.documents import printable
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import Command, SpawnError, run_program
+
+# Set when Ariadne is started from a hook or by `git rebase --exec`.
+_LOCATION_VARIABLES = frozenset({
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+})  # fmt: skip
+_OUTPUT_VARIABLES = frozenset({
+    "GIT_CONFIG", "GIT_DIFF_OPTS", "GIT_EXTERNAL_DIFF", "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+})  # fmt: skip
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "diff.suppressBlankEmpty=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+)
+# A required filter whose program is missing makes even `git status` fail.
+_WITHOUT_LFS = (
+    "filter.lfs.required=false",
+    "filter.lfs.process=",
+    "filter.lfs.smudge=",
+    "filter.lfs.clean=",
+)
+
+
+class GitError(AriadneError):
+    def __init__(self, command: str, stderr: bytes) -> None:
+        said = printable(os.fsdecode(stderr.strip()[-2000:])) or "no message"
+        super().__init__(
+            "GIT_FAILED", f"git {command} failed: {said}", exit_code=ExitCode.WORKSPACE
+        )
+
+
+@dataclass(frozen=True)
+class Git:
+    """`git` in one folder, with variables that say which repository and index it means."""
+
+    cwd: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def using(self, **variables: str | Path) -> Self:
+        added = {name: str(value) for name, value in variables.items()}
+        return replace(self, variables={**self.variables, **added})
+
+    async def run(self, command: str, *args: str | Path, stdin: bytes = b"") -> bytes:
+        """The command's output. Raises GitError if it fails."""
+        code, stdout, stderr = await self._call(command, args, stdin)
+        if code != 0:
+            raise GitError(command, stderr)
+        return stdout
+
+    async def text(self, command: str, *args: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(await self.run(command, *args, stdin=stdin)).removesuffix("\n")
+
+    async def fields(self, command: str, *args: str | Path) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(await self.run(command, *args)).split("\0")[:-1]
+
+    async def ask(self, command: str, *args: str | Path) -> str | None:
+        """The output of a command whose failure is an answer: None."""
+        code, stdout, _ = await self._call(command, args, b"")
+        return os.fsdecode(stdout).removesuffix("\n") if code == 0 else None
+
+    async def _call(
+        self, command: str, args: Iterable[str | Path], stdin: bytes
+    ) -> tuple[int, bytes, bytes]:
+        settings = _SETTINGS if find_program("git-lfs") else _SETTINGS + _WITHOUT_LFS
+        options = [word for setting in settings for word in ("-c", setting)]
+        inherited = without_git_location(os.environ)
+        for name in _OUTPUT_VARIABLES:
+            inherited.pop(name, None)
+        argv = (find_program("git") or "git", *options, command, *map(str, args))
+        env = {**inherited, **_VARIABLES, **self.variables}
+        try:
+            done = await run_program(Command(argv=argv, cwd=self.cwd, env=env, stdin=stdin))
+        except SpawnError as error:
+            raise GitError(command, os.fsencode(str(error))) from error
+        return done.returncode, done.stdout, done.stderr
+
+
+def without_git_location(environment: Mapping[str, str]) -> dict[str, str]:
+    """`environment` without the variables that would aim Git at some other repository."""
+    return {name: value for name, value in environment.items() if name not in _LOCATION_VARIABLES}
+
+
+def find_program(name: str) -> str | None:
+    return _find_on_path(name, os.environ.get("PATH"))
+
+
+@functools.lru_cache(maxsize=32)
+def _find_on_path(name: str, path: str | None) -> str | None:
+    return shutil.which(name, path=path)
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

@@ -1,0 +1,95 @@
+"""File patterns, as `checks.forbidden_files` spells them."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterable
+from typing import final
+
+_WILDCARDS = ("*", "**")
+
+
+@final
+class Globs:
+    """Patterns over POSIX paths relative to the project root.
+
+    A pattern without a slash matches a file's name at any depth, one with a slash is anchored at
+    the root, and a trailing slash means that folder and all below it. `**`, braces and extglobs
+    work, dotfiles match, and case matters except on macOS.
+    """
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.patterns = tuple(patterns)
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def matches(self, path: str) -> bool:
+        return self.first_match(path) is not None
+
+    def first_match(self, path: str) -> str | None:
+        """The first pattern that `path` matches."""
+        return next((pattern for pattern in self.patterns if _matches(pattern, path)), None)
+
+    def names_folder(self, folder: str) -> bool:
+        """Whether a pattern asks for what is inside `folder`, rather than merely allowing it."""
+        return any(
+            regex.match(folder) for pattern in self.patterns for regex in _named_folders(pattern)
+        )
+
+
+def matches_glob(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a root-relative path matches any pattern, by the rules of `Globs`."""
+    return Globs(patterns).matches(path)
+
+
+def _matches(pattern: str, path: str) -> bool:
+    name = path.rpartition("/")[2]
+    return any(regex.match(path if anchored else name) for anchored, regex in _compile(pattern))
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(pattern: str) -> tuple[tuple[bool, re.Pattern[str]], ...]:
+    compiled = []
+    for choice in _choices(pattern):
+        body = _unanchored(choice)
+        bodies = [body[:-1], f"{body}**"] if body.endswith("/") else [body]
+        compiled += [("/" in choice, _translate(each)) for each in bodies]
+    return tuple(compiled)
+
+
+@functools.lru_cache(maxsize=1024)
+def _named_folders(pattern: str) -> tuple[re.Pattern[str], ...]:
+    folders = []
+    for choice in _choices(pattern):
+        *parents, last = _unanchored(choice).split("/")
+        folders += [
+            "/".join(parents[: depth + 1])
+            for depth, segment in enumerate(parents)
+            if segment not in _WILDCARDS
+        ]
+        if parents and last in ("", "**"):
+            folders.append("/".join([*parents, "**"]))
+    return tuple(map(_translate, folders))
+
+
+def _choices(pattern: str) -> list[str]:
+    """Braces come first, because each choice may or may not hold a slash."""
+    if "{" not in pattern:
+        return [pattern]
+    import bracex
+
+    return bracex.expand(pattern, keep_escapes=True, limit=0)
+
+
+def _unanchored(pattern: str) -> str:
+    return pattern.removeprefix("./").lstrip("/")
+
+
+def _translate(pattern: str) -> re.Pattern[str]:
+    from wcmatch import glob
+
+    case = glob.IGNORECASE if sys.platform == "darwin" else glob.CASE
+    flags = glob.GLOBSTAR | glob.EXTGLOB | glob.DOTGLOB | glob.FORCEUNIX | case
+    included, _ = glob.translate(pattern, flags=flags)
+    return re.compile(included[0] if included else "(?!)")

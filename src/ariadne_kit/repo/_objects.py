@@ -1,0 +1,274 @@
+"""Work on the object graph: merges, result commits and their refs. Everything here blocks."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ariadne_kit.documents import printable
+from ariadne_kit.errors import AriadneError, ExitCode
+
+from ._checkout import Checkout, find_checkout, project_path
+from ._deltas import GITLINK, SYMLINK, Delta, Entry
+from ._files import sync_path
+from ._records import Conflict, InheritedResult
+
+if TYPE_CHECKING:
+    import pygit2
+
+RESULT_REFS = "refs/ariadne/results/"
+AUTHOR_NAME = "Ariadne"
+AUTHOR_EMAIL = "ariadne@local.invalid"
+
+
+class Base(NamedTuple):
+    """What a workspace starts from."""
+
+    commit: str
+    tree: str
+
+
+class MergeConflict(Exception):
+    def __init__(self, conflicts: Sequence[Conflict]) -> None:
+        self.conflicts = tuple(conflicts)
+
+
+def result_ref(run_id: str) -> str:
+    return f"{RESULT_REFS}{run_id}"
+
+
+def result_exists(root: Path, run_id: str, revision: str) -> bool:
+    """Whether the run's result ref still names `revision`, and that commit is there."""
+    checkout = find_checkout(root)
+    if checkout is None:
+        return False
+    repository = checkout.open()
+    return ref_target(repository, result_ref(run_id)) == revision and revision in repository
+
+
+def ref_target(repository: pygit2.Repository, name: str) -> str | None:
+    import pygit2
+
+    try:
+        return str(repository.references[name].target)
+    except (KeyError, ValueError, pygit2.GitError):
+        return None
+
+
+def get_commit(repository: pygit2.Repository, revision: str) -> pygit2.Commit:
+    import pygit2
+
+    found = repository.get(revision)
+    if not isinstance(found, pygit2.Commit):
+        raise AriadneError(
+            "COMMIT_MISSING",
+            f"Commit {revision[:12]} is no longer in the repository.",
+            correction="Use `ariadne rerun` to produce the result again.",
+            exit_code=ExitCode.WORKSPACE,
+        )
+    return found
+
+
+def replay(checkout: Checkout, repository: pygit2.Repository, tree: str, revision: str) -> str:
+    """`tree` with the change of one result commit. Raises MergeConflict."""
+    result = get_commit(repository, revision)
+    before = result.parents[0].tree_id
+    if str(before) == tree:
+        return str(result.tree_id)
+    index = repository.merge_trees(before, tree, result.tree_id)
+    if index.conflicts is None:
+        return str(index.write_tree(repository))
+    found = {}
+    for ancestor, ours, theirs in index.conflicts:
+        path = next(entry.path for entry in (theirs, ours, ancestor) if entry)
+        category = "content" if ours and theirs else "modify-delete"
+        if ancestor is None:
+            category = "add-add" if ours and theirs else "path"
+        found[printable(project_path(path, checkout.prefix))] = category
+    raise MergeConflict([Conflict(path=path, category=found[path]) for path in sorted(found)])
+
+
+def layer(checkout: Checkout, source: str, results: Sequence[InheritedResult]) -> Base:
+    """The source with each ancestor's own change, once. Raises AriadneError on a conflict."""
+    repository = checkout.open()
+    base = Base(source, str(get_commit(repository, source).tree_id))
+    results = list({result.result_revision: result for result in results}.values())
+    for position, result in enumerate(results):
+        commit = get_commit(repository, result.result_revision)
+        try:
+            tree = replay(checkout, repository, base.tree, result.result_revision)
+        except MergeConflict as conflict:
+            paths = [each.path for each in conflict.conflicts]
+            rivals = _rivals(checkout, repository, result, results[:position], set(paths))
+            raise _conflict_error(rivals, result.task_id, paths) from None
+        if str(commit.parent_ids[0]) == base.commit:
+            base = Base(result.result_revision, tree)
+        else:
+            parents = [base.commit, result.result_revision]
+            base = Base(_commit(repository, f"Merge task {result.task_id}", tree, parents), tree)
+    return base
+
+
+def _rivals(
+    checkout: Checkout,
+    repository: pygit2.Repository,
+    result: InheritedResult,
+    earlier: Sequence[InheritedResult],
+    paths: set[str],
+) -> list[str]:
+    """The tasks that `result` did not see, narrowed to those that touched `paths`."""
+
+    def touches(other: InheritedResult) -> bool:
+        commit = get_commit(repository, other.result_revision)
+        deltas = commit.parents[0].tree.diff_to_tree(commit.tree).deltas
+        return any(
+            printable(project_path(delta.new_file.path, checkout.prefix)) in paths
+            for delta in deltas
+        )
+
+    unseen = [
+        other
+        for other in earlier
+        if not repository.descendant_of(result.result_revision, other.result_revision)
+    ]
+    return [other.task_id for other in [each for each in unseen if touches(each)] or unseen]
+
+
+def _conflict_error(rivals: list[str], task_id: str, paths: list[str]) -> AriadneError:
+    other = ", ".join(rivals) or "the source commit"
+    return AriadneError(
+        "DEPENDENCY_RESULT_CONFLICT",
+        f"The results of {other} and {task_id} conflict in {listed(paths)}.",
+        correction=f"Make {task_id} depend on {other}, so that it starts from that work."
+        if rivals
+        else f"Use `ariadne rerun` to run {task_id} on the current commit.",
+        exit_code=ExitCode.WORKSPACE,
+    )
+
+
+def listed(names: Sequence[str], limit: int = 10) -> str:
+    """Names for a message, which must stay short however many there are."""
+    shown = ", ".join(map(printable, names[:limit]))
+    return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
+
+
+def transplant(checkout: Checkout, base: str, deltas: Iterable[Delta]) -> tuple[str, list[str]]:
+    """Make changes, which were made after preparation, to the tree from before it.
+
+    Returns the tree, and the paths where preparation's edits could not be told from the agent's.
+    """
+    import pygit2
+
+    repository = checkout.open()
+    index = pygit2.Index()
+    index.read_tree(repository[base].peel(pygit2.Tree))
+    added, mixed = [], []
+    for old, new, *_ in deltas:
+        original = None
+        if old and old.path in index:
+            found = index[old.path]
+            original = Entry(old.path, found.mode, str(found.id))
+            index.remove(old.path)
+        if old and new and original and original != old:
+            merged = _merge_file(repository, old, original, new)
+            if merged is None:
+                mixed.append(new.path)
+            new = merged or new
+        if new:
+            added.append(new)
+    for entry in added:
+        index.add(_index_entry(entry))
+    return str(index.write_tree(repository)), mixed
+
+
+def _merge_file(
+    repository: pygit2.Repository, prepared: Entry, original: Entry, final: Entry
+) -> Entry | None:
+    """`original` with the edits between `prepared` and `final`."""
+
+    if {prepared.mode, original.mode, final.mode} & {SYMLINK, GITLINK}:
+        return final
+
+    # Merging trees of one file keeps the content as bytes, whatever its encoding.
+    def tree_of(entry: Entry) -> pygit2.Oid:
+        builder = repository.TreeBuilder()
+        builder.insert("file", entry.object_id, entry.mode)
+        return builder.write()
+
+    index = repository.merge_trees(tree_of(prepared), tree_of(original), tree_of(final))
+    if index.conflicts is not None:
+        return None
+    merged = index["file"]
+    return Entry(final.path, merged.mode, str(merged.id))
+
+
+def _index_entry(entry: Entry) -> pygit2.IndexEntry:
+    import pygit2
+
+    mode = pygit2.enums.FileMode(entry.mode)
+    return pygit2.IndexEntry(entry.path, pygit2.Oid(hex=entry.object_id), mode)
+
+
+def store_result(checkout: Checkout, run_id: str, base: Base, tree: str, source: str) -> str:
+    """Commit `tree` onto `base` under the run's ref, so that it survives a power cut."""
+    repository = checkout.open()
+    revision = _commit(repository, f"Ariadne result {run_id}", tree, [base.commit])
+    sync_objects(checkout, repository, revision, source)
+    repository.references.create(result_ref(run_id), revision, force=True)
+    ref = checkout.common_dir / result_ref(run_id)
+    sync_path(ref)
+    sync_path(ref.parent)
+    return revision
+
+
+def sync_objects(checkout: Checkout, repository: pygit2.Repository, tip: str, known: str) -> None:
+    """Sync what `tip` and its first parents add to `known`. By default Git syncs only packs."""
+    names: list[str] = []
+    commit = get_commit(repository, tip)
+    while str(commit.id) != known:
+        parent = commit.parents[0]
+        names += [str(commit.id), *_new_objects(commit.tree, parent.tree)]
+        # Further back is an ancestor's result, which was synced when it was stored.
+        if len(parent.parent_ids) < 2:
+            break
+        commit = parent
+    objects = checkout.common_dir / "objects"
+    for name in names:
+        sync_path(objects / name[:2] / name[2:])
+    for folder in {name[:2] for name in names}:
+        sync_path(objects / folder)
+
+
+def _new_objects(tree: pygit2.Tree, old: pygit2.Tree | None) -> list[str]:
+    import pygit2
+
+    previous = {entry.raw_name: entry for entry in old or ()}
+    names = [str(tree.id)]
+    for entry in tree:
+        before = previous.get(entry.raw_name)
+        if before is not None and before.id == entry.id:
+            continue
+        if isinstance(entry, pygit2.Tree):
+            names += _new_objects(entry, before if isinstance(before, pygit2.Tree) else None)
+        else:
+            names.append(str(entry.id))
+    return names
+
+
+def delete_result(root: Path, run_id: str) -> bool:
+    """Delete the run's result ref. Returns whether there was one."""
+    checkout = find_checkout(root)
+    if checkout is not None:
+        with contextlib.suppress(KeyError):
+            checkout.open().references.delete(result_ref(run_id))
+            return True
+    return False
+
+
+def _commit(repository: pygit2.Repository, subject: str, tree: str, parents: list[str]) -> str:
+    import pygit2
+
+    author = pygit2.Signature(AUTHOR_NAME, AUTHOR_EMAIL)
+    return str(repository.create_commit(None, author, author, f"{subject}\n", tree, parents))

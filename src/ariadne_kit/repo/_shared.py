@@ -1,0 +1,149 @@
+"""Workspaces in which a task works on the user's own files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from ._administration import claim, release, scratch_folder
+from ._capture import ArtifactWriter
+from ._checkout import STATE_FOLDER, require_checkout
+from ._deltas import describe, diff_states
+from ._files import FileReader, FileState, walk
+from ._git import without_git_location
+from ._globs import Globs
+from ._patches import Redact
+from ._records import WorkspaceRecord
+from ._snapshots import RECORD_FOLDERS, Snapshotter, TreeSnapshot
+from ._workspace import Capture, Difference, Snapshot, WorkspaceRequest, first_record
+
+# Without Git there are no ignore rules, so these stand in for them.
+_TOOL_FOLDERS = frozenset({
+    STATE_FOLDER, "node_modules", ".venv", "venv", "__pycache__", ".pytest_cache", ".mypy_cache",
+    ".ruff_cache", ".tox", ".nox",
+})  # fmt: skip
+
+
+class _InPlace:
+    def __init__(self, root: Path, request: WorkspaceRequest) -> None:
+        self.path = root
+        self.record: WorkspaceRecord = replace(
+            first_record(request, f"shared-{request.run_id}", "."), state="ready"
+        )
+        self.warnings: list[str] = []
+        self._forbidden = Globs(request.forbidden)
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        return without_git_location(inherited)
+
+
+class SharedWorkspace(_InPlace):
+    """The user's checkout. Its index, refs and objects are only ever read."""
+
+    _snapshots: Snapshotter
+
+    @property
+    def _scratch(self) -> Path:
+        return scratch_folder(self.path, self.record.workspace_id)
+
+    async def create(self) -> None:
+        source = await require_checkout(self.path)
+        await trio.to_thread.run_sync(self._make_scratch, source.common_dir / "objects")
+        git = source.git.using(GIT_OBJECT_DIRECTORY=self._scratch / "objects")
+        self._snapshots = Snapshotter(git, self._scratch / "index", source.prefix, self._forbidden)
+        self._snapshots.never_visit(f"{source.prefix}{STATE_FOLDER}")
+        await self._snapshots.start(source.git_dir / "index")
+        await self._snapshots.reveal_hidden_edits()
+
+    def _make_scratch(self, objects: Path) -> None:
+        """Snapshots get their own object store, so uncommitted files never enter the user's."""
+        claim(self.path, self.record.workspace_id)
+        info = self._scratch / "objects" / "info"
+        info.mkdir(parents=True)
+        (info / "alternates").write_bytes(os.fsencode(objects) + b"\n")
+
+    async def baseline(self, *, prepared: bool) -> Snapshot:
+        return await self._snapshots.take()
+
+    async def snapshot(self) -> Snapshot:
+        return await self._snapshots.take()
+
+    async def compare(self, before: Snapshot, after: Snapshot) -> Difference:
+        return await self._snapshots.compare(before, after)
+
+    async def capture(
+        self, before: Snapshot, after: Snapshot, artifacts: Path, redact: Redact
+    ) -> Capture:
+        assert isinstance(before, TreeSnapshot) and isinstance(after, TreeSnapshot)
+        writer = ArtifactWriter(self._snapshots, self.path, artifacts, redact)
+        return await writer.write_diff(before.tree, after.tree, self._scratch)
+
+    async def close(self, *, passed: bool) -> None:
+        try:
+            await trio.to_thread.run_sync(release, self.path, self.record.workspace_id)
+        except OSError as error:
+            self.record = replace(self.record, cleanup_error=str(error))
+
+
+@dataclass(frozen=True)
+class _FileSnapshot:
+    files: dict[str, FileState]
+
+
+class PlainWorkspace(_InPlace):
+    """A folder outside Git. It is scanned only for the policies that need it."""
+
+    def __init__(self, root: Path, request: WorkspaceRequest) -> None:
+        super().__init__(root, request)
+        self._read_only = request.read_only
+        self._reader = FileReader(root)
+
+    async def create(self) -> None:
+        pass
+
+    async def baseline(self, *, prepared: bool) -> Snapshot:
+        return await self.snapshot()
+
+    async def snapshot(self) -> Snapshot:
+        if not self._read_only and not self._forbidden:
+            return _FileSnapshot({})
+        return await trio.to_thread.run_sync(self._scan)
+
+    def _scan(self) -> _FileSnapshot:
+        def enter(folder: str) -> bool:
+            trio.from_thread.check_cancelled()
+            if folder.rpartition("/")[2] in _TOOL_FOLDERS:
+                return self._forbidden.names_folder(folder)
+            return folder not in RECORD_FOLDERS
+
+        watched = (
+            path
+            for path in walk(self.path, "", enter)
+            if (self._read_only and _is_visible(path)) or self._forbidden.matches(path)
+        )
+        return _FileSnapshot(
+            {path: state for path in watched if (state := self._reader.state(path))}
+        )
+
+    async def compare(self, before: Snapshot, after: Snapshot) -> Difference:
+        assert isinstance(before, _FileSnapshot) and isinstance(after, _FileSnapshot)
+        changes = {d.paths[0]: describe(d, "") for d in diff_states(before.files, after.files)}
+        return Difference(
+            tuple(change for path, change in changes.items() if _is_visible(path)),
+            tuple(change for path, change in changes.items() if self._forbidden.matches(path)),
+        )
+
+    async def capture(
+        self, before: Snapshot, after: Snapshot, artifacts: Path, redact: Redact
+    ) -> Capture:
+        return Capture(None, None)
+
+    async def close(self, *, passed: bool) -> None:
+        pass
+
+
+def _is_visible(path: str) -> bool:
+    return _TOOL_FOLDERS.isdisjoint(path.split("/")[:-1])

@@ -1,0 +1,259 @@
+"""Snapshots of a working tree, taken through an index that only Ariadne uses."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from ._checkout import STATE_FOLDER, project_path, status_path
+from ._deltas import GITLINK, Delta, describe, diff_states, diff_trees
+from ._files import FileReader, FileState, walk
+from ._git import Git, GitError, nul_separated
+from ._globs import Globs
+from ._submodules import declared_submodules
+from ._workspace import Difference, Snapshot
+
+# Ariadne writes here while tasks run, so not even a glob that names them looks inside.
+RECORD_FOLDERS = frozenset(
+    f"{STATE_FOLDER}/{name}"
+    for name in (
+        "actions", "batches", "exports", "locks", "promotions", "runs", "scratch", "worktrees",
+    )
+)  # fmt: skip
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_STATUS = ("--porcelain=v2", "-z", "--no-renames", "--no-ahead-behind", "--ignore-submodules=none")
+
+
+@dataclass(frozen=True)
+class TreeSnapshot:
+    tree: str
+    ignored: dict[str, FileState] = field(default_factory=dict)
+    """Files outside the tree that a forbidden glob matches."""
+    in_submodules: dict[str, FileState] = field(default_factory=dict)
+    """Files that differ from their submodule's commit."""
+    set_aside: dict[str, FileState] = field(default_factory=dict)
+    """Files that Git would have put in the tree, had they not been set aside."""
+
+
+@dataclass
+class _Status:
+    changed: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    set_aside: list[str] = field(default_factory=list)
+    repositories: list[str] = field(default_factory=list)
+    dirty_submodules: list[str] = field(default_factory=list)
+
+
+class Snapshotter:
+    """Reads one working tree, whatever is done to its own index, HEAD or `.git` file."""
+
+    def __init__(self, git: Git, index: Path, prefix: str, forbidden: Globs) -> None:
+        """`git` runs at the top of the tree. `index` is a file for this object alone."""
+        self.git = git.using(GIT_INDEX_FILE=index)
+        self.prefix = prefix
+        self.forbidden = forbidden
+        self._index = index
+        self._reader = FileReader(git.cwd)
+        self._aside = {f"{prefix}{STATE_FOLDER}/"}
+        self._unvisited: list[str] = []
+        self._tree: str | None = None
+        self._deltas: dict[tuple[str, str], list[Delta]] = {}
+
+    async def start(self, index: Path, tree: str | None = None) -> None:
+        """Begin from a copy of `index`, whose `tree` spares a step if it is known."""
+        self._tree = tree
+        if index.exists():
+            # Git compares the index's own time with each file's, so the copy must keep it.
+            await trio.to_thread.run_sync(shutil.copy2, index, self._index)
+
+    async def reveal_hidden_edits(self) -> None:
+        """Clear the flags with which a user tells Git not to look at a file."""
+        entries = await self.git.fields("ls-files", "-z", "-v")
+        assumed = [entry[2:] for entry in entries if entry[0].islower()]
+        skipped = [entry[2:] for entry in entries if entry[0] in "Ss"]
+        present = await trio.to_thread.run_sync(self._existing, skipped) if skipped else []
+        for flag, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", present)):
+            if paths:
+                await self.git.run(
+                    "update-index", flag, "-z", "--stdin", stdin=nul_separated(paths)
+                )
+
+    def set_aside(self, paths: Iterable[str]) -> None:
+        """Treat these files, and folders with a final slash, as if Git ignored them."""
+        self._aside.update(paths)
+
+    def never_visit(self, folder: str) -> None:
+        self._unvisited.append(folder)
+
+    async def new_folders(self) -> list[str]:
+        """The outermost folders that hold unignored files but no tracked one."""
+        lines = await self.git.fields("status", *_STATUS, "--untracked-files=normal")
+        return [line[2:] for line in lines if line.startswith("? ") and line.endswith("/")]
+
+    async def take(self) -> TreeSnapshot:
+        status = await self._status()
+        while await self._open_repositories(status.repositories):
+            status = await self._status()
+        changed = [*status.changed, *status.repositories]
+        if changed:
+            await self._update_index(changed)
+        if changed or self._tree is None:
+            self._tree = await self.git.text("write-tree", "--missing-ok")
+        edited = [path for each in status.dirty_submodules for path in await self._edits(each)]
+        if not (self.forbidden or edited or status.set_aside):
+            return TreeSnapshot(self._tree)
+        return await trio.to_thread.run_sync(self._read_outside, self._tree, status, edited)
+
+    async def deltas(self, old: str, new: str) -> list[Delta]:
+        if (old, new) not in self._deltas:
+            self._deltas[old, new] = await diff_trees(self.git, old, new)
+        return self._deltas[old, new]
+
+    async def compare(self, before: Snapshot, after: Snapshot) -> Difference:
+        assert isinstance(before, TreeSnapshot) and isinstance(after, TreeSnapshot)
+        deltas = await self.deltas(before.tree, after.tree)
+        deltas = deltas + diff_states(before.in_submodules, after.in_submodules)
+        ignored = diff_states(before.ignored, after.ignored)
+        if not deltas and not ignored:
+            return Difference((), ())
+        return await trio.to_thread.run_sync(self._describe, deltas, ignored)
+
+    def forbids(self, path: str) -> bool:
+        return self.forbidden.matches(project_path(path, self.prefix))
+
+    def _describe(self, deltas: list[Delta], ignored: list[Delta]) -> Difference:
+        forbidden = [delta for delta in deltas if any(map(self.forbids, delta.paths))]
+        # A file that a changed .gitignore brings into the tree is in both lists.
+        listed = {path for delta in forbidden for path in delta.paths}
+        forbidden += [delta for delta in ignored if delta.paths[0] not in listed]
+        return Difference(
+            tuple(describe(delta, self.prefix) for delta in deltas),
+            tuple(describe(delta, self.prefix) for delta in forbidden),
+        )
+
+    async def _status(self) -> _Status:
+        lines = await self.git.fields(
+            "status", *_STATUS, "--untracked-files=all",
+            "--ignored=matching" if self.forbidden else "--ignored=no",
+            "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
+        )  # fmt: skip
+        status = _Status()
+        for line in lines:
+            # The first letter of an entry's state compares the index with HEAD, the second with
+            # the file.
+            if line[0] == "#" or (line[0] == "1" and line[3] == "."):
+                continue
+            path = status_path(line)
+            if line[0] == "!":
+                status.ignored.append(path)
+            elif self._is_set_aside(path):
+                status.set_aside.append(path)
+            elif path.endswith("/"):
+                status.repositories.append(path.removesuffix("/"))
+            else:
+                status.changed.append(path)
+                if line[0] == "1" and line[5] == "S" and line[7:9] != "..":
+                    status.dirty_submodules.append(path)
+        return status
+
+    def _is_set_aside(self, path: str) -> bool:
+        return path in self._aside or any(
+            path[: end + 1] in self._aside for end, letter in enumerate(path) if letter == "/"
+        )
+
+    async def _open_repositories(self, folders: list[str]) -> bool:
+        """Make Git see the files in nested repositories, where it would record only a commit.
+
+        It looks inside any folder in which it tracks a file, and drops the made-up one later.
+        """
+        if not folders:
+            return False
+        submodules = await declared_submodules(self.git)
+        entries = [
+            f"100644 {_EMPTY_BLOB}\t{folder}/.ariadne-placeholder"
+            for folder in folders
+            if folder not in submodules
+        ]
+        if entries:
+            await self.git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
+        return bool(entries)
+
+    async def _update_index(self, paths: list[str]) -> None:
+        command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        try:
+            await self.git.run(*command, stdin=nul_separated(paths))
+        except GitError:
+            # One path that Git cannot store must not cost the others.
+            stored, dropped = await trio.to_thread.run_sync(self._split_storable, paths)
+            await self.git.run(
+                "update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(dropped)
+            )
+            await self.git.run(*command, stdin=nul_separated(stored))
+
+    def _split_storable(self, paths: list[str]) -> tuple[list[str], list[str]]:
+        """What Git can store, and what has become a pipe or a socket, or lies behind a link."""
+        top = self.git.cwd.resolve()
+        stored, dropped = [], []
+        for path in paths:
+            full = top / path
+            readable = full.is_file() and os.access(full, os.R_OK)
+            if full.parent.resolve() != full.parent:
+                dropped.append(path)
+            elif full.is_symlink() or readable or (full / ".git").exists():
+                stored.append(path)
+            elif full.is_file():
+                self._aside.add(path)
+            else:
+                dropped.append(path)
+        return stored, dropped
+
+    async def _edits(self, submodule: str) -> list[str]:
+        lines = await Git(self.git.cwd / submodule).fields(
+            "status", *_STATUS, "--untracked-files=all"
+        )
+        edits = []
+        for line in (line for line in lines if line[0] != "#"):
+            path = f"{submodule}/{status_path(line)}"
+            nested = line[0] == "1" and line[5] == "S" and line[7:9] != ".."
+            edits += await self._edits(path) if nested else [path]
+        return edits
+
+    def _read_outside(self, tree: str, status: _Status, edited: list[str]) -> TreeSnapshot:
+        outside = [*status.ignored, *status.set_aside, *(f"{each}/" for each in self._unvisited)]
+        searched = [path for path in outside if self._is_searched(path)] if self.forbidden else []
+        gone = FileState(GITLINK, "")
+        return TreeSnapshot(
+            tree,
+            ignored=self._states(filter(self.forbids, self._expand(searched))),
+            in_submodules={path: self._reader.state(path) or gone for path in edited},
+            set_aside=self._states(status.set_aside),
+        )
+
+    def _is_searched(self, path: str) -> bool:
+        """Whether forbidden globs reach a path: not inside a folder, unless one names it."""
+        folders = [each for each in self._aside if each.endswith("/") and path.startswith(each)]
+        if path.endswith("/"):
+            folders.append(path)
+        return all(
+            self.forbidden.names_folder(project_path(folder[:-1], self.prefix))
+            for folder in folders
+        )
+
+    def _expand(self, paths: Iterable[str]) -> Iterator[str]:
+        def enter(folder: str) -> bool:
+            return project_path(folder, self.prefix) not in RECORD_FOLDERS
+
+        for path in paths:
+            if not path.endswith("/"):
+                yield path
+            elif enter(path[:-1]):
+                yield from walk(self.git.cwd, path[:-1], enter)
+
+    def _states(self, paths: Iterable[str]) -> dict[str, FileState]:
+        return {path: state for path in paths if (state := self._reader.state(path))}
+
+    def _existing(self, paths: list[str]) -> list[str]:
+        return [path for path in paths if os.path.lexists(self.git.cwd / path)]

@@ -1,0 +1,42 @@
+import pytest
+
+from ariadne_kit.repo import Globs, is_sensitive, matches_glob
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matching", "others"),
+    [
+        (".env", [".env", "a/b/.env", "../.env"], [".envrc", ".env/bin/python"]),
+        ("*.pem", ["a.pem", ".hidden/.b.pem", "a\nb.pem", "\udcff.pem"], ["a.pem.txt"]),
+        ("**/*.key", ["a.key", "x/.y/a.key"], ["key"]),
+        ("src/*.py", ["src/a.py"], ["x/src/a.py", "src/x/a.py"]),
+        ("/a.txt", ["a.txt"], ["x/a.txt"]),
+        ("./a.txt", ["a.txt"], ["x/a.txt"]),
+        ("secrets/", ["secrets", "secrets/a", "secrets/.b/c"], ["secrets2/a", "x/secrets/a"]),
+        ("{*.lock,ci/**}", ["x/uv.lock", "ci/a/b"], ["x/ci/a"]),
+        ("@(a|b).txt", ["a.txt", "x/b.txt"], ["c.txt"]),
+    ],
+)
+def test_patterns(pattern, matching, others):
+    assert [path for path in matching + others if matches_glob(path, [pattern])] == matching
+
+
+@pytest.mark.parametrize(
+    ("pattern", "folder", "named"),
+    [
+        ("**/*.pem", ".venv", False),
+        (".env", ".env", False),
+        ("src/**/*.pem", "src/node_modules", False),
+        (".venv/**/*.pem", ".venv", True),
+        ("**/node_modules/**", "web/node_modules", True),
+        ("secrets/", "secrets/cache", True),
+        ("build/out/key", "build", True),
+    ],
+)
+def test_a_folder_is_searched_only_when_named(pattern, folder, named):
+    assert Globs([pattern]).names_folder(folder) is named
+
+
+def test_templates_are_not_sensitive():
+    names = [".env", "a/.env.local", "id_rsa", ".env.example", ".env.local.sample", "id_rsa.pub"]
+    assert list(filter(is_sensitive, names)) == names[:3]

@@ -1,0 +1,67 @@
+import subprocess
+import sys
+
+import pytest
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.repo import check_worktree_support, inspect_source
+from tests.repo.support import hide_program, make_repository, sh
+
+
+def test_outside_git_there_is_no_source_and_no_pygit2(tmp_path):
+    program = (
+        "import sys, pathlib, trio; from ariadne_kit.repo import inspect_source;"
+        "print(trio.run(inspect_source, pathlib.Path.cwd()), 'pygit2' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"None False\n"
+
+
+async def test_without_the_git_program_there_is_no_source(root, tmp_path, monkeypatch):
+    hide_program(monkeypatch, tmp_path, "git")
+    assert await inspect_source(root) is None
+
+
+async def test_own_files_are_not_dirt_and_the_index_is_not_written(root):
+    sh(root, "mkdir -p .ariadne/tasks; touch .ariadne/tasks/t.yml ariadne.yml ariadne.yml.backup-1")
+    sh(root, r"""touch -t 203001010000 a.txt "$(printf 'n\377')"; echo more >> b.txt""")
+    index = (root / ".git/index").read_bytes()
+    source = await inspect_source(root, ["ariadne.yml"])
+    assert source.dirty_paths == ("b.txt", r"n\xff")
+    assert (source.head, source.branch) == (sh(root, "git rev-parse HEAD"), "main")
+    assert (root / ".git/index").read_bytes() == index
+
+
+async def test_detached_linked_worktree_belongs_to_the_same_repository(root, tmp_path):
+    sh(root, "git worktree add -q --detach ../linked")
+    linked = await inspect_source(tmp_path / "linked")
+    assert (linked.detached, linked.branch) == (True, None)
+    assert linked.repository_id == (await inspect_source(root)).repository_id
+
+
+async def test_a_folder_that_an_outer_repository_ignores_is_outside_git(tmp_path):
+    make_repository(tmp_path, "echo scratch/ > .gitignore; mkdir -p scratch/project")
+    assert await inspect_source(tmp_path / "scratch/project") is None
+
+
+async def test_before_the_first_commit(tmp_path):
+    sh(tmp_path, "git init -q")
+    assert (await inspect_source(tmp_path)).head is None
+    with pytest.raises(AriadneError, match="has none") as caught:
+        await check_worktree_support(tmp_path, lfs_pointers=False)
+    assert caught.value.exit_code == 14
+
+
+async def test_a_repository_that_cannot_be_opened_is_refused(root):
+    sh(root, "git config core.repositoryformatversion 1; git config extensions.unheardOf true")
+    with pytest.raises(AriadneError, match="REPOSITORY_UNSUPPORTED") as caught:
+        await inspect_source(root)
+    assert caught.value.exit_code == 4
+
+
+async def test_a_missing_required_filter_is_named(tmp_path):
+    make_repository(tmp_path, "echo '*.x filter=crypt' > .gitattributes; touch a.x")
+    sh(tmp_path, "git config filter.crypt.smudge 'absent-crypt -d'")
+    await check_worktree_support(tmp_path, lfs_pointers=False)
+    sh(tmp_path, "git config filter.crypt.required true")
+    with pytest.raises(AriadneError, match=r"a\.x needs the Git filter crypt, but absent-crypt"):
+        await check_worktree_support(tmp_path, lfs_pointers=False)
