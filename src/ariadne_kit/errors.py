@@ -1,6 +1,6 @@
 """The error that reaches a user as a message rather than a traceback."""
 
-import difflib
+import errno
 from collections.abc import Iterable
 from enum import IntEnum
 
@@ -53,6 +53,29 @@ class AriadneError(Exception):
         self.correction = correction
         self.exit_code = exit_code
 
+    @staticmethod
+    def of(error: BaseException) -> "AriadneError":
+        """Any exception as something to show: a failed read or write, or else a bug of ours."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, AriadneError):
+            return error
+        if isinstance(error, OSError):
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            return AriadneError(
+                "DISK_FULL" if full else "SYSTEM_ERROR",
+                f"{error.strerror or error}.",
+                source=None if error.filename is None else str(error.filename),
+                correction="Free some space, then try again." if full else None,
+                exit_code=ExitCode.INTERNAL,
+            )
+        return AriadneError(
+            "INTERNAL_ERROR",
+            f"{type(error).__name__}: {error}",
+            correction="This is a bug in Ariadne. Please report it, with the output of --verbose.",
+            exit_code=ExitCode.INTERNAL,
+        )
+
     def __str__(self) -> str:
         place = f"{self.source}:{self.line}" if self.source and self.line else self.source
         details = {
@@ -73,6 +96,8 @@ class AriadneError(Exception):
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a typo of, for a "did you mean"."""
+    import difflib
+
     by_lower = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return by_lower[matches[0]] if matches else None

@@ -1,0 +1,3 @@
+from ariadne_kit.cli import main
+
+main()

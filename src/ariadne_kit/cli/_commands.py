@@ -1,0 +1,72 @@
+"""The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from ariadne_kit import __version__
+from ariadne_kit.errors import AriadneError
+
+from ._terminal import terminal
+
+# Group, then name: (module:function or module:App in this package, summary).
+_COMMANDS = {
+    "Get started": {
+        "demo": ("demo:demo", "Watch a scripted agent fix bugs in a scratch repository."),
+        "init": ("init:init", "Set up this project."),
+        "doctor": ("doctor:doctor", "Check the set-up before anything is spent."),
+    },
+    "Run": {
+        "plan": ("plan:plan", "Show what would run, and in what order."),
+        "run": ("run:run", "Run tasks, and the tasks that they depend on."),
+        "resume": ("run:resume", "Continue a batch, keeping what has finished."),
+        "rerun": ("run:rerun", "Run tasks of an earlier batch afresh."),
+    },
+    "Measure": {},
+    "Watch and steer": {},
+    "Review": {
+        "list": ("listing:list_records", "List attempts or batches, newest first."),
+        "report": ("report:report", "Summarise a batch or an attempt, and write its HTML report."),
+    },
+    "Agent and solver": {},
+}
+
+_GLOBAL_FLAGS = """\
+Every command takes --json (only JSON on stdout), --quiet or --verbose, and --no-color."""
+
+
+def build_app() -> App:
+    app = App(
+        name="ariadne",
+        help="Run coding agents unattended, and measure whether they can be trusted.",
+        help_format="plaintext",
+        help_epilogue=_GLOBAL_FLAGS,
+        version=__version__,
+        version_flags=["--version", "-V"],
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        backend="trio",
+        suppress_keyboard_interrupt=False,
+        group_commands=Group("Options", sort_key=len(_COMMANDS)),
+    )
+    for position, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for order, (name, (target, summary)) in enumerate(commands.items()):
+            app.command(
+                f"{__package__}.{target}", name=name, help=summary, group=group, sort_key=order
+            )
+    app.register_install_completion_command(help="Install completion for this shell.")
+    return app
+
+
+def run_command_line(arguments: list[str]) -> int:
+    """A command returns its exit code, or None for 0."""
+    try:
+        code = build_app()(
+            arguments,
+            console=terminal.out if terminal.no_color else None,
+            exit_on_error=False,
+            print_error=False,
+        )
+    except CycloptsError as error:
+        command = " ".join(["ariadne", *(error.command_chain or ())])
+        raise AriadneError("USAGE", str(error), correction=f"See `{command} --help`.") from None
+    return code if isinstance(code, int) else 0

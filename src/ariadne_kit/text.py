@@ -1,0 +1,28 @@
+"""Making outside text safe and easy to read."""
+
+import re
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer a terminal: no escape sequences and no control characters."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def duration(milliseconds: float) -> str:
+    """Such as `40ms`, `3.2s`, `4m 05s` or `2h 07m`."""
+    seconds = round(milliseconds / 1000)
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f}ms"
+    if seconds < 60:
+        return f"{milliseconds / 1000:.1f}s"
+    if seconds < 3600:
+        return f"{seconds // 60}m {seconds % 60:02}s"
+    return f"{seconds // 3600}h {seconds % 3600 // 60:02}m"
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 task` or `2 tasks`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
