@@ -6,12 +6,22 @@ imported only inside a repository, works on commits, trees and refs.
 
 from ._administration import remove_stale_workspaces
 from ._checkout import inspect_source
+from ._files import remove_tree
 from ._globs import Globs, matches_glob
-from ._objects import result_exists
+from ._inventory import (
+    StoredWorkspace,
+    find_workspace,
+    list_workspaces,
+    remove_workspace,
+    shared_workspace_in_use,
+)
+from ._locks import lock_repository
+from ._objects import delete_result, result_exists
 from ._patches import is_sensitive
 from ._records import (
     ChangeArtifact,
     ChangeType,
+    Conflict,
     FileChange,
     FileDiff,
     FileVersion,
@@ -24,12 +34,14 @@ from ._records import (
 )
 from ._strategies import make_workspace
 from ._support import check_worktree_support
+from ._target import Preflight, Target
 from ._workspace import Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 
 __all__ = [
     "Capture",
     "ChangeArtifact",
     "ChangeType",
+    "Conflict",
     "Difference",
     "FileChange",
     "FileDiff",
@@ -37,18 +49,28 @@ __all__ = [
     "Globs",
     "InheritedResult",
     "Omission",
+    "Preflight",
     "Snapshot",
     "Source",
+    "StoredWorkspace",
     "Strategy",
+    "Target",
     "Workspace",
     "WorkspaceRecord",
     "WorkspaceRequest",
     "WorkspaceState",
     "check_worktree_support",
+    "delete_result",
+    "find_workspace",
     "inspect_source",
     "is_sensitive",
+    "list_workspaces",
+    "lock_repository",
     "make_workspace",
     "matches_glob",
     "remove_stale_workspaces",
+    "remove_tree",
+    "remove_workspace",
     "result_exists",
+    "shared_workspace_in_use",
 ]

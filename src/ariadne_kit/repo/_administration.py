@@ -19,6 +19,7 @@ from ._locks import hold_lock
 from ._records import WORKSPACE_VERSION, WorkspaceFile
 
 WORKTREES = f"{STATE_FOLDER}/worktrees"
+UNSAVED_WORK = "It holds work that the result does not."
 _SCRATCH = f"{STATE_FOLDER}/scratch"
 _LOCK_WAIT = 120
 # A claim gets its owner right after its folder, so one without is either newborn or dead.

@@ -56,6 +56,10 @@ class Git:
 
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
+    settings: tuple[str, ...] = ()
+
+    def setting(self, assignment: str) -> Self:
+        return replace(self, settings=(*self.settings, assignment))
 
     def using(self, **variables: str | Path) -> Self:
         added = {name: str(value) for name, value in variables.items()}
@@ -84,7 +88,7 @@ class Git:
         self, command: str, args: Iterable[str | Path], stdin: bytes
     ) -> tuple[int, bytes, bytes]:
         settings = _SETTINGS if find_program("git-lfs") else _SETTINGS + _WITHOUT_LFS
-        options = [word for setting in settings for word in ("-c", setting)]
+        options = [word for setting in settings + self.settings for word in ("-c", setting)]
         inherited = without_git_location(os.environ)
         for name in _OUTPUT_VARIABLES:
             inherited.pop(name, None)

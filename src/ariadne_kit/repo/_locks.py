@@ -8,6 +8,8 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 
+from ._checkout import STATE_FOLDER, find_checkout
+
 _FIRST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.05
 
@@ -33,3 +35,12 @@ async def hold_lock(path: Path, *, wait: float, busy: AriadneError) -> AsyncIter
         yield
     finally:
         lock.release()
+
+
+@asynccontextmanager
+async def lock_repository(root: Path, *, busy: AriadneError) -> AsyncIterator[None]:
+    """Keep other Ariadne processes, of any project in the repository, from promoting results."""
+    checkout = await trio.to_thread.run_sync(find_checkout, root)
+    folder = checkout.common_dir if checkout else root / STATE_FOLDER
+    async with hold_lock(folder / "ariadne-management", wait=0, busy=busy):
+        yield

@@ -228,11 +228,11 @@ class WorktreeWorkspace:
         retention = self._request.retention
         if self.record.state == "creating" or retention == "never" or not self._top.is_dir():
             return None
+        if self._holds_unsaved_work:
+            return administration.UNSAVED_WORK
         if retention == "always":
             return "Retention is set to always."
-        if not passed:
-            return "The attempt did not pass."
-        return "It holds work that the result does not." if self._holds_unsaved_work else None
+        return None if passed else "The attempt did not pass."
 
     async def _remove(self) -> None:
         self.record = replace(self.record, state="removing")
