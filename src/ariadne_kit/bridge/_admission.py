@@ -1,0 +1,80 @@
+"""Reading a connection's request: who may come in, and what they ask for."""
+
+import hmac
+import re
+from collections.abc import Collection, Sequence
+from http import HTTPStatus
+from urllib.parse import parse_qs
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import Cursor, Journal
+
+from ._port import normal_origin
+from ._selection import Selection
+
+_NAME_LIMIT = 256
+
+Query = dict[str, list[str]]
+
+
+class Refusal(Exception):
+    """The request gets an HTTP error, and never becomes a WebSocket."""
+
+    def __init__(self, status: HTTPStatus, error: AriadneError) -> None:
+        self.status = status
+        self.error = error
+
+    @classmethod
+    def because(cls, status: HTTPStatus, code: str, message: str) -> "Refusal":
+        return cls(status, AriadneError(code, message))
+
+
+def read_query(target: str) -> Query:
+    return parse_qs(target.partition("?")[2])
+
+
+def check_access(
+    headers: Sequence[tuple[bytes, bytes]], query: Query, token: str, origins: Collection[str]
+) -> None:
+    def header(name: bytes) -> list[str]:
+        return [value.decode("latin-1") for key, value in headers if key.lower() == name]
+
+    if any(normal_origin(origin) not in origins for origin in header(b"origin")):
+        raise Refusal.because(
+            HTTPStatus.FORBIDDEN,
+            "BRIDGE_ORIGIN_REFUSED",
+            "Pages from this origin may not connect. Allow it with --allow-origin.",
+        )
+    credentials = (value.partition(" ") for value in header(b"authorization"))
+    offered = [value.strip() for scheme, _, value in credentials if scheme.lower() == "bearer"]
+    offered += query.get("token", [])
+    if not offered or not all(hmac.compare_digest(t.encode(), token.encode()) for t in offered):
+        raise Refusal.because(
+            HTTPStatus.UNAUTHORIZED, "BRIDGE_TOKEN_REFUSED", "The token is missing or wrong."
+        )
+
+
+def open_cursor(query: Query, journal: Journal) -> Cursor:
+    since = query.get("since", ["0"])[-1]
+    if not re.fullmatch(r"now|[0-9]{1,18}", since):
+        raise _bad_request("`since` must be the seq of an event, 0 or `now`.")
+    try:
+        return journal.cursor(journal.last_seq if since == "now" else int(since))
+    except AriadneError as error:
+        expired = error.code == "JOURNAL_SEQ_EXPIRED"
+        raise Refusal(HTTPStatus.GONE if expired else HTTPStatus.BAD_REQUEST, error) from None
+
+
+def read_selection(query: Query) -> Selection:
+    def names(key: str) -> tuple[str, ...]:
+        parts = (part.strip(" /") for value in query.get(key, []) for part in value.split(","))
+        found = tuple(dict.fromkeys(filter(None, parts)))
+        if len(found) > _NAME_LIMIT:
+            raise _bad_request(f"`{key}` takes at most {_NAME_LIMIT} names.")
+        return found
+
+    return Selection(types=names("types"), actors=names("actor"), output=names("output"))
+
+
+def _bad_request(message: str) -> Refusal:
+    return Refusal.because(HTTPStatus.BAD_REQUEST, "BRIDGE_REQUEST_INVALID", message)

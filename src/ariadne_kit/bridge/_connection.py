@@ -1,0 +1,150 @@
+"""One connection, from its handshake to its close. Importing this loads the WebSocket library."""
+
+from contextlib import closing, suppress
+from http import HTTPStatus
+
+import msgspec
+import trio
+from trio_websocket import (
+    ConnectionClosed,
+    WebSocketConnection,
+    WebSocketRequest,
+    wrap_server_stream,
+)
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import timestamp
+
+from ._admission import Refusal, check_access, open_cursor, read_query, read_selection
+from ._feed import TRANSIENT_BYTES, Feed, frames_of
+from ._hub import SUBSCRIBER_LIMIT, Hub
+from ._messages import (
+    BAD_MESSAGE,
+    FELL_BEHIND,
+    NORMAL_CLOSE,
+    SEQ_HEADER,
+    Cancel,
+    CancelFinished,
+    ClientMessage,
+    Watch,
+)
+
+MESSAGE_BYTES = 64 * 1024
+_CANCELS_AT_ONCE = 256
+# Closing waits for the other side, which may never read.
+_CLOSE_SECONDS = 2
+# Further behind than this, a subscriber is catching up, and takes turns with others that are.
+_BACKLOG_EVENTS = 64
+# A frame costs the same for one event as for many. So a subscriber that is up to date pauses, for
+# longer the more there are: together they get about this many frames a second at most.
+_FRAMES_PER_SECOND = 1000
+
+_decode_message = msgspec.json.Decoder(ClientMessage).decode
+
+
+async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -> None:
+    """Serve one client. `scope` is around this call, and is the hub's handle on it."""
+    async with trio.open_nursery() as nursery:
+        request = await wrap_server_stream(nursery, stream, max_message_size=MESSAGE_BYTES)
+        try:
+            feed = _admit(request, hub)
+        except Refusal as refusal:
+            await _refuse(request, refusal)
+        else:
+            with closing(feed), hub.subscribed(scope, feed):
+                headers = [(SEQ_HEADER, b"%d" % feed.cursor.seq)]
+                socket = await request.accept(extra_headers=headers)
+                await _Subscriber(socket, feed, hub).run()
+        nursery.cancel_scope.cancel()
+
+
+def _admit(request: WebSocketRequest, hub: Hub) -> Feed:
+    query = read_query(request.path)
+    check_access(request.headers, query, hub.token, hub.origins)
+    if len(hub.feeds) >= SUBSCRIBER_LIMIT:
+        message = f"The bridge already has {SUBSCRIBER_LIMIT} subscribers."
+        raise Refusal.because(HTTPStatus.SERVICE_UNAVAILABLE, "BRIDGE_FULL", message)
+    journal = hub.root.journal
+    return Feed(journal, open_cursor(query, journal), read_selection(query))
+
+
+async def _refuse(request: WebSocketRequest, refusal: Refusal) -> None:
+    headers = [(b"content-type", b"application/json")]
+    if refusal.status == HTTPStatus.UNAUTHORIZED:
+        headers.append((b"www-authenticate", b"Bearer"))
+    body = msgspec.json.encode({"error": refusal.error.to_json()})
+    await request.reject(refusal.status, extra_headers=headers, body=body)
+
+
+class _Subscriber:
+    def __init__(self, socket: WebSocketConnection, feed: Feed, hub: Hub) -> None:
+        self._socket = socket
+        self._feed = feed
+        self._hub = hub
+        self._cancels = trio.CapacityLimiter(_CANCELS_AT_ONCE)
+        self._farewell: tuple[int, str] | None = None
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._send_events)
+            # Only here does a closed connection end it all: a client may send a cancel and leave.
+            with suppress(ConnectionClosed):
+                while True:
+                    await self._obey(await self._socket.get_message())
+            self._nursery.cancel_scope.cancel()
+        if self._farewell:
+            with trio.move_on_after(_CLOSE_SECONDS):
+                await self._socket.aclose(*self._farewell)
+
+    @property
+    def _is_cancelling(self) -> bool:
+        return self._cancels.borrowed_tokens > 0
+
+    def _end(self, code: int, reason: str = "") -> None:
+        self._farewell = self._farewell or (code, reason)
+        self._nursery.cancel_scope.cancel()
+
+    async def _send_events(self) -> None:
+        try:
+            while not (self._hub.is_ending and self._feed.is_empty and not self._is_cancelling):
+                await self._send_some()
+            self._end(NORMAL_CLOSE)
+        except AriadneError as expired:
+            self._end(FELL_BEHIND, expired.message)
+        except ConnectionClosed:
+            pass
+
+    async def _send_some(self) -> None:
+        if self._feed.behind > _BACKLOG_EVENTS:
+            async with self._hub.turn:
+                events = await self._feed.read()
+        else:
+            events = await self._feed.read()
+        for frame in frames_of(events):
+            await self._socket.send_message(frame)
+        if self._feed.behind <= _BACKLOG_EVENTS:
+            await trio.sleep(len(self._hub.feeds) / _FRAMES_PER_SECOND)
+
+    async def _obey(self, data: str | bytes) -> None:
+        try:
+            message = _decode_message(data)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            return self._end(BAD_MESSAGE, f"Not a valid message: {error}")
+        if isinstance(message, Watch):
+            self._feed.watch(message.actors)
+        elif self._feed.queued_bytes > 2 * TRANSIENT_BYTES:
+            self._end(BAD_MESSAGE, "Too many answers are unread.")
+        else:
+            ticket = object()
+            await self._cancels.acquire_on_behalf_of(ticket)
+            self._nursery.start_soon(self._cancel, message, ticket)
+
+    async def _cancel(self, message: Cancel, ticket: object) -> None:
+        found = await self._hub.root.cancel_address(message.actor.rstrip("/"), "user")
+        if message.id is not None:
+            answer = CancelFinished(
+                time=timestamp(), actor="bridge", id=message.id, target=message.actor, found=found
+            )
+            self._feed.add(msgspec.json.encode(answer))
+        self._cancels.release_on_behalf_of(ticket)
+        self._feed.wake()

@@ -1,0 +1,69 @@
+"""What the connections of one bridge share: the tree, the limits and the end."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import trio
+
+from ariadne_kit.runtime import Actor
+
+from ._feed import Feed
+
+SUBSCRIBER_LIMIT = 128
+STRANGER_LIMIT = 64
+HANDSHAKE_SECONDS = 10
+
+
+class Hub:
+    def __init__(self, root: Actor, token: str, origins: Collection[str]) -> None:
+        self.root = root
+        self.token = token
+        self.origins = origins
+        self.feeds: set[Feed] = set()
+        self.turn = trio.Lock()
+        """Held to read a backlog, so that each pass of the loop pays for one read at most."""
+        self._strangers: dict[trio.CancelScope, None] = {}
+        self._ending = False
+        self._left = trio.Event()
+
+    @property
+    def is_ending(self) -> bool:
+        return self._ending or self.root.journal.closed
+
+    @contextmanager
+    def stranger(self) -> Iterator[trio.CancelScope]:
+        """The life of a connection, short unless it subscribes.
+
+        The oldest stranger makes way for a new one, so that idle sockets lock nobody out.
+        """
+        if len(self._strangers) >= STRANGER_LIMIT:
+            oldest = next(iter(self._strangers))
+            del self._strangers[oldest]
+            oldest.cancel()
+        with trio.move_on_after(HANDSHAKE_SECONDS) as scope:
+            self._strangers[scope] = None
+            try:
+                yield scope
+            finally:
+                self._strangers.pop(scope, None)
+
+    @contextmanager
+    def subscribed(self, scope: trio.CancelScope, feed: Feed) -> Iterator[None]:
+        self._strangers.pop(scope, None)
+        scope.deadline = math.inf
+        self.feeds.add(feed)
+        try:
+            yield
+        finally:
+            self.feeds.remove(feed)
+            self._left.set()
+
+    async def drain(self) -> None:
+        """Have every subscriber closed once it is up to date, and wait for that."""
+        self._ending = True
+        for feed in self.feeds:
+            feed.wake()
+        while self.feeds:
+            self._left = trio.Event()
+            await self._left.wait()

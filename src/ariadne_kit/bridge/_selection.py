@@ -1,0 +1,33 @@
+"""Which events a subscriber wants."""
+
+from msgspec import Struct
+
+from ariadne_kit.runtime import is_within
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """By default, every stored event and no transient one."""
+
+    types: tuple[str, ...] = ()
+    """Only these types, where `tool.*` is a family. A transient type must be named in full."""
+    actors: tuple[str, ...] = ()
+    """Only events from these addresses and below."""
+    output: tuple[str, ...] = ()
+    """Also the transient events from these addresses and below, whatever the other two say."""
+
+    def wants_stored(self, kind: str, actor: str) -> bool:
+        return self._has_type(kind) and self._has_actor(actor)
+
+    def wants_transient(self, kind: str, actor: str) -> bool:
+        named = kind in self.types and self._has_actor(actor)
+        return named or any(is_within(actor, address) for address in self.output)
+
+    def _has_type(self, kind: str) -> bool:
+        return (
+            not self.types
+            or kind in self.types
+            or any(name.endswith("*") and kind.startswith(name[:-1]) for name in self.types)
+        )
+
+    def _has_actor(self, actor: str) -> bool:
+        return not self.actors or any(is_within(actor, address) for address in self.actors)
