@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shlex
 
 import pytest
 
@@ -131,3 +132,14 @@ async def test_the_users_settings_cannot_break_it(root, tmp_path, monkeypatch):
     ]
     assert "GIT_DIR" not in done.workspace.environment({"GIT_DIR": "x"})
     sh(root, f"git apply {done.artifact.patch_artifact}; test -f new")
+
+
+async def test_awkward_names_survive_a_merge_and_a_transplant(root):
+    names = ["back\\slash", ":(top)x", "-rf", "star*", "new\nline", "tab\t", 'q"', "dot.", "aux"]
+    left = await attempt(root, "\n".join(f"echo x > {shlex.quote(f'./{n}')}" for n in names))
+    right = await attempt(root, "mkdir d\\\\e; echo y > d\\\\e/f", prepare="touch p")
+    both = await attempt(
+        root, "echo z > z", prepare="touch p", inherited=(left.result, right.result)
+    )
+    assert set(files_in(root, both.revision)) == {*names, "d\\e/f", "a.txt", "b.txt", "z"}
+    assert all(change.diff for change in left.artifact.changes)

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import trio
+
 from ariadne_kit.documents import printable
 
 from ._checkout import project_path
-from ._files import FileState
+from ._files import FileState, changed_names
 from ._git import Git
 from ._records import ChangeType, EntryKind, FileChange, FileVersion
 
@@ -43,7 +45,7 @@ async def diff_trees(git: Git, old: str, new: str) -> list[Delta]:
     if old == new:
         return []
     fields = await git.fields("diff-tree", "-z", "--raw", "--numstat", *DIFF_OPTIONS, old, new)
-    return _parse(iter(fields))
+    return await trio.to_thread.run_sync(_parse, iter(fields))
 
 
 def _parse(fields: Iterator[str]) -> list[Delta]:
@@ -83,11 +85,7 @@ def diff_states(before: dict[str, FileState], after: dict[str, FileState]) -> li
     def entry(path: str, states: dict[str, FileState]) -> Entry | None:
         return Entry(path, *states[path]) if path in states else None
 
-    return [
-        Delta(entry(path, before), entry(path, after))
-        for path in sorted(before.keys() | after.keys())
-        if before.get(path) != after.get(path)
-    ]
+    return [Delta(entry(path, before), entry(path, after)) for path in changed_names(before, after)]
 
 
 def describe(delta: Delta, prefix: str) -> FileChange:

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,13 @@ class FileReader:
         self._top = top
         self._known: dict[str, tuple[tuple[int, ...], FileState]] = {}
 
+    def stamp(self, path: str) -> tuple[int, ...] | None:
+        """A value that changes whenever the file is written, and costs no reading."""
+        try:
+            return _stamp(os.lstat(os.path.join(self._top, path)))
+        except OSError:
+            return None
+
     def state(self, path: str) -> FileState | None:
         """None for what is missing, or neither a file nor a link."""
         full = os.path.join(self._top, path)
@@ -34,7 +41,7 @@ class FileReader:
             info = os.lstat(full)
         except OSError:
             return None
-        stamp = (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+        stamp = _stamp(info)
         known = self._known.get(path)
         if known and known[0] == stamp:
             return known[1]
@@ -51,6 +58,10 @@ class FileReader:
         if time.time_ns() - info.st_ctime_ns > _CLOCK_TICK_NS:
             self._known[path] = (stamp, state)
         return state
+
+
+def _stamp(info: os.stat_result) -> tuple[int, ...]:
+    return (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
 
 
 def _digest(path: str, *, link: bool) -> str:
@@ -96,6 +107,10 @@ def remove_tree(folder: Path) -> None:
                 with contextlib.suppress(OSError):
                     os.chmod(path, 0o700)
     shutil.rmtree(folder)
+
+
+def changed_names(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
 
 
 def sync_path(path: Path) -> None:

@@ -19,7 +19,3 @@ async def read_shared_state(source: Checkout, own_branch: str | None) -> dict[st
     hooks = [path for path in walk(source.common_dir, "hooks") if not path.endswith(".sample")]
     reader = FileReader(source.common_dir)
     return state | {f".git/{path}": reader.state(path) for path in (*_SETTINGS, *hooks)}
-
-
-def changed_names(before: dict[str, object], after: dict[str, object]) -> list[str]:
-    return sorted(name for name in before | after if before.get(name) != after.get(name))

@@ -1,5 +1,6 @@
 """Snapshots of a working tree, taken through an index that only Ariadne uses."""
 
+import itertools
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -34,8 +35,8 @@ class TreeSnapshot:
     """Files outside the tree that a forbidden glob matches."""
     in_submodules: dict[str, FileState] = field(default_factory=dict)
     """Files that differ from their submodule's commit."""
-    set_aside: dict[str, FileState] = field(default_factory=dict)
-    """Files that Git would have put in the tree, had they not been set aside."""
+    set_aside: dict[str, object] = field(default_factory=dict)
+    """A stamp for each file that Git would have put in the tree, had it not been set aside."""
 
 
 @dataclass
@@ -99,7 +100,7 @@ class Snapshotter:
             status = await self._status()
         changed = [*status.changed, *status.repositories]
         if changed:
-            await self._update_index(changed)
+            status.set_aside += await self._update_index(changed)
         if changed or self._tree is None:
             self._tree = await self.git.text("write-tree", "--missing-ok")
         edited = [path for each in status.dirty_submodules for path in await self._edits(each)]
@@ -140,6 +141,9 @@ class Snapshotter:
             "--ignored=matching" if self.forbidden else "--ignored=no",
             "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
         )  # fmt: skip
+        return await trio.to_thread.run_sync(self._sort, lines) if lines else _Status()
+
+    def _sort(self, lines: list[str]) -> _Status:
         status = _Status()
         for line in lines:
             # The first letter of an entry's state compares the index with HEAD, the second with
@@ -149,20 +153,20 @@ class Snapshotter:
             path = status_path(line)
             if line[0] == "!":
                 status.ignored.append(path)
-            elif self._is_set_aside(path):
+            elif path in self._aside or self._aside_folders(path):
                 status.set_aside.append(path)
             elif path.endswith("/"):
                 status.repositories.append(path.removesuffix("/"))
             else:
                 status.changed.append(path)
-                if line[0] == "1" and line[5] == "S" and line[7:9] != "..":
+                if _is_dirty_submodule(line):
                     status.dirty_submodules.append(path)
         return status
 
-    def _is_set_aside(self, path: str) -> bool:
-        return path in self._aside or any(
-            path[: end + 1] in self._aside for end, letter in enumerate(path) if letter == "/"
-        )
+    def _aside_folders(self, path: str) -> list[str]:
+        """The folders around `path` that are set aside."""
+        folders = itertools.accumulate(f"{name}/" for name in path.split("/")[:-1])
+        return [folder for folder in folders if folder in self._aside]
 
     async def _open_repositories(self, folders: list[str]) -> bool:
         """Make Git see the files in nested repositories, where it would record only a commit.
@@ -181,7 +185,8 @@ class Snapshotter:
             await self.git.run("update-index", "-z", "--index-info", stdin=nul_separated(entries))
         return bool(entries)
 
-    async def _update_index(self, paths: list[str]) -> None:
+    async def _update_index(self, paths: list[str]) -> list[str]:
+        """Returns the files that were set aside because they cannot be read."""
         command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         try:
             await self.git.run(*command, stdin=nul_separated(paths))
@@ -192,6 +197,8 @@ class Snapshotter:
                 "update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(dropped)
             )
             await self.git.run(*command, stdin=nul_separated(stored))
+            return [path for path in paths if path in self._aside]
+        return []
 
     def _split_storable(self, paths: list[str]) -> tuple[list[str], list[str]]:
         """What Git can store, and what has become a pipe or a socket, or lies behind a link."""
@@ -217,8 +224,7 @@ class Snapshotter:
         edits = []
         for line in (line for line in lines if line[0] != "#"):
             path = f"{submodule}/{status_path(line)}"
-            nested = line[0] == "1" and line[5] == "S" and line[7:9] != ".."
-            edits += await self._edits(path) if nested else [path]
+            edits += await self._edits(path) if _is_dirty_submodule(line) else [path]
         return edits
 
     def _read_outside(self, tree: str, status: _Status, edited: list[str]) -> TreeSnapshot:
@@ -229,12 +235,12 @@ class Snapshotter:
             tree,
             ignored=self._states(filter(self.forbids, self._expand(searched))),
             in_submodules={path: self._reader.state(path) or gone for path in edited},
-            set_aside=self._states(status.set_aside),
+            set_aside={path: self._reader.stamp(path) for path in status.set_aside},
         )
 
     def _is_searched(self, path: str) -> bool:
         """Whether forbidden globs reach a path: not inside a folder, unless one names it."""
-        folders = [each for each in self._aside if each.endswith("/") and path.startswith(each)]
+        folders = self._aside_folders(path)
         if path.endswith("/"):
             folders.append(path)
         return all(
@@ -257,3 +263,8 @@ class Snapshotter:
 
     def _existing(self, paths: list[str]) -> list[str]:
         return [path for path in paths if os.path.lexists(self.git.cwd / path)]
+
+
+def _is_dirty_submodule(line: str) -> bool:
+    """A submodule's state is `S`, then a letter or dot each for its commit, edits and new files."""
+    return line[0] == "1" and line[5] == "S" and line[7:9] != ".."

@@ -14,14 +14,15 @@ from ariadne_kit.runtime import Owner, timestamp
 from . import _administration as administration
 from ._capture import ArtifactWriter, draft_artifact
 from ._checkout import STATE_FOLDER, Checkout, project_path, require_checkout
-from ._deltas import GITLINK, Delta, diff_states
+from ._deltas import GITLINK, Delta
+from ._files import changed_names
 from ._git import Git, without_git_location
 from ._globs import Globs
 from ._includes import copy_included
 from ._objects import Base, layer, listed, result_ref, store_result, transplant
 from ._patches import Redact
 from ._records import WORKSPACE_VERSION, WorkspaceFile
-from ._shared_state import changed_names, read_shared_state
+from ._shared_state import read_shared_state
 from ._snapshots import Snapshotter, TreeSnapshot
 from ._submodules import fill_submodules, holds_commit
 from ._support import no_commit_error
@@ -181,7 +182,7 @@ class WorktreeWorkspace:
         self, source: Checkout, before: TreeSnapshot, after: TreeSnapshot, deltas: list[Delta]
     ) -> str | None:
         """Says what exists only in this workspace's submodules, and so in no result."""
-        paths = [each.paths[0] for each in diff_states(before.in_submodules, after.in_submodules)]
+        paths = changed_names(before.in_submodules, after.in_submodules)
         for old, new, *_ in deltas:
             moved = old and new and old.mode == new.mode == GITLINK
             if new and moved and not await holds_commit(source.top / new.path, new.object_id):
@@ -193,10 +194,11 @@ class WorktreeWorkspace:
         return message
 
     async def _warn_of_side_effects(self, before: TreeSnapshot, after: TreeSnapshot) -> None:
-        if paths := [each.paths[0] for each in diff_states(before.set_aside, after.set_aside)]:
+        if paths := changed_names(before.set_aside, after.set_aside):
             self.warnings.append(
                 f"The result leaves out changes to {self._listed(paths)}: it never holds folders "
-                f"made by preparation, copies from .worktreeinclude, or {STATE_FOLDER}/."
+                f"made by preparation, copies from .worktreeinclude, {STATE_FOLDER}/ "
+                "or unreadable files."
             )
         if names := changed_names(self._shared_state, await self._read_shared_state()):
             self.warnings.append(
