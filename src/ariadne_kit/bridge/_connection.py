@@ -129,7 +129,8 @@ class _Subscriber:
         try:
             message = _decode_message(data)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            return self._end(BAD_MESSAGE, f"Not a valid message: {error}")
+            self._end(BAD_MESSAGE, f"Not a valid message: {error}")
+            return
         if isinstance(message, Watch):
             self._feed.watch(message.actors)
         elif self._feed.queued_bytes > 2 * TRANSIENT_BYTES:

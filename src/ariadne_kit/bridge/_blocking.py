@@ -1,0 +1,145 @@
+"""The server and the client for programs without Trio. Both run on the background thread."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
+from typing import Any, Protocol, Self, TypeVar, final
+
+import trio
+
+from ariadne_kit.runtime import BackgroundCall, run_in_background
+
+from ._client import PATIENCE_SECONDS, Since, Source, subscribe
+from ._endpoint import Endpoint
+from ._port import ListenOptions, Port
+from ._received import ReceivedEvent
+from ._server import open_bridge
+
+Value = TypeVar("Value")
+
+
+class EventSource(Protocol):
+    """What `SyncSubscription` needs of a `Subscription`."""
+
+    async def read(self) -> list[ReceivedEvent]: ...
+
+    def watch(self, *addresses: str) -> None: ...
+
+    async def cancel(self, address: str) -> bool: ...
+
+
+@final
+class SyncSubscription:
+    """A `Subscription` that blocks. One thread reads; any thread may call the rest."""
+
+    def __init__(self, source: EventSource) -> None:
+        self._source = source
+        self._unread: deque[ReceivedEvent] = deque()
+        self._reading = trio.CancelScope()
+        self._closed = False
+
+    @classmethod
+    @contextmanager
+    def of(cls, block: AbstractAsyncContextManager[EventSource]) -> Iterator[Self]:
+        """Hold an asynchronous source of events open for the length of a plain block."""
+        with _held_open(block) as source:
+            subscription = cls(source)
+            try:
+                yield subscription
+            finally:
+                subscription.close()
+
+    def read(self, timeout: float | None = None) -> list[ReceivedEvent]:
+        """See `Subscription.read`. Raises TimeoutError if nothing comes in `timeout` seconds."""
+        events = list(self._unread)
+        self._unread.clear()
+        return events or run_in_background(self._read, math.inf if timeout is None else timeout)
+
+    async def _read(self, timeout: float) -> list[ReceivedEvent]:
+        # Even a timeout of 0 must leave time to hand over what has already come.
+        with trio.move_on_after(max(timeout, 0.001)) as self._reading:
+            return [] if self._closed else await self._source.read()
+        if self._closed:
+            return []
+        raise TimeoutError(f"no event came in {timeout} s")
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> ReceivedEvent:
+        if not self._unread:
+            self._unread.extend(self.read())
+        if self._closed or not self._unread:
+            raise StopIteration
+        return self._unread.popleft()
+
+    def watch(self, *addresses: str) -> None:
+        """From now on, get the live output of these addresses, and of no others."""
+
+        async def watch() -> None:
+            self._source.watch(*addresses)
+
+        run_in_background(watch)
+
+    def cancel(self, address: str) -> bool:
+        """See `cancel_actor`."""
+        return run_in_background(self._source.cancel, address)
+
+    def close(self) -> None:
+        """End the events here, also for a thread that is waiting for them."""
+
+        async def close() -> None:
+            self._closed = True
+            self._reading.cancel()
+
+        run_in_background(close)
+
+
+@contextmanager
+def subscribe_sync(
+    source: Source,
+    *,
+    since: Since = 0,
+    types: Iterable[str] = (),
+    actors: Iterable[str] = (),
+    output: Iterable[str] = (),
+    patience: float = PATIENCE_SECONDS,
+) -> Iterator[SyncSubscription]:
+    """`subscribe`, for a program without Trio."""
+    block = subscribe(
+        source, since=since, types=types, actors=actors, output=output, patience=patience
+    )
+    with SyncSubscription.of(block) as subscription:
+        yield subscription
+
+
+@contextmanager
+def open_bridge_sync(where: ListenOptions | Port | None = None) -> Iterator[Endpoint]:
+    """`open_bridge`, for a program without Trio: it serves what the blocking APIs do."""
+    with _held_open(open_bridge(where)) as endpoint:
+        yield endpoint
+
+
+@contextmanager
+def _held_open(block: AbstractAsyncContextManager[Value]) -> Iterator[Value]:
+    entered: Future[Value] = Future()
+
+    async def hold() -> None:
+        async with block as value:
+            entered.set_result(value)
+            await trio.sleep_forever()
+
+    call = BackgroundCall(hold)
+    try:
+        either: list[Future[Any]] = [entered, call.future]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not entered.done():
+            call.result()
+        yield entered.result()
+    finally:
+        if not call.future.done():
+            call.cancel()
+            with suppress(InterruptedError):
+                call.result()
