@@ -14,7 +14,7 @@ from ._document import Document
 from ._origin import Origin
 from ._text import decode, read_bytes
 
-_FAST_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_FAST_PARSER = getattr(yaml, "CBaseLoader", None)
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n|\r|\n")
@@ -72,15 +72,18 @@ def _parse(text: str, origin: Origin) -> Document:
     if unusual:
         text = text.translate(str.maketrans(_OLD_BREAKS, _STAND_INS))
     try:
-        return _build(_FAST_PARSER, text, origin, _restore if unusual else None)
+        if _FAST_PARSER is not None:
+            return _build(_FAST_PARSER, text, origin, _restore if unusual else None)
     except yaml.MarkedYAMLError as error:
         # JSON writes an emoji as a pair of surrogate escapes, which only the pure parser reads.
         if "invalid Unicode character escape" not in (error.problem or ""):
             raise
-        try:
-            return _build(yaml.BaseLoader, text, origin, _restore)
-        except (ValueError, OverflowError):
-            raise error from None
+    try:
+        return _build(yaml.BaseLoader, text, origin, _restore)
+    except (ValueError, OverflowError):
+        raise origin.invalid(
+            "A \\U escape is not a Unicode character.", correction=_REMEDIES["escape"]
+        ) from None
 
 
 def _build(

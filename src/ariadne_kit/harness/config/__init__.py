@@ -1,6 +1,6 @@
 """Loads `ariadne.yml` and the task files. Nothing here writes or runs anything."""
 
-from .project import CONFIG_NAME, Project, load_config, load_project
+from .project import CONFIG_NAME, Project, load_config, load_project, preview_project
 from .schema import (
     CURRENT_VERSION,
     DEFAULT_AGENT,
@@ -71,4 +71,5 @@ __all__ = [
     "Worktree",
     "load_config",
     "load_project",
+    "preview_project",
 ]

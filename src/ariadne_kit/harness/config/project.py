@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ariadne_kit.documents import printable, read_yaml
+from ariadne_kit.documents import parse_yaml, printable, read_yaml
 from ariadne_kit.errors import AriadneError, ExitCode
 
 from . import versions
@@ -14,7 +14,8 @@ from .config_file import read_config
 from .graph import order_tasks
 from .names import links_outside, relative_to_root, suggest
 from .schema import Config, Task
-from .task_folder import read_tasks
+from .task_file import read_task
+from .task_folder import TaskSource, find_tasks, read_tasks
 
 CONFIG_NAME = "ariadne.yml"
 
@@ -79,6 +80,17 @@ def load_config(root: Path, config: str | None = None) -> tuple[str, Config]:
             correction=printable(_where_to_look(root, path)),
         )
     return path, read_config(read_yaml(root / path, source=path, code_prefix="CONFIG"), root)
+
+
+def preview_project(root: Path, config_text: str, new_tasks: dict[str, str]) -> dict[str, Task]:
+    """The tasks that there would be once these files were written. Raises AriadneError."""
+    root = root.resolve()
+    config = read_config(parse_yaml(config_text, source=CONFIG_NAME, code_prefix="CONFIG"), root)
+    sources = find_tasks(root, config, CONFIG_NAME)
+    for path, text in new_tasks.items():
+        document = parse_yaml(text, source=path, code_prefix="TASK")
+        sources.append(TaskSource(read_task(document, path, root, config), document))
+    return order_tasks(sources)
 
 
 def _where_to_look(root: Path, path: str) -> str:

@@ -31,7 +31,7 @@ def read_tasks(root: Path, config: Config, config_path: str) -> list[TaskSource]
             field="tasks.directory",
             correction="Create it and add a task file, or correct `tasks.directory`.",
         )
-    sources = _Walk(root, config, config_path).read(directory)
+    sources = find_tasks(root, config, config_path)
     if not sources:
         raise AriadneError(
             "TASKS_EMPTY",
@@ -41,6 +41,12 @@ def read_tasks(root: Path, config: Config, config_path: str) -> list[TaskSource]
             correction=f"Create {directory}/first.yml with the line `prompt: What to do`.",
         )
     return sources
+
+
+def find_tasks(root: Path, config: Config, config_path: str) -> list[TaskSource]:
+    """Like `read_tasks`, but content with none."""
+    directory = config.tasks.directory
+    return _Walk(root, config, config_path).read(directory) if (root / directory).is_dir() else []
 
 
 class _Walk:
