@@ -25,6 +25,13 @@ _COMMANDS = {
     "Review": {
         "list": ("listing:list_records", "List attempts or batches, newest first."),
         "report": ("report:report", "Summarise a batch or an attempt, and write its HTML report."),
+        "changes": ("review:changes", "List the files that an attempt changed."),
+        "diff": ("review:diff", "Show an attempt's diff, or export its patch."),
+        "status": ("review:status", "Say whether an attempt's result is applied."),
+        "apply": ("review:apply", "Commit a result to the current branch."),
+        "discard": ("review:discard", "Let go of a result and its worktree."),
+        "worktree": ("worktree:worktree", "List or remove the worktrees that attempts left."),
+        "prune": ("prune:prune", "Remove old batches and their records."),
     },
     "Agent and solver": {},
 }

@@ -1,7 +1,7 @@
 """What has been done with results: the records of `apply` and `discard`, and of housekeeping."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, final
 
@@ -9,13 +9,18 @@ import msgspec
 
 from ariadne_kit.documents import Record, encode_record, printable, write_atomic
 from ariadne_kit.repo import Conflict
-from ariadne_kit.runtime import Owner
+from ariadne_kit.runtime import Owner, timestamp
+
+from .store import HOME, new_id
+from .typescript import adapt
 
 PROMOTION_VERSION = 2
 ACTION_VERSION = 1
-PROMOTIONS = ".ariadne/promotions"
-ACTIONS = ".ariadne/actions"
+PROMOTIONS = f"{HOME}/promotions"
+ACTIONS = f"{HOME}/actions"
 
+ActionKind = Literal["patch-export", "workspace-cleanup", "prune"]
+PromotionKind = Literal["apply", "discard"]
 PromotionState = Literal["unapplied", "applied", "discarded", "not-applicable"]
 PromotionStatus = Literal[
     "validating", "preflighting", "applying",
@@ -48,7 +53,7 @@ class Discarded(Record, frozen=True, kw_only=True):
 class Promotion(Record, frozen=True, kw_only=True):
     schema_version: int
     promotion_id: str
-    kind: Literal["apply", "discard"]
+    kind: PromotionKind
     status: PromotionStatus
     run_id: str
     included_run_ids: tuple[str, ...]
@@ -78,7 +83,7 @@ class Promotion(Record, frozen=True, kw_only=True):
 class Action(Record, frozen=True, kw_only=True):
     schema_version: int
     action_id: str
-    kind: Literal["patch-export", "workspace-cleanup", "prune"]
+    kind: ActionKind
     status: Literal["succeeded", "partial", "failed"]
     run_ids: tuple[str, ...] = ()
     batch_ids: tuple[str, ...] = ()
@@ -161,10 +166,37 @@ def _decode(data: bytes) -> Promotion:
     version = msgspec.json.decode(data, type=_Version).schema_version
     if version > PROMOTION_VERSION:
         raise ValueError(f"version {version} needs a newer Ariadne")
-    return msgspec.json.decode(data, type=Promotion)
+    try:
+        return msgspec.json.decode(data, type=Promotion)
+    except msgspec.ValidationError:
+        return adapt({"startedAt": "", **msgspec.json.decode(data)}, Promotion)
 
 
-def save_action(root: Path, action: Action) -> None:
+def record_action(
+    root: Path,
+    kind: ActionKind,
+    *,
+    run_ids: Sequence[str] = (),
+    batch_ids: Sequence[str] = (),
+    workspace_ids: Sequence[str] = (),
+    output_path: str | None = None,
+    errors: Sequence[str] = (),
+) -> None:
+    """The ids name what the action succeeded on."""
+    any_done = run_ids or batch_ids or workspace_ids
+    action = Action(
+        schema_version=ACTION_VERSION,
+        action_id=new_id(),
+        kind=kind,
+        status="succeeded" if not errors else "partial" if any_done else "failed",
+        run_ids=tuple(run_ids),
+        batch_ids=tuple(batch_ids),
+        workspace_ids=tuple(workspace_ids),
+        output_path=output_path,
+        errors=tuple(errors),
+        owner=Owner.current(),
+        completed_at=timestamp(),
+    )
     folder = root / ACTIONS
     folder.mkdir(parents=True, exist_ok=True)
     write_atomic(folder / f"{action.action_id}.json", encode_record(action))

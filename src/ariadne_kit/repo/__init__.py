@@ -16,7 +16,7 @@ from ._inventory import (
     shared_workspace_in_use,
 )
 from ._locks import lock_repository
-from ._objects import delete_result, result_exists
+from ._objects import delete_results, listed, result_exists, stored_results
 from ._patches import is_sensitive
 from ._records import (
     ChangeArtifact,
@@ -60,11 +60,12 @@ __all__ = [
     "WorkspaceRequest",
     "WorkspaceState",
     "check_worktree_support",
-    "delete_result",
+    "delete_results",
     "find_workspace",
     "inspect_source",
     "is_sensitive",
     "list_workspaces",
+    "listed",
     "lock_repository",
     "make_workspace",
     "matches_glob",
@@ -73,4 +74,5 @@ __all__ = [
     "remove_workspace",
     "result_exists",
     "shared_workspace_in_use",
+    "stored_results",
 ]

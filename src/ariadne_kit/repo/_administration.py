@@ -24,6 +24,14 @@ _SCRATCH = f"{STATE_FOLDER}/scratch"
 _LOCK_WAIT = 120
 # A claim gets its owner right after its folder, so one without is either newborn or dead.
 _UNOWNED_SECONDS = 10
+# What the TypeScript tool may leave out of `workspace.json`.
+_IMPLIED = {
+    "strategy": "worktree",
+    "sourceDirty": False,
+    "dirtyBaseAcknowledged": False,
+    "excludedSourceChanges": (),
+    "inheritedResults": (),
+}
 
 
 def checkout_folder(root: Path, workspace_id: str) -> Path:
@@ -60,7 +68,9 @@ def load_workspace(root: Path, workspace_id: str) -> WorkspaceFile:
     """Raises AriadneError for a record that is missing, corrupt or from a later version."""
     name = f"{WORKTREES}/{workspace_id}/workspace.json"
     try:
-        record = msgspec.json.decode((root / name).read_bytes(), type=WorkspaceFile)
+        fields = msgspec.json.decode((root / name).read_bytes(), type=dict[str, object])
+        implied = {**_IMPLIED, "workspacePath": f"{WORKTREES}/{workspace_id}/checkout"}
+        record = msgspec.convert(implied | fields, WorkspaceFile)
     except (OSError, ValueError, msgspec.MsgspecError) as error:
         problem = error.strerror if isinstance(error, OSError) else str(error)
     else:

@@ -1,5 +1,7 @@
 """Locks between processes. The kernel releases them, so a crash leaves none held."""
 
+import fcntl
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import trio
 
 from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import held_by_commands
 
 from ._checkout import STATE_FOLDER, find_checkout
 
@@ -16,31 +19,38 @@ _LONGEST_PAUSE = 0.05
 
 @asynccontextmanager
 async def hold_lock(path: Path, *, wait: float, busy: AriadneError) -> AsyncIterator[None]:
-    """Hold the lock at `path`, or raise `busy` once `wait` seconds have passed without it."""
-    import filelock
+    """Hold the lock at `path`, or raise `busy` once `wait` seconds have passed without it.
 
-    lock = filelock.FileLock(path, thread_local=False)
-    deadline = trio.current_time() + wait
-    pause = _FIRST_PAUSE
-    while True:
-        try:
-            lock.acquire(blocking=False)
-            break
-        except filelock.Timeout:
-            if trio.current_time() >= deadline:
-                raise busy from None
-        await trio.sleep(pause)
-        pause = min(pause * 1.5, _LONGEST_PAUSE)
+    If we are killed, the lock lasts until the `git` that ran under it has been ended too.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        yield
+        deadline, pause = trio.current_time() + wait, _FIRST_PAUSE
+        while not _try_lock(descriptor):
+            if trio.current_time() >= deadline:
+                raise busy
+            await trio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+        with held_by_commands(descriptor):
+            yield
     finally:
-        lock.release()
+        # Closing is not enough: other attempts' commands may have been given the file meanwhile.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @asynccontextmanager
-async def lock_repository(root: Path, *, busy: AriadneError) -> AsyncIterator[None]:
+async def lock_repository(root: Path, *, wait: float, busy: AriadneError) -> AsyncIterator[None]:
     """Keep other Ariadne processes, of any project in the repository, from promoting results."""
     checkout = await trio.to_thread.run_sync(find_checkout, root)
-    folder = checkout.common_dir if checkout else root / STATE_FOLDER
-    async with hold_lock(folder / "ariadne-management", wait=0, busy=busy):
+    folder = checkout.common_dir if checkout else root / STATE_FOLDER / "locks"
+    async with hold_lock(folder / "ariadne-management", wait=wait, busy=busy):
         yield

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -46,6 +45,13 @@ def result_exists(root: Path, run_id: str, revision: str) -> bool:
         return False
     repository = checkout.open()
     return ref_target(repository, result_ref(run_id)) == revision and revision in repository
+
+
+def stored_results(root: Path) -> list[str]:
+    """The ids of the runs that have a result ref."""
+    checkout = find_checkout(root)
+    names = checkout.open().references if checkout else ()
+    return sorted(name.removeprefix(RESULT_REFS) for name in names if name.startswith(RESULT_REFS))
 
 
 def ref_target(repository: pygit2.Repository, name: str) -> str | None:
@@ -257,14 +263,24 @@ def _new_objects(tree: pygit2.Tree, old: pygit2.Tree | None) -> list[str]:
     return names
 
 
-def delete_result(root: Path, run_id: str) -> bool:
-    """Delete the run's result ref. Returns whether there was one."""
+def delete_results(root: Path, run_ids: Iterable[str]) -> None:
+    """Delete the result refs that these runs have."""
     checkout = find_checkout(root)
-    if checkout is not None:
-        with contextlib.suppress(KeyError):
-            checkout.open().references.delete(result_ref(run_id))
-            return True
-    return False
+    if checkout is None:
+        return
+    import pygit2
+
+    references = checkout.open().references
+    for name in map(result_ref, run_ids):
+        try:
+            references.delete(name)
+        except KeyError:
+            continue
+        except pygit2.GitError as error:
+            message = f"{name} could not be deleted: {printable(str(error))}"
+            raise AriadneError(
+                "RESULT_REF_LOCKED", message, exit_code=ExitCode.PROMOTION
+            ) from error
 
 
 def _commit(repository: pygit2.Repository, subject: str, tree: str, parents: list[str]) -> str:

@@ -77,6 +77,13 @@ class Target:
         """Whether any branch has the commit."""
         return bool(await self._git.ask("for-each-ref", f"--contains={revision}", "refs/heads"))
 
+    async def has_change(self, tip: str, result: InheritedResult) -> bool:
+        """Whether replaying the result onto `tip` would change nothing."""
+        if not await self.has_commit(result.result_revision):
+            return False
+        merged = await trio.to_thread.run_sync(self._merge, tip, [result])
+        return merged.tree == await self._git.text("rev-parse", f"{tip}^{{tree}}")
+
     async def preflight(self, head: str, results: Sequence[InheritedResult]) -> Preflight:
         merged = await trio.to_thread.run_sync(self._merge, head, results)
         if merged.tree is None:
@@ -114,7 +121,7 @@ class Target:
         inside = (each for each in (top / path).rglob("*") if each.is_symlink() or each.is_file())
         return [each.relative_to(top).as_posix() for each in inside]
 
-    async def has_identity(self) -> bool:
+    async def _has_identity(self) -> bool:
         """Whether Git knows the user's name and address, without guessing them."""
         strict = self._git.setting("user.useConfigOnly=true")
         for role in ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"):
@@ -122,10 +129,10 @@ class Target:
                 return False
         return True
 
-    async def commit(self, head: str, tree: str, message: str) -> str:
-        """A durable commit on top of `head` that is on no branch yet."""
+    async def commit(self, head: str, tree: str, message: str) -> tuple[str, bool]:
+        """A durable commit that is on no branch yet, and whether Ariadne had to be its author."""
         git = self._git.setting("i18n.commitEncoding=UTF-8")
-        if not await self.has_identity():
+        if anonymous := not await self._has_identity():
             git = git.setting(f"user.name={AUTHOR_NAME}").setting(f"user.email={AUTHOR_EMAIL}")
         revision = await git.text(
             "commit-tree", "--no-gpg-sign", "-p", head, tree, stdin=message.encode()
@@ -133,7 +140,7 @@ class Target:
         await trio.to_thread.run_sync(
             lambda: sync_objects(self._checkout, self._checkout.open(), revision, head)
         )
-        return revision
+        return revision, anonymous
 
     async def is_at(self, branch: str, head: str) -> bool:
         """Whether `branch` is still checked out, and still at `head`."""

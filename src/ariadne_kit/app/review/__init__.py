@@ -1,0 +1,53 @@
+"""Reviewing results and acting on them. The commands and the TUI both call these.
+
+Each takes the project's root, and raises AriadneError for whatever it refuses.
+"""
+
+from .apply import Applied, ApplyFailed, apply_result
+from .diffs import (
+    FileComparison,
+    compare_results,
+    default_export_path,
+    export_patch,
+    open_patch,
+    read_diff,
+    read_file_diff,
+    require_artifact,
+)
+from .discard import discard_result
+from .management import recover
+from .preview import ApplyPreview, Risk, preview_apply
+from .prune import Pruned, parse_age, prune_history
+from .results import Result, attempts_of, list_results, load_result, summarise
+from .worktrees import Cleanup, clean_worktrees, list_worktrees, preview_cleanup
+
+__all__ = [
+    "Applied",
+    "ApplyFailed",
+    "ApplyPreview",
+    "Cleanup",
+    "FileComparison",
+    "Pruned",
+    "Result",
+    "Risk",
+    "apply_result",
+    "attempts_of",
+    "clean_worktrees",
+    "compare_results",
+    "default_export_path",
+    "discard_result",
+    "export_patch",
+    "list_results",
+    "list_worktrees",
+    "load_result",
+    "open_patch",
+    "parse_age",
+    "preview_apply",
+    "preview_cleanup",
+    "prune_history",
+    "read_diff",
+    "read_file_diff",
+    "recover",
+    "require_artifact",
+    "summarise",
+]

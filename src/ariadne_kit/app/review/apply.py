@@ -1,0 +1,148 @@
+"""Lands a result, with its unapplied ancestors, on the user's branch as one commit."""
+
+import textwrap
+from pathlib import Path
+
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.promotions import Promotion, Promotions
+from ariadne_kit.repo import Target
+from ariadne_kit.text import plain
+
+from .management import advance, failed, managing, new_promotion, refusal, settle
+from .preview import RUN_TRAILER, ApplyPreview, make_preview
+from .results import Result, find_result, load_result, summarise
+
+_STRATEGY = "preflight-squash-cherry-pick"
+# Past this the record stays unfinished, and the next command settles it.
+_ROLLBACK_SECONDS = 60
+
+
+class Applied(Struct, frozen=True):
+    promotion: Promotion
+    """Has no `promotion_commit` when the branch already had every change."""
+    preview: ApplyPreview
+    warnings: tuple[str, ...] = ()
+
+
+class ApplyFailed(AriadneError):
+    """An apply that got as far as having a record: a conflict, or a step that Git refused."""
+
+    def __init__(self, promotion: Promotion, correction: str | None = None) -> None:
+        assert promotion.failure is not None and promotion.error is not None
+        super().__init__(
+            promotion.failure.code,
+            promotion.error,
+            correction=correction,
+            exit_code=ExitCode.PROMOTION,
+        )
+        self.promotion = promotion
+
+
+async def apply_result(root: Path, run: str, *, fingerprint: str | None = None) -> Applied:
+    """Raises AriadneError, and then the branch and the checkout are as they were.
+
+    With the `fingerprint` of a preview, it lands exactly what that preview showed, or nothing.
+    """
+    run_id = load_result(root, run).run_id
+    async with managing(root) as promotions:
+        preview = await make_preview(root, load_result(root, run_id, promotions), promotions)
+        if fingerprint not in (None, preview.fingerprint):
+            raise refusal(
+                "PROMOTION_PREVIEW_STALE",
+                "The branch or the result has changed since the preview.",
+                "Preview it again.",
+            )
+        record = replace(
+            new_promotion("apply", run_id, "preflighting"),
+            included_run_ids=tuple(each.run_id for each in preview.included),
+            repository_id=preview.repository_id,
+            target_branch=preview.branch,
+            pre_apply_revision=preview.head,
+            strategy=_STRATEGY,
+        )
+        if conflict := preview.conflict:
+            conflicts = preview.preflight.conflicts
+            paths = tuple(each.path for each in conflicts)
+            record = replace(record, conflicts=conflicts, conflict_paths=paths)
+            record = failed(record, "conflicted", conflict)
+            promotions.save(record)
+            raise ApplyFailed(record, conflict.correction)
+        if not preview.preflight.changes:
+            record = replace(advance(record, "succeeded"), post_apply_revision=preview.head)
+            promotions.save(record)
+            return Applied(record, preview)
+        return await _commit_and_land(root, preview, record, promotions)
+
+
+async def _commit_and_land(
+    root: Path, preview: ApplyPreview, record: Promotion, promotions: Promotions
+) -> Applied:
+    assert preview.preflight.tree is not None
+    target = await Target.open(root)
+    message = _message(root, preview, promotions)
+    commit, anonymous = await target.commit(preview.head, preview.preflight.tree, message)
+    if not await target.is_at(preview.branch, preview.head):
+        raise refusal(
+            "PROMOTION_TARGET_MOVED",
+            f"{preview.branch} moved while the result was checked. Nothing was changed.",
+            "Try again.",
+        )
+    record = replace(advance(record, "applying"), promotion_commit=commit)
+    promotions.save(record)
+    try:
+        await target.land(preview.branch, preview.head, commit, f"ariadne apply {record.run_id}")
+    except BaseException as error:
+        cause = error if isinstance(error, AriadneError) else None
+        with trio.move_on_after(_ROLLBACK_SECONDS, shield=True):
+            record = await settle(target, record, cause)
+            promotions.save(record)
+        if cause is None or not record.failure:
+            raise
+        raise ApplyFailed(record) from error
+    record = replace(advance(record, "succeeded"), post_apply_revision=commit)
+    promotions.save(record)
+    warning = (
+        "Git does not know your name and address, so the commit is by Ariadne. To make it yours, "
+        "set user.name and user.email, and run `git commit --amend --reset-author --no-edit`."
+    )
+    return Applied(record, preview, (warning,) if anonymous else ())
+
+
+def _message(root: Path, preview: ApplyPreview, promotions: Promotions) -> str:
+    result = preview.result
+    name = _one_line(result.task_name)
+    subject = f"Apply task {name}" if name == result.task_id else name
+    lines = [subject if len(subject) <= 72 else f"{subject[:71]}…", ""]
+    metadata = result.record.result.task.metadata if result.record.result else None
+    if isinstance(description := (metadata or {}).get("description"), str):
+        lines += [textwrap.fill(_one_line(description), 72), ""]
+    lines += [f"Apply Ariadne result {result.run_id}:", ""]
+    for each in preview.included:
+        found = find_result(root, each.run_id, promotions)
+        lines += _describe(found) if found else [f"- {each.task_id}"]
+    trailers = [f"{RUN_TRAILER}: {each.run_id}" for each in preview.included]
+    return "\n".join([*lines, "", *trailers, ""])
+
+
+def _describe(result: Result) -> list[str]:
+    title = "" if result.task_name == result.task_id else f": {_one_line(result.task_name)}"
+    label = result.record.workflow.model_label if result.record.workflow else None
+    maker = f", by {_one_line(label)}" if label else ""
+    checks = [
+        f"  Passed: {textwrap.shorten(plain(check.display_command), 200)}"
+        for check in (result.record.result.verification if result.record.result else ())
+        if check.status == "passed"
+    ]
+    return [
+        f"- {result.task_id}{title}",
+        f"  {summarise(result.changes)}{maker}",
+        *(checks or ["  No verification ran."]),
+    ]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(plain(text).split())

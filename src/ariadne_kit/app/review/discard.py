@@ -1,0 +1,87 @@
+"""Lets go of a result: its ref and its worktree. Records, diffs and the patch stay."""
+
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from ariadne_kit.harness.promotions import Discarded, Promotion, Promotions
+from ariadne_kit.repo import (
+    delete_results,
+    find_workspace,
+    listed,
+    remove_workspace,
+    result_exists,
+    stored_results,
+)
+
+from .management import managing, new_promotion, refusal
+from .preview import missing_ref
+from .results import Result, find_result, load_result
+
+
+async def discard_result(root: Path, run: str) -> Promotion:
+    """Discarding again is no error, and finishes a discard that was killed."""
+    run_id = load_result(root, run).run_id
+    async with managing(root) as promotions:
+        result = load_result(root, run_id, promotions)
+        record = promotions.discarding(run_id)
+        if record is None:
+            await trio.to_thread.run_sync(_check, root, result, promotions)
+            workspace_record = result.record.workspace
+            record = replace(
+                new_promotion("discard", run_id, "discarded"),
+                repository_id=workspace_record.repository_id if workspace_record else None,
+                discard=Discarded(
+                    result_ref=result.artifact.result_ref if result.artifact else None,
+                    result_revision=result.revision,
+                    workspace_id=f"ws-{run_id}",
+                ),
+            )
+            promotions.save(record)
+        await trio.to_thread.run_sync(delete_results, root, [run_id])
+        workspace = find_workspace(root, f"ws-{run_id}")
+        if workspace and not workspace.in_use:
+            await remove_workspace(root, workspace)
+        return record
+
+
+def _check(root: Path, result: Result, promotions: Promotions) -> None:
+    run_id = result.run_id
+    if result.revision is None or result.record.status == "running":
+        workspace = find_workspace(root, f"ws-{run_id}")
+        raise refusal(
+            "RESULT_NOT_DISCARDABLE",
+            f"{run_id} has no result to discard. {result.ineligible_reason}",
+            f"To remove its worktree, use `ariadne worktree remove ws-{run_id}`."
+            if workspace and workspace.state != "removed"
+            else None,
+        )
+    if applied := promotions.application(run_id):
+        commit = applied.promotion_commit
+        raise refusal(
+            "APPLIED_RESULT_CANNOT_BE_DISCARDED",
+            f"{run_id} was applied to {applied.target_branch}.",
+            f"To undo that, use `git revert {commit[:12]}`." if commit else None,
+        )
+    if not result_exists(root, run_id, result.revision):
+        raise missing_ref(run_id)
+    if dependents := _dependents(root, run_id, promotions):
+        names = listed([f"{each.task_id} ({each.run_id})" for each in dependents])
+        raise refusal(
+            "RESULT_REQUIRED_BY_DEPENDENT",
+            f"Unapplied results build on {run_id}: {names}.",
+            "Apply or discard those first.",
+        )
+
+
+def _dependents(root: Path, run_id: str, promotions: Promotions) -> list[Result]:
+    """The results that could still be applied, and would take this one along."""
+    results = (find_result(root, other, promotions) for other in stored_results(root))
+    return [
+        result
+        for result in results
+        if result
+        and result.promotion == "unapplied"
+        and any(ancestor.run_id == run_id for ancestor in result.ancestors)
+    ]

@@ -1,0 +1,266 @@
+"""What applying a result would do, or why it is refused. Nothing here changes the checkout."""
+
+import hashlib
+from pathlib import Path
+
+import trio
+from msgspec import Struct
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import CONFIG_NAME
+from ariadne_kit.harness.promotions import Promotions
+from ariadne_kit.repo import (
+    InheritedResult,
+    Preflight,
+    Source,
+    Target,
+    inspect_source,
+    listed,
+    result_exists,
+    shared_workspace_in_use,
+)
+from ariadne_kit.text import counted
+
+from .management import refusal
+from .results import Result, find_result, load_result
+
+RUN_TRAILER = "Ariadne-Run"
+_MANY_FILES = 100
+_MANY_LINES = 10_000
+
+
+class Risk(Struct, frozen=True):
+    """A reason to look twice. It never stops an apply."""
+
+    kind: str
+    message: str
+
+
+class ApplyPreview(Struct, frozen=True, kw_only=True):
+    result: Result
+    included: tuple[InheritedResult, ...]
+    """The unapplied ancestors in plan order, then the result itself."""
+    repository_id: str
+    branch: str
+    head: str
+    preflight: Preflight
+    risks: tuple[Risk, ...]
+    fingerprint: str
+    """Changes whenever the commit that `apply` would make does."""
+
+    @property
+    def conflict(self) -> AriadneError | None:
+        if not self.preflight.conflicts:
+            return None
+        task = self.preflight.conflicting_task
+        paths = listed([each.path for each in self.preflight.conflicts], limit=50)
+        return refusal(
+            "PROMOTION_PREFLIGHT_CONFLICT",
+            f"The result of {task} conflicts with {self.branch} in {paths}. Nothing was changed.",
+            f"Run the task again on the current commit with `ariadne run {self.result.task_id}`, "
+            "or export the patch with `ariadne diff RUN -o FILE` and use `git apply --3way`.",
+        )
+
+
+async def preview_apply(root: Path, run: str) -> ApplyPreview:
+    """Raises AriadneError where `apply` would refuse. A conflict is part of the preview."""
+    promotions = Promotions(root)
+    return await make_preview(root, load_result(root, run, promotions), promotions)
+
+
+async def make_preview(root: Path, result: Result, promotions: Promotions) -> ApplyPreview:
+    own = _own_result(result)
+    source = await inspect_source(
+        root, [CONFIG_NAME, result.record.project.config_path or CONFIG_NAME]
+    )
+    if source is None:
+        raise _other_repository(result)
+    target = await Target.open(root)
+    _check_idle(root, target, promotions)
+    # The id is a hash of the repository's path, so a project that was moved has another.
+    made_in = result.record.workspace.repository_id if result.record.workspace else None
+    if made_in != source.repository_id and not await target.has_commit(own.result_revision):
+        raise _other_repository(result)
+    _check_unapplied(result, promotions)
+    branch, head = _check_source(source)
+    included = [
+        ancestor
+        for ancestor in result.ancestors
+        if await _still_needed(target, head, ancestor, promotions)
+    ]
+    included.append(own)
+    await trio.to_thread.run_sync(_check_refs, root, included)
+    preflight = await target.preflight(head, included)
+    if preflight.in_the_way:
+        raise refusal(
+            "PROMOTION_TARGET_DIRTY",
+            f"The result would overwrite untracked files: {listed(preflight.in_the_way)}.",
+            "Move them out of the way.",
+        )
+    parts = [branch, head, preflight.tree or "", *(each.result_revision for each in included)]
+    return ApplyPreview(
+        result=result,
+        included=tuple(included),
+        repository_id=source.repository_id,
+        branch=branch,
+        head=head,
+        preflight=preflight,
+        risks=(
+            *_content_risks(preflight),
+            *_history_risks(root, result, included, head, promotions),
+        ),
+        fingerprint=hashlib.sha256("\0".join(parts).encode()).hexdigest(),
+    )
+
+
+def _own_result(result: Result) -> InheritedResult:
+    if not result.applicable or result.revision is None:
+        raise refusal(
+            "RESULT_NOT_APPLICABLE",
+            f"{result.run_id} cannot be applied. {result.ineligible_reason}",
+            f"To take its work by hand, use `ariadne diff {result.run_id} -o FILE` and `git apply`."
+            if result.revision
+            else None,
+        )
+    return InheritedResult(
+        task_id=result.task_id, run_id=result.run_id, result_revision=result.revision
+    )
+
+
+def _other_repository(result: Result) -> AriadneError:
+    return refusal(
+        "PROMOTION_REPOSITORY_MISMATCH",
+        f"{result.run_id} was made in another Git repository.",
+        f"Export it with `ariadne diff {result.run_id} -o FILE`, and use `git apply`.",
+    )
+
+
+def _check_idle(root: Path, target: Target, promotions: Promotions) -> None:
+    if operation := target.operation_in_progress():
+        raise refusal(
+            f"UNOWNED_{operation.upper().replace('-', '_')}_IN_PROGRESS",
+            f"A {operation} is in progress in your checkout.",
+            f"Finish it, or run `git {operation} --abort`.",
+        )
+    for record in promotions.unfinished():
+        if record.failure:
+            raise refusal(record.failure.code, record.error or record.failure.message)
+    if shared_workspace_in_use(root):
+        raise refusal(
+            "PROMOTION_TARGET_BUSY",
+            "A task is running in your checkout.",
+            "Try again when its batch has finished.",
+        )
+
+
+def _check_unapplied(result: Result, promotions: Promotions) -> None:
+    if applied := promotions.application(result.run_id):
+        commit = (applied.post_apply_revision or "")[:12]
+        raise refusal(
+            "RESULT_ALREADY_APPLIED",
+            f"{result.run_id} was already applied to {applied.target_branch}, at {commit}.",
+            f"To have it elsewhere too, use `git cherry-pick {commit}`."
+            if applied.promotion_commit
+            else None,
+        )
+    if promotions.discarding(result.run_id):
+        raise refusal("RESULT_DISCARDED", f"{result.run_id} was discarded.")
+
+
+def _check_source(source: Source) -> tuple[str, str]:
+    if source.dirty_paths:
+        raise refusal(
+            "PROMOTION_TARGET_DIRTY",
+            f"Your checkout has uncommitted changes: {listed(source.dirty_paths)}.",
+            "Commit them, or set them aside with `git stash --include-untracked`.",
+        )
+    if source.branch is None or source.head is None:
+        raise refusal(
+            "PROMOTION_NAMED_BRANCH_REQUIRED",
+            "HEAD is detached." if source.detached else f"{source.branch} has no commit yet.",
+            "Switch to a branch with `git switch NAME`, or make one with `git switch -c NAME`.",
+        )
+    return source.branch, source.head
+
+
+async def _still_needed(
+    target: Target, head: str, ancestor: InheritedResult, promotions: Promotions
+) -> bool:
+    name = f"{ancestor.task_id} ({ancestor.run_id})"
+    if promotions.discarding(ancestor.run_id):
+        raise refusal(
+            "DEPENDENCY_RESULT_DISCARDED",
+            f"The result builds on that of {name}, which was discarded.",
+            "Run the task again.",
+        )
+    applied = promotions.application(ancestor.run_id)
+    if applied is None:
+        return True
+    commit = applied.post_apply_revision or ancestor.result_revision
+    # After a rebase the commit is another, and after a squash so is its message.
+    if (
+        await target.contains(head, commit)
+        or await target.mentions(head, f"{RUN_TRAILER}: {ancestor.run_id}")
+        or await target.has_change(head, ancestor)
+    ):
+        return False
+    raise refusal(
+        "DEPENDENCY_PROMOTION_NOT_ON_TARGET",
+        f"The result builds on that of {name}, which was applied to {applied.target_branch} "
+        "but is not in the history of this branch.",
+        f"Bring it here with `git cherry-pick {commit[:12]}`, or switch to a branch that has it.",
+    )
+
+
+def _check_refs(root: Path, results: list[InheritedResult]) -> None:
+    for each in results:
+        if not result_exists(root, each.run_id, each.result_revision):
+            raise missing_ref(each.run_id)
+
+
+def missing_ref(run_id: str) -> AriadneError:
+    return refusal(
+        "RESULT_REF_MISSING",
+        f"refs/ariadne/results/{run_id} is gone, or no longer names the result.",
+        f"Its patch can still be exported with `ariadne diff {run_id} -o FILE`.",
+    )
+
+
+def _content_risks(preflight: Preflight) -> list[Risk]:
+    changes = preflight.changes
+    both_sides = [(c.path, {c.old.mode, c.new.mode}) for c in changes if c.old and c.new]
+    groups = {
+        ("binary", "Binary files"): [c.path for c in changes if c.binary],
+        ("symlink", "Symbolic links"): [
+            c.path for c in changes if c.kind == "symlink" or c.change_type == "symlink-changed"
+        ],
+        ("mode", "File modes"): [path for path, m in both_sides if m == {"100644", "100755"}],
+        ("submodule", "Submodules"): [c.path for c in changes if c.kind == "submodule"],
+    }
+    risks = [
+        Risk(kind, f"{label} change: {listed(paths)}.")
+        for (kind, label), paths in groups.items()
+        if paths
+    ]
+    lines = sum(change.additions + change.deletions for change in changes)
+    if len(changes) > _MANY_FILES or lines > _MANY_LINES:
+        size = f"{counted(len(changes), 'file')} and {counted(lines, 'line')}"
+        risks.append(Risk("large", f"The change is large: {size}."))
+    return risks
+
+
+def _history_risks(
+    root: Path, result: Result, included: list[InheritedResult], head: str, promotions: Promotions
+) -> list[Risk]:
+    risks = []
+    if result.artifact and head != result.artifact.source_revision:
+        message = "The branch has moved since the task ran, so the combination was not verified."
+        risks.append(Risk("advanced-branch", message))
+    if any(record.status == "conflicted" for record in promotions.of(result.run_id)):
+        risks.append(Risk("earlier-conflict", "An earlier apply of this result conflicted."))
+    for each in included[:-1]:
+        ancestor = find_result(root, each.run_id, promotions)
+        if ancestor and not ancestor.applicable:
+            message = f"Only part of {each.task_id} is included. {ancestor.ineligible_reason}"
+            risks.append(Risk("partial-ancestor", message))
+    return risks
