@@ -9,10 +9,9 @@ from urllib.parse import parse_qs
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.runtime import Cursor, Journal
 
+from ._messages import NAME_LIMIT
 from ._port import normal_origin
 from ._selection import Selection
-
-_NAME_LIMIT = 256
 
 Query = dict[str, list[str]]
 
@@ -66,14 +65,12 @@ def open_cursor(query: Query, journal: Journal) -> Cursor:
 
 
 def read_selection(query: Query) -> Selection:
-    def names(key: str) -> tuple[str, ...]:
-        parts = (part.strip(" /") for value in query.get(key, []) for part in value.split(","))
-        found = tuple(dict.fromkeys(filter(None, parts)))
-        if len(found) > _NAME_LIMIT:
-            raise _bad_request(f"`{key}` takes at most {_NAME_LIMIT} names.")
-        return found
-
-    return Selection(types=names("types"), actors=names("actor"), output=names("output"))
+    selection = Selection.parse(
+        types=query.get("types", ()), actors=query.get("actor", ()), output=query.get("output", ())
+    )
+    if max(map(len, (selection.types, selection.actors, selection.output))) > NAME_LIMIT:
+        raise _bad_request(f"A filter takes at most {NAME_LIMIT} names.")
+    return selection
 
 
 def _bad_request(message: str) -> Refusal:

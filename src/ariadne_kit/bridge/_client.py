@@ -138,7 +138,7 @@ async def subscribe(
     Raises BridgeError if the first connection fails. One that is lost later is tried again, from
     the last `seq`, for `patience` seconds.
     """
-    selection = Selection(types=_names(types), actors=_names(actors), output=_names(output))
+    selection = Selection.parse(types=types, actors=actors, output=output)
     subscription = Subscription(source, since, selection, patience)
     await _load_dialing()
     async with open_nursery() as nursery:
@@ -175,7 +175,3 @@ def _endpoint_of(source: Source) -> Endpoint:
     if isinstance(source, Endpoint):
         return source
     return Endpoint.parse(str(source)) if _is_link(source) else Endpoint.read(Path(source))
-
-
-def _names(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)

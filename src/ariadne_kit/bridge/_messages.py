@@ -9,6 +9,8 @@ from ariadne_kit.runtime import BaseEvent, TransientEvent
 SEQ_HEADER = b"ariadne-since"
 """In the server's handshake: the `seq` after which the feed begins."""
 
+NAME_LIMIT = 256
+
 NORMAL_CLOSE = 1000
 BAD_MESSAGE = 1008
 FELL_BEHIND = 4410
@@ -26,7 +28,7 @@ class Cancel(Struct, frozen=True, tag="cancel", omit_defaults=True):
 class Watch(Struct, frozen=True, tag="watch"):
     """From now on, send the live output of these addresses and of no others."""
 
-    actors: Annotated[tuple[Address, ...], Meta(max_length=256)]
+    actors: Annotated[tuple[Address, ...], Meta(max_length=NAME_LIMIT)]
 
 
 ClientMessage = Cancel | Watch

@@ -1,5 +1,8 @@
 """Which events a subscriber wants."""
 
+from collections.abc import Iterable
+from typing import Self
+
 from msgspec import Struct
 
 from ariadne_kit.runtime import is_within
@@ -14,6 +17,13 @@ class Selection(Struct, frozen=True, kw_only=True):
     """Only events from these addresses and below."""
     output: tuple[str, ...] = ()
     """Also the transient events from these addresses and below, whatever the other two say."""
+
+    @classmethod
+    def parse(
+        cls, *, types: Iterable[str] = (), actors: Iterable[str] = (), output: Iterable[str] = ()
+    ) -> Self:
+        """From names as people write them: alone, in a list, or several joined by commas."""
+        return cls(types=_names(types), actors=_names(actors), output=_names(output))
 
     def wants_stored(self, kind: str, actor: str) -> bool:
         return self._has_type(kind) and self._has_actor(actor)
@@ -31,3 +41,8 @@ class Selection(Struct, frozen=True, kw_only=True):
 
     def _has_actor(self, actor: str) -> bool:
         return not self.actors or any(is_within(actor, address) for address in self.actors)
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    joined = given if isinstance(given, str) else ",".join(given)
+    return tuple(dict.fromkeys(filter(None, (name.strip(" /") for name in joined.split(",")))))

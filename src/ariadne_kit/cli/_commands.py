@@ -21,7 +21,11 @@ _COMMANDS = {
         "rerun": ("run:rerun", "Run tasks of an earlier batch afresh."),
     },
     "Measure": {},
-    "Watch and steer": {},
+    "Watch and steer": {
+        "ps": ("ps:ps", "Show what is running now, as a tree."),
+        "cancel": ("steering:cancel", "Stop a running batch, or one task or actor of it."),
+        "events": ("steering:events", "Print a batch's events as JSON lines, or follow them."),
+    },
     "Review": {
         "list": ("listing:list_records", "List attempts or batches, newest first."),
         "report": ("report:report", "Summarise a batch or an attempt, and write its HTML report."),
