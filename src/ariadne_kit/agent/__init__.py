@@ -1,4 +1,12 @@
-"""The agent SDK."""
+"""The agent SDK: a client makes sessions, and a session's runs stream events.
+
+A run (`_run`) is an actor whose children are turns (`_turns`), whose children are tool calls
+(`_calls`). It reaches the model through a backend (`_backends`). Only the events are imported at
+once, because programs that merely read them should not wait for the rest.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 from ._events import (
     EVENT_TYPES,
@@ -20,22 +28,81 @@ from ._events import (
     UsageReported,
 )
 
+if TYPE_CHECKING:
+    from ._approvals import ApprovalHandler
+    from ._client import Client, create_ariadne, create_aricode, create_client, preload
+    from ._history import SessionState
+    from ._mcp import open_mcp_tools
+    from ._policy import Policy
+    from ._registry import ToolRegistry, create_tool_registry
+    from ._run import RunResult
+    from ._session import Session
+    from ._stores import InMemorySessionStore, SessionStore, WorkspaceSessionStore
+    from ._tools import Tool, ToolContext, ToolError, ToolMetadata, define_tool
+
+_LAZY = {
+    "_approvals": ("ApprovalHandler",),
+    "_client": ("Client", "create_aricode", "create_ariadne", "create_client", "preload"),
+    "_history": ("SessionState",),
+    "_mcp": ("open_mcp_tools",),
+    "_policy": ("Policy",),
+    "_registry": ("ToolRegistry", "create_tool_registry"),
+    "_run": ("RunResult",),
+    "_session": ("Session",),
+    "_stores": ("InMemorySessionStore", "SessionStore", "WorkspaceSessionStore"),
+    "_tools": ("Tool", "ToolContext", "ToolError", "ToolMetadata", "define_tool"),
+}
+
 __all__ = [
     "EVENT_TYPES",
     "AgentEvent",
     "AgentFailed",
     "AgentWarning",
+    "ApprovalHandler",
     "ApprovalRequired",
     "ApprovalResolved",
+    "Client",
     "Decision",
     "FailureKind",
+    "InMemorySessionStore",
     "MessageCompleted",
     "MessageDelta",
     "Observation",
+    "Policy",
+    "RunResult",
+    "Session",
+    "SessionState",
+    "SessionStore",
     "StatusChanged",
+    "Tool",
     "ToolCalled",
+    "ToolContext",
+    "ToolError",
     "ToolFinished",
+    "ToolMetadata",
+    "ToolRegistry",
     "TurnCompleted",
     "Usage",
     "UsageReported",
+    "WorkspaceSessionStore",
+    "create_ariadne",
+    "create_aricode",
+    "create_client",
+    "create_tool_registry",
+    "define_tool",
+    "open_mcp_tools",
+    "preload",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,105 @@
+"""Describes a tool's arguments to the model, and checks the ones that it sends."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+_LISTED_PROBLEMS = 5
+
+
+class ArgumentsFromSchema:
+    """For a function that takes the arguments as one mapping, and perhaps the context."""
+
+    def __init__(self, function: Callable[..., Any], schema: Mapping[str, Any]) -> None:
+        import jsonschema
+        from referencing import Registry
+
+        self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
+        if self.schema["type"] != "object":
+            raise ValueError('its parameters must have the type "object"')
+        validator = jsonschema.validators.validator_for(
+            self.schema, default=jsonschema.Draft202012Validator
+        )
+        try:
+            validator.check_schema(self.schema)
+        except jsonschema.SchemaError as error:
+            raise ValueError(f"its schema is wrong at {error.json_path}: {error.message}") from None
+        # With a registry of its own, a `$ref` is never fetched from the network.
+        self._validator = validator(self.schema, registry=Registry())
+        parameters = list(inspect.signature(function).parameters.values())
+        if not parameters:
+            raise TypeError("with a schema, its function takes (args) or (args, context)")
+        self._wants_context = len(parameters) > 1 and (
+            parameters[1].default is inspect.Parameter.empty or parameters[1].name == "context"
+        )
+
+    def bind(
+        self, function: Callable[..., Any], args: Mapping[str, Any], context: object
+    ) -> Callable[[], Any]:
+        problems = [
+            f"{error.message} (at {error.json_path})" if error.path else error.message
+            for error in self._validator.iter_errors(args)
+        ]
+        if problems:
+            raise ValueError("; ".join(problems[:_LISTED_PROBLEMS]))
+        own = copy.deepcopy(args)  # The original is part of the history.
+        return partial(function, own, context) if self._wants_context else partial(function, own)
+
+
+class ArgumentsFromHints:
+    """For a function whose parameters are the arguments."""
+
+    def __init__(self, function: Callable[..., Any], context_type: type) -> None:
+        import docstring_parser
+
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        documented = {entry.arg_name: entry.description for entry in docstring.params}
+        paragraphs = (docstring.short_description, docstring.long_description)
+        joint = "\n\n" if docstring.blank_after_short_description else "\n"
+        self.description = joint.join(filter(None, paragraphs))
+
+        hints = get_type_hints(function, include_extras=True)
+        self._context_names: list[str] = []
+        fields: list[tuple[str, Any, Any]] = []
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"the parameter {parameter} cannot be passed by name")
+            hint = hints.get(name, Any)
+            if hint is context_type:
+                self._context_names.append(name)
+                continue
+            if get_origin(hint) is Annotated:
+                notes = [note for note in get_args(hint)[1:] if isinstance(note, str)]
+                documented[name] = " ".join(notes) or documented.get(name)
+            required = parameter.default is parameter.empty
+            fields.append((name, hint, msgspec.NODEFAULT if required else parameter.default))
+        self._type = msgspec.defstruct(
+            "_Arguments", fields, kw_only=True, forbid_unknown_fields=True
+        )
+        self.schema = _object_schema(self._type)
+        for name, property_schema in self.schema["properties"].items():
+            if documented.get(name):
+                property_schema["description"] = documented[name]
+
+    def bind(
+        self, function: Callable[..., Any], args: Mapping[str, Any], context: object
+    ) -> Callable[[], Any]:
+        # Not strict: small models often put numbers and booleans in quotes.
+        values = msgspec.json.decode(msgspec.json.encode(args), type=self._type, strict=False)
+        contexts = dict.fromkeys(self._context_names, context)
+        return partial(function, **msgspec.structs.asdict(values), **contexts)
+
+
+Arguments = ArgumentsFromSchema | ArgumentsFromHints
+
+
+def _object_schema(struct: type) -> dict[str, Any]:
+    """Providers want the object itself at the top, where msgspec puts a reference to it."""
+    definitions = msgspec.json.schema(struct)["$defs"]
+    schema: dict[str, Any] = definitions.pop(struct.__name__)
+    del schema["title"]
+    return {**schema, "$defs": definitions} if definitions else schema

@@ -1,0 +1,23 @@
+"""One streaming backend for each protocol. Importing one loads its maker's library."""
+
+import importlib
+
+from .._endpoint import Provider
+from .base import Backend, ModelSettings, Reply, Request
+from .failures import ContextOverflow, ModelError
+
+__all__ = [
+    "Backend",
+    "ContextOverflow",
+    "ModelError",
+    "ModelSettings",
+    "Reply",
+    "Request",
+    "load_backend",
+]
+
+
+def load_backend(provider: Provider) -> type[Backend]:
+    """The first call takes a second or so: keep it off the loop."""
+    backend: type[Backend] = importlib.import_module(f"{__name__}.{provider}").BACKEND
+    return backend

@@ -1,0 +1,200 @@
+"""The Anthropic Messages protocol, with prompt caching and signed thinking."""
+
+import re
+from typing import Any, ClassVar
+
+import anthropic
+import msgspec
+from msgspec import Struct
+
+from .._events import Usage
+from .._history import (
+    Block,
+    Message,
+    RedactedThinking,
+    Text,
+    Thinking,
+    ToolMessage,
+    ToolUse,
+    UserMessage,
+)
+from .base import Backend, OnText, Reply, Request, Stop, read_call, whole
+
+_DEFAULT_OUTPUT_TOKENS = 32_000
+_CACHE = {"cache_control": {"type": "ephemeral"}}
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "pause_turn": "length",
+    "refusal": "refusal",
+}
+
+
+class AnthropicBackend(Backend):
+    library: ClassVar[Any] = anthropic
+    path = "/v1/messages"
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
+
+    def reader(self, on_text: OnText) -> "_Reader":
+        return _Reader(on_text)
+
+    def encode(self, request: Request) -> dict[str, Any]:
+        settings = self.settings
+        budget = settings.thinking if isinstance(settings.thinking, int) else 0
+        usual = min(_DEFAULT_OUTPUT_TOKENS, settings.context_window // 5)
+        body: dict[str, Any] = {
+            "model": settings.model,
+            "max_tokens": settings.max_output_tokens or usual + budget,
+            "messages": self._turns(request),
+            "stream": True,
+        }
+        if request.system:
+            body["system"] = [{"type": "text", "text": request.system, **_CACHE}]
+        if request.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in request.tools
+            ]
+        if budget:
+            body["thinking"] = {"type": "enabled", "budget_tokens": budget}
+        elif settings.thinking:
+            body["thinking"] = {"type": settings.thinking}
+        return body
+
+    def _turns(self, request: Request) -> list[dict[str, Any]]:
+        turns: list[dict[str, Any]] = []
+        for message in request.messages:
+            role, content = self._content(message)
+            if turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += content
+            elif content:
+                turns.append({"role": role, "content": content})
+        # The last mark writes the cache. The one before it reads what the previous request wrote,
+        # even when more blocks came between them than the server looks back over.
+        for turn in [turn for turn in turns if turn["role"] == "user"][-2:]:
+            turn["content"][-1].update(_CACHE)
+        return turns
+
+    def _content(self, message: Message) -> tuple[str, list[dict[str, Any]]]:
+        if isinstance(message, UserMessage):
+            return "user", [{"type": "text", "text": message.text}]
+        if isinstance(message, ToolMessage):
+            result = {"tool_use_id": _wire_id(message.call_id), "content": message.text}
+            return "user", [{"type": "tool_result", **result, "is_error": message.is_error}]
+        content = []
+        for block in message.blocks:
+            if isinstance(block, ToolUse):
+                call = {"id": _wire_id(block.id), "name": block.name, "input": block.args}
+                content.append({"type": "tool_use", **call})
+            elif isinstance(block, Text):
+                if block.text.strip():
+                    content.append({"type": "text", "text": block.text})
+            elif message.model == self.settings.model:  # Another model's signature is refused.
+                content.append(msgspec.to_builtins(block))
+        return "assistant", content
+
+
+def _wire_id(call_id: str) -> str:
+    """A session may have begun on a server with other rules for ids."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call_id)
+
+
+class _Piece(Struct):
+    """The start of a block, or more of it."""
+
+    type: str = ""
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class _Counts(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+
+class _Event(Struct):
+    type: str = ""
+    index: int = 0
+    message: "_Event | None" = None
+    content_block: _Piece | None = None
+    delta: _Piece | None = None
+    usage: _Counts | None = None
+
+
+class _Reader:
+    def __init__(self, on_text: OnText) -> None:
+        self.stop: Stop | None = None
+        self._on_text = on_text
+        self._blocks: dict[int, list[_Piece]] = {}
+        self._counts = _Counts()
+        self._stop_reason: str | None = None
+
+    def feed(self, data: object, /) -> None:
+        event = msgspec.convert(data, _Event)
+        if counts := (event.message or event).usage:  # Totals so far, not increments.
+            for name in counts.__struct_fields__:
+                if (count := getattr(counts, name)) is not None:
+                    setattr(self._counts, name, count)
+        piece = event.content_block or event.delta
+        if piece and event.type.startswith("content_block"):
+            self._blocks.setdefault(event.index, []).append(piece)
+            if piece.text:
+                self._on_text(piece.text)
+        elif piece and piece.stop_reason:
+            self._stop_reason = piece.stop_reason
+        elif event.type == "message_stop" and self._stop_reason:
+            self.stop = _STOPS.get(self._stop_reason, "finished")
+
+    def finish(self) -> Reply:
+        assert self.stop
+        groups = list(self._blocks.values())
+        blocks = [
+            _block(pieces, cut_off=self.stop == "length" and pieces is groups[-1])
+            for pieces in groups
+        ]
+        counts = self._counts
+        cached = (counts.cache_read_input_tokens or 0) + (counts.cache_creation_input_tokens or 0)
+        return Reply(
+            blocks=tuple(block for block in blocks if block),
+            reasoning="\n".join(filter(None, (_joined(pieces, "thinking") for pieces in groups))),
+            stop=self.stop,
+            usage=Usage(
+                input_tokens=None if counts.input_tokens is None else counts.input_tokens + cached,
+                output_tokens=counts.output_tokens,
+                cached_tokens=counts.cache_read_input_tokens,
+                cache_write_tokens=counts.cache_creation_input_tokens,
+            ),
+        )
+
+
+def _block(pieces: list[_Piece], *, cut_off: bool) -> Block | None:
+    start = pieces[0]
+    if start.type == "tool_use":
+        at_once = msgspec.json.encode(start.input).decode() if start.input else ""
+        arguments = _joined(pieces, "partial_json") or at_once
+        return read_call(start.id or "", start.name or "", arguments, cut_off=cut_off)
+    if start.type == "redacted_thinking":
+        return RedactedThinking(start.data or "")
+    if start.type == "thinking":
+        # Cut off before its signature, it would make every later request fail.
+        signature = _joined(pieces, "signature")
+        return Thinking(_joined(pieces, "thinking"), signature) if signature else None
+    return Text(text) if (text := _joined(pieces, "text")) else None
+
+
+def _joined(pieces: list[_Piece], field: str) -> str:
+    return whole("".join(getattr(piece, field) or "" for piece in pieces))
+
+
+BACKEND = AnthropicBackend

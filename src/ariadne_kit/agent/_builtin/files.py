@@ -1,0 +1,204 @@
+"""Reading, writing and editing one file."""
+
+import difflib
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+from msgspec import Meta, structs
+
+from ariadne_kit.documents import write_atomic
+from ariadne_kit.errors import closest
+from ariadne_kit.text import counted
+
+from .._tools import Tool, ToolContext, ToolError, define_tool
+from .paths import explained, resolve, resolve_for_writing
+
+_PAGE_LINES = 2_000
+_PAGE_CHARACTERS = 28_000
+_LINE_CHARACTERS = 2_000
+_EDIT_BYTES = 16 * 2**20
+_SNIFFED_BYTES = 8_192
+_HINTED_LINES = 20_000
+
+Positive = Annotated[int, Meta(ge=1)]
+
+
+@define_tool(
+    side_effects="read", concurrent_safe=True, idempotent=True, streaming=True, category="files"
+)
+def read_file(
+    context: ToolContext, path: str, offset: Positive = 1, limit: Positive = _PAGE_LINES
+) -> str:
+    """Read a text file. Each line is shown after its number and a tab, which are not in the file.
+
+    Args:
+        path: Relative to the workspace.
+        offset: The first line to read.
+        limit: How many lines to read at most.
+    """
+    real = resolve(path, context)
+    page: list[str] = []
+    room, number = _PAGE_CHARACTERS, 0
+    with explained(path):
+        _require_text(real, path)
+        context.observe("read", f"read {path}")
+        with real.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+            for number, line in enumerate(_lines(file), 1):
+                if number < offset:
+                    continue
+                numbered = f"{number}\t{line}"
+                room -= len(numbered) + 1
+                if len(page) == limit or room < 0:
+                    return "\n".join([*page, f"[There is more: continue with offset={number}.]"])
+                page.append(numbered)
+    if number and not page:
+        raise ToolError(f"{path} has only {counted(number, 'line')}.")
+    return "\n".join(page) or "[The file is empty.]"
+
+
+def _lines(file: IO[str]) -> Iterator[str]:
+    while line := file.readline(_LINE_CHARACTERS):
+        rest, skipped = line, ""
+        while rest and not rest.endswith("\n"):
+            rest = file.readline(2**20)
+            skipped = skipped or rest.rstrip("\r\n")
+        yield line.rstrip("\r\n") + (" [The rest of this line is left out.]" if skipped else "")
+
+
+def _refuse_early(args: Mapping[str, Any], context: ToolContext) -> None:
+    resolve_for_writing(args["path"], context)
+
+
+def _changes_a_file(function: Any) -> Tool:
+    # Not cancellable: a write is brief, and the history should say whether it happened.
+    tool = define_tool(function, cancellable=False, streaming=True, category="files")
+    return structs.replace(tool, _review=_refuse_early)
+
+
+@_changes_a_file
+def write_file(context: ToolContext, path: str, content: str) -> str:
+    """Create a file and its folders, or replace all of a file. To change a part, use edit_file.
+
+    Args:
+        path: Relative to the workspace.
+        content: The whole new content.
+    """
+    real = resolve_for_writing(path, context)
+    data = content.encode()
+    with explained(path):
+        existed = real.exists()
+        if existed:
+            _require_file(real, path)
+            with real.open("rb") as file:
+                if b"\r" not in data and _line_end(file.read(_SNIFFED_BYTES)) == b"\r\n":
+                    data = data.replace(b"\n", b"\r\n")
+        real.parent.mkdir(parents=True, exist_ok=True)
+        _replace(real, data)
+    context.observe("write", f"wrote {path}")
+    return f"{'Replaced' if existed else 'Created'} {path} ({counted(len(data), 'byte')})."
+
+
+@_changes_a_file
+def edit_file(
+    context: ToolContext, path: str, old_string: str, new_string: str, replace_all: bool = False
+) -> str:
+    """Replace exact text in a file. Read the file first, and leave out the line numbers.
+
+    Args:
+        path: Relative to the workspace.
+        old_string: The text as it is in the file, with enough around it to occur only once.
+        new_string: What to put in its place.
+        replace_all: Replace every occurrence.
+    """
+    real = resolve_for_writing(path, context)
+    # Bytes, so that a byte order mark and text in other encodings stay as they are.
+    old, new = (text.encode().replace(b"\r\n", b"\n") for text in (old_string, new_string))
+    if not old:
+        raise ToolError("old_string is empty. To create a file, use write_file.")
+    if old == new:
+        raise ToolError("old_string and new_string are the same.")
+    with explained(path):
+        _require_text(real, path)
+        if real.stat().st_size > _EDIT_BYTES:
+            raise ToolError(f"{path} is over {_EDIT_BYTES >> 20} MiB. Change it with a command.")
+        data = real.read_bytes()
+        pattern = re.compile(rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
+        line = _locate(pattern, data, old, path, unique=not replace_all)
+        usual = _line_end(data) or b"\n"
+        edited, count = pattern.subn(
+            lambda match: new.replace(b"\n", _line_end_at(match) or usual), data
+        )
+        _replace(real, edited)
+    context.observe("write", f"edited {path}")
+    return f"Edited {path}: {counted(count, 'replacement')}, from line {line}."
+
+
+def _locate(pattern: re.Pattern[bytes], data: bytes, old: bytes, path: str, *, unique: bool) -> int:
+    first = pattern.search(data)
+    if first is None:
+        raise ToolError(f"old_string is not in {path}. {_nearest(data, old)}")
+    line = data.count(b"\n", 0, first.start()) + 1
+    # From the next character, not the end: occurrences that overlap are ambiguous too.
+    step = 2 if data.startswith(b"\r\n", first.start()) else 1
+    if unique and (second := pattern.search(data, first.start() + step)):
+        other = data.count(b"\n", 0, second.start()) + 1
+        raise ToolError(
+            f"old_string occurs more than once in {path}, first at lines {line} and {other}. "
+            "Include more of the text around it, or set replace_all."
+        )
+    return line
+
+
+def _nearest(data: bytes, old: bytes) -> str:
+    lines = data.decode(errors="replace").split("\n")[:_HINTED_LINES]
+    stripped = [line.strip()[:200] for line in lines]
+    wanted = old.decode().strip().split("\n")
+    similar = difflib.get_close_matches(wanted[0].strip()[:200], stripped, n=1)
+    if not similar:
+        return "Read the file again, and copy the text exactly."
+    start = stripped.index(similar[0])
+    nearby = islice(enumerate(lines, 1), start, start + min(len(wanted), 20))
+    shown = "\n".join(f"{n}\t{line.rstrip()[:_LINE_CHARACTERS]}" for n, line in nearby)
+    return f"Whitespace must match too. The closest text is:\n{shown}"
+
+
+def _line_end(data: bytes) -> bytes | None:
+    """The commoner kind, if there are any."""
+    ends = data.count(b"\n")
+    return (b"\r\n" if 2 * data.count(b"\r\n") > ends else b"\n") if ends else None
+
+
+def _line_end_at(match: re.Match[bytes]) -> bytes | None:
+    end = match.string.find(b"\n", match.end())
+    return _line_end(match[0]) or (_line_end(match.string[end - 1 : end + 1]) if end > 0 else None)
+
+
+def _require_file(real: Path, path: str) -> None:
+    if not os.path.lexists(real):
+        twin = closest(real.name, os.listdir(real.parent))
+        raise ToolError(f"{path} does not exist." + (f" Did you mean {twin}?" if twin else ""))
+    mode = real.stat().st_mode
+    if stat.S_ISDIR(mode):
+        raise ToolError(f"{path} is a folder. Use list_files to see what it holds.")
+    if not stat.S_ISREG(mode):
+        raise ToolError(f"{path} is not a regular file.")
+
+
+def _require_text(real: Path, path: str) -> None:
+    _require_file(real, path)
+    with real.open("rb") as file:
+        if b"\0" in file.read(_SNIFFED_BYTES):
+            raise ToolError(f"{path} is binary or UTF-16. Use a command on it.")
+
+
+def _replace(real: Path, data: bytes) -> None:
+    mode = stat.S_IMODE(real.stat().st_mode) if real.exists() else None
+    if mode is not None and not os.access(real, os.W_OK):  # A rename would not ask.
+        raise PermissionError(errno.EACCES, "the file is read-only")
+    write_atomic(real, data, mode=mode)

@@ -1,0 +1,142 @@
+"""Finding files, and text in them."""
+
+import json
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from ariadne_kit.runtime import Command, SpawnError, run_program
+
+from .._tools import ToolContext, ToolError, define_tool
+from .paths import resolve
+
+_LISTED_FILES = 500
+_LISTED_MATCHES = 200
+_TIMEOUT_MS = 30_000
+# Where Git cannot say what is ignored.
+_SKIPPED_FOLDERS = {".git", ".ariadne", ".venv", ".tox", ".nox", "node_modules", "__pycache__"}
+
+_finder = define_tool(
+    side_effects="read",
+    concurrent_safe=True,
+    idempotent=True,
+    streaming=True,
+    timeout_ms=_TIMEOUT_MS,
+    category="search",
+)
+
+
+@_finder
+async def list_files(context: ToolContext, path: str = ".", glob: str = "") -> str:
+    """List the files in a folder and below it, except those that Git ignores.
+
+    Args:
+        path: A folder in the workspace.
+        glob: Only files that match, such as `*.py` or `src/**/test_*`.
+    """
+    files = await _find(path, glob, context)
+    context.observe("search", f"listed {path}")
+    if len(files) > _LISTED_FILES:
+        # The shallowest say most about a project's layout.
+        shown = sorted(sorted(files, key=lambda name: name.count("/"))[:_LISTED_FILES])
+        notice = (
+            f"[{len(files) - len(shown)} more files are left out. Narrow the path or the glob.]"
+        )
+        return "\n".join([*shown, notice])
+    return "\n".join(files) or "No files."
+
+
+@_finder
+async def search(
+    context: ToolContext, pattern: str, path: str = ".", glob: str = "", ignore_case: bool = False
+) -> str:
+    """Find the lines that match a regular expression, except in files that Git ignores.
+
+    Args:
+        pattern: A Python regular expression.
+        path: A file or folder in the workspace.
+        glob: Only files that match, such as `*.py`.
+    """
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
+    files = await _find(path, glob, context)
+    files = await trio.to_thread.run_sync(_readable, files, context.cwd)
+    job = {"pattern": pattern, "ignoreCase": ignore_case, "limit": _LISTED_MATCHES + 1}
+    argv = [sys.executable, "-I", "-S", str(Path(__file__).with_name("grep.py"))]
+    stdin = json.dumps({**job, "files": files}).encode()
+    result = await run_program(Command(argv, context.cwd, stdin=stdin))
+    if result.returncode:
+        raise ToolError(f"The search failed: {result.stderr.decode(errors='replace')[-300:]}")
+    context.observe("search", f"searched {path} for {pattern}")
+    hits = result.stdout.decode().split("\n")[:-1]
+    if len(hits) > _LISTED_MATCHES:
+        hits[_LISTED_MATCHES:] = ["[There are more matches. Narrow the pattern, path or glob.]"]
+    return "\n".join(hits) or "No matches."
+
+
+async def _find(path: str, glob: str, context: ToolContext) -> list[str]:
+    start = await trio.to_thread.run_sync(resolve, path, context)
+    if not await trio.Path(start).exists():
+        raise ToolError(f"{path} does not exist.")
+    if not await trio.Path(start).is_dir():
+        return [start.relative_to(context.cwd).as_posix()]
+    names = await _names_below(start, context)
+    prefix = "" if start == context.cwd else f"{start.relative_to(context.cwd).as_posix()}/"
+
+    def select() -> list[str]:
+        from wcmatch import glob as wc
+
+        flags = wc.GLOBSTAR | wc.DOTGLOB | wc.BRACE | wc.MATCHBASE
+        matcher = wc.compile(glob.removeprefix("./") or "*", flags=flags)
+        # Models write a glob as seen from the folder, or from the workspace.
+        return sorted(prefix + n for n in names if matcher.match(n) or matcher.match(prefix + n))
+
+    return await trio.to_thread.run_sync(select, abandon_on_cancel=True)
+
+
+async def _names_below(folder: Path, context: ToolContext) -> list[str]:
+    argv = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
+    listed: set[str] = set()
+    with suppress(SpawnError):
+        result = await run_program(Command(argv, folder, context._commands.env))
+        listed = set(os.fsdecode(result.stdout).split("\0")) - {"", "./"}
+    if not listed:  # No repository, or an ignored folder that was asked for by name.
+        return await trio.to_thread.run_sync(_walk, folder)
+    names, repositories = await trio.to_thread.run_sync(_sort_out, folder, listed)
+    for inner in repositories:
+        names += [f"{inner}/{name}" for name in await _names_below(folder / inner, context)]
+    return names
+
+
+def _sort_out(folder: Path, listed: set[str]) -> tuple[list[str], list[str]]:
+    """Git also lists files that were deleted, and an inner repository as one entry."""
+    files, repositories = [], []
+    for name in listed:
+        path = os.path.join(folder, name.rstrip("/"))
+        if os.path.isdir(path) and os.path.realpath(path) == path:
+            repositories.append(name.rstrip("/"))
+        elif os.path.lexists(path):
+            files.append(name)
+    return files, repositories
+
+
+def _walk(folder: Path) -> list[str]:
+    names = []
+    for parent, folders, files in os.walk(folder):
+        trio.from_thread.check_cancelled()
+        folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS]
+        names += [os.path.relpath(os.path.join(parent, name), folder) for name in files]
+    return names
+
+
+def _readable(files: list[str], workspace: Path) -> list[str]:
+    """Leaves out links that lead outside, and pipes, which would never end."""
+    inside = os.path.join(workspace, "")
+    reals = ((name, os.path.realpath(inside + name)) for name in files)
+    return [name for name, real in reals if real.startswith(inside) and os.path.isfile(real)]

@@ -1,0 +1,22 @@
+"""Calls the host's code, which may be async or not."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+
+async def call_host(function: Callable[..., Any], *args: Any) -> Any:
+    """Await `function`, or run it in a thread. A cancelled thread cannot be stopped, only left."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
+    result = await trio.to_thread.run_sync(lambda: [function(*args)], abandon_on_cancel=True)
+    # Boxed, because Trio rejects a plain function that returns a coroutine, as a lambda may.
+    return await result[0] if inspect.isawaitable(result[0]) else result[0]
+
+
+def describe_error(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,174 @@
+"""The way in: a client holds a model's settings, and makes sessions."""
+
+import importlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, final
+
+from msgspec import structs
+
+from ariadne_kit.errors import AriadneError
+
+from ._approvals import ApprovalHandler
+from ._backends import ModelSettings, load_backend
+from ._endpoint import Provider, find_endpoint
+from ._policy import Policy
+from ._prompt import CODING_PROMPT
+from ._registry import ToolRegistry, create_tool_registry
+from ._run import RunResult, Setup
+from ._session import Session
+from ._stores import InMemorySessionStore, SessionStore
+
+# Neither protocol says how large a model's window is until it overflows.
+_USUAL_WINDOW = {"anthropic": 200_000, "openai": 128_000}
+
+
+@final
+class Client:
+    """Made by `create_client`. It holds no connection, and can be used from any thread."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+
+    @property
+    def key_problem(self) -> str | None:
+        """Why every run would fail with `bad_key`, where that is known without a request."""
+        return self._setup.settings.endpoint.key_problem
+
+    def create_session(
+        self,
+        cwd: str | os.PathLike[str] = ".",
+        *,
+        session_id: str | None = None,
+        policy: Policy | None = None,
+        tool_registry: ToolRegistry | None = None,
+        approval_handler: ApprovalHandler | None = None,
+        session_store: SessionStore | None = None,
+        system_prompt: str | None = None,
+    ) -> Session:
+        """A session whose workspace is `cwd`. What is given here overrides the client's.
+
+        If the store has `session_id`, the first run continues that conversation.
+        """
+        if not os.path.isdir(cwd):
+            message = "The workspace is not a folder."
+            raise AriadneError("AGENT_WORKSPACE_MISSING", message, source=os.fspath(cwd))
+        given = {
+            "policy": policy,
+            "registry": tool_registry,
+            "approval_handler": approval_handler,
+            "store": session_store,
+            "system_prompt": system_prompt,
+        }
+        overrides = {name: value for name, value in given.items() if value is not None}
+        setup = structs.replace(self._setup, cwd=Path(cwd).resolve(), **overrides)
+        return Session(setup, session_id)
+
+    async def resume_session(
+        self, session_id: str, cwd: str | os.PathLike[str] = ".", *, policy: Policy | None = None
+    ) -> Session:
+        """Load a session from the client's store. Raises AriadneError if it is not there."""
+        session = self.create_session(cwd, session_id=session_id, policy=policy)
+        await session._load_if_stored(required=True)
+        return session
+
+    async def ask(self, prompt: str, *, system: str | None = None) -> RunResult:
+        """One question, with no tools, no workspace and no record."""
+        setup = structs.replace(
+            self._setup,
+            registry=ToolRegistry(),
+            store=InMemorySessionStore(),
+            system_prompt=system or "",
+        )
+        return await Session(setup, None).complete(prompt)
+
+
+def create_client(
+    *,
+    model: str,
+    provider: Provider | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    api_key_env: str | None = None,
+    environ: Mapping[str, str] | None = None,
+    tool_registry: ToolRegistry | None = None,
+    approval_handler: ApprovalHandler | None = None,
+    session_store: SessionStore | None = None,
+    system_prompt: str = CODING_PROMPT,
+    max_turns: int | None = 100,
+    max_total_tokens: int | None = None,
+    max_output_tokens: int | None = None,
+    context_window: int | None = None,
+    thinking: int | Literal["adaptive"] | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    max_retries: int = 4,
+    read_timeout: float = 600.0,
+) -> Client:
+    """Nothing is sent until a run. Raises AriadneError if a setting is wrong.
+
+    `provider` is `openai` for any compatible server, which is the default except for a `claude`
+    model with no `base_url`. Keys are looked up in `environ`, by default the process's own. The
+    limits on turns and total tokens apply to each run, and None lifts them. `thinking` is
+    Anthropic's: a budget in tokens, or `adaptive`. `extra_body` is laid over every request.
+    """
+    _require("model", model, isinstance(model, str) and bool(model.strip()), "a model's name")
+    counts = {
+        "max_turns": max_turns,
+        "max_total_tokens": max_total_tokens,
+        "max_output_tokens": max_output_tokens,
+        "context_window": context_window,
+        "thinking": None if thinking == "adaptive" else thinking,
+    }
+    for name, count in counts.items():
+        _require(name, count, count is None or (type(count) is int and count > 0), "1 or more")
+    _require("max_retries", max_retries, type(max_retries) is int and max_retries >= 0, "0 or more")
+    _require("read_timeout", read_timeout, read_timeout > 0, "seconds, above 0")
+    provider = provider or (
+        "anthropic" if model.startswith("claude") and not base_url else "openai"
+    )
+    environ = os.environ if environ is None else environ
+    endpoint = find_endpoint(provider, base_url, api_key, api_key_env, environ)
+    can_think = thinking is None or provider == "anthropic"
+    _require("thinking", thinking, can_think, "the anthropic provider; for others, use extra_body")
+    settings = ModelSettings(
+        endpoint=endpoint,
+        model=model,
+        context_window=context_window or _USUAL_WINDOW[provider],
+        max_output_tokens=max_output_tokens,
+        thinking=thinking,
+        extra_body=dict(extra_body or {}),
+        max_retries=max_retries,
+        read_timeout=read_timeout,
+    )
+    return Client(
+        Setup(
+            settings=settings,
+            registry=create_tool_registry() if tool_registry is None else tool_registry,
+            approval_handler=approval_handler,
+            store=InMemorySessionStore() if session_store is None else session_store,
+            system_prompt=system_prompt,
+            max_turns=max_turns,
+            max_total_tokens=max_total_tokens,
+        )
+    )
+
+
+create_aricode = create_ariadne = create_client
+
+
+def preload(provider: Provider, *, mcp: bool = False) -> None:
+    """Import now what a run would import in a thread, where it would slow the rest of a program."""
+    load_backend(provider)
+    for module in ("httpcore2", "wcmatch.glob", *(("mcp", "jsonschema") if mcp else ())):
+        importlib.import_module(module)
+
+
+def _require(name: str, value: object, holds: bool, expected: str) -> None:
+    if not holds:
+        raise AriadneError(
+            "AGENT_SETTING_INVALID",
+            f"The setting {name} is not valid.",
+            value=repr(value),
+            expected=expected,
+        )

@@ -1,0 +1,116 @@
+"""Where a model is, and which key may be sent there."""
+
+import ipaddress
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from ariadne_kit.errors import AriadneError
+
+Provider = Literal["openai", "anthropic"]
+
+
+class _Home(NamedTuple):
+    url: str
+    url_variable: str
+    key_variable: str
+
+
+_HOMES: dict[str, _Home] = {
+    "openai": _Home("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    "anthropic": _Home("https://api.anthropic.com", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
+}
+_KEY_VARIABLES = {"ANTHROPIC_AUTH_TOKEN", *(home.key_variable for home in _HOMES.values())}
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    provider: Provider
+    url: str
+    key: str | None
+    key_source: str
+    """Where the key is from or should be, for messages."""
+    key_required: bool
+    is_home: bool
+    """The provider's own address, or the one that its own variable names."""
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.provider} at {self.display}>"
+
+    @property
+    def display(self) -> str:
+        """The address without a password or a query."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @property
+    def key_problem(self) -> str | None:
+        """Why no request can succeed, where that is known without making one."""
+        if self.key is None and self.key_required:
+            return f"{self.key_source} is not set, and {self.display} needs a key."
+        if self.key and not (self.key.isascii() and self.key.isprintable()):
+            return f"The key in {self.key_source} has characters that no key has."
+        return None
+
+    def without_keys(self, env: Mapping[str, str]) -> dict[str, str]:
+        """What a command prints goes to the model, and no model may see a provider's key."""
+        secret = {*_KEY_VARIABLES, self.key_source}
+        return {name: value for name, value in env.items() if name not in secret}
+
+
+def find_endpoint(
+    provider: Provider,
+    base_url: str | None,
+    api_key: str | None,
+    api_key_env: str | None,
+    environ: Mapping[str, str],
+) -> Endpoint:
+    """A provider's usual key variable is used only at that provider's address."""
+    if provider not in _HOMES:
+        raise AriadneError(
+            "AGENT_PROVIDER_UNKNOWN",
+            "There is no such provider.",
+            value=str(provider),
+            expected="openai or anthropic",
+            correction="For Ollama, vLLM or llama.cpp, use openai with the server's base URL.",
+        )
+    home = _HOMES[provider]
+    configured = environ.get(home.url_variable) or home.url
+    url = (base_url or configured).strip().rstrip("/")
+    is_official = _origin(url) == _origin(home.url)
+    is_home = is_official or url == configured.strip().rstrip("/")
+    variable = api_key_env or (home.key_variable if is_home else None)
+    key = api_key or (environ.get(variable) if variable else None)
+    return Endpoint(
+        provider=provider,
+        # The Anthropic library adds /v1 itself.
+        url=url.removesuffix("/v1") if provider == "anthropic" else url,
+        key=(key or "").strip() or None,
+        key_source=variable if variable and not api_key else "api_key",
+        key_required=is_official or bool(api_key_env),
+        is_home=is_home,
+    )
+
+
+def _origin(url: str) -> tuple[str, str, int | None]:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and url.isprintable():
+            return parts.scheme, parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise AriadneError(
+        "AGENT_BASE_URL_INVALID",
+        "The base URL is not an HTTP address.",
+        value=url,
+        expected="an address such as http://localhost:11434/v1",
+    )

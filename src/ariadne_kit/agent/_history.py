@@ -1,0 +1,158 @@
+"""A conversation in a form that belongs to no provider, and the snapshot that holds it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Struct
+
+from ariadne_kit.errors import AriadneError
+
+from ._events import Usage
+
+STATE_VERSION = 1
+
+
+class _Stored(Struct, frozen=True, rename="camel", omit_defaults=True):
+    pass
+
+
+class Text(_Stored, frozen=True, tag="text"):
+    text: str
+
+
+class Thinking(_Stored, frozen=True, tag="thinking"):
+    """Signed by the provider, which wants it back unchanged."""
+
+    thinking: str
+    signature: str
+
+
+class RedactedThinking(_Stored, frozen=True, tag="redacted_thinking"):
+    data: str
+
+
+class ToolUse(_Stored, frozen=True, tag="tool_use"):
+    id: str
+    name: str
+    args: dict[str, Any]
+    malformed: str | None = None
+    """Why the arguments could not be read. `args` is then empty: servers reject broken ones."""
+
+
+Block = Text | Thinking | RedactedThinking | ToolUse
+
+
+class UserMessage(_Stored, frozen=True, tag="user", tag_field="role"):
+    text: str
+    synthetic: bool = False
+    """Written by us, not by the user: a summary, or a request to go on."""
+
+
+class AssistantMessage(_Stored, frozen=True, tag="assistant", tag_field="role"):
+    blocks: tuple[Block, ...]
+    model: str
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, Text))
+
+    @property
+    def calls(self) -> list[ToolUse]:
+        return [block for block in self.blocks if isinstance(block, ToolUse)]
+
+
+class ToolMessage(_Stored, frozen=True, tag="tool", tag_field="role"):
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage
+
+
+class SessionState(TypedDict):
+    """A session as plain JSON data. Store it whole; `messages` may change with `version`."""
+
+    version: int
+    sessionId: str
+    title: str
+    updatedAt: str
+    turn: int
+    usage: dict[str, Any] | None
+    messages: list[dict[str, Any]]
+    startedCalls: list[str]
+    uncountedTokens: int
+
+
+class Conversation(Struct, kw_only=True, rename="camel"):
+    """The live form of `SessionState`."""
+
+    version: int = STATE_VERSION
+    session_id: str
+    title: str = ""
+    updated_at: str = ""
+    turn: int = 0
+    usage: Usage | None = None
+    messages: list[Message]
+    started_calls: list[str] = []
+    """Calls that began and have no result yet."""
+    uncounted_tokens: int = 0
+    """How far the server's last count of the context was above our estimate."""
+
+    def to_state(self) -> SessionState:
+        return msgspec.json.decode(msgspec.json.encode(self), type=SessionState)
+
+    @classmethod
+    def from_state(cls, state: object) -> "Conversation":
+        """Raises AriadneError if `state` is not a snapshot that this release can read."""
+        version = state.get("version") if isinstance(state, dict) else None
+        if isinstance(version, int) and version > STATE_VERSION:
+            raise AriadneError(
+                "SESSION_VERSION_UNSUPPORTED",
+                f"The session has version {version}; this release reads up to {STATE_VERSION}.",
+                correction="Upgrade ariadne-kit.",
+            )
+        try:
+            conversation = msgspec.json.decode(msgspec.json.encode(state), type=cls)
+        except (msgspec.MsgspecError, TypeError, ValueError) as error:
+            raise AriadneError(
+                "SESSION_INVALID",
+                f"This is not a session snapshot: {error}.",
+                correction="Pass what session.snapshot() returned, unchanged.",
+            ) from None
+        conversation.close_open_calls()
+        return conversation
+
+    def close_open_calls(self) -> None:
+        """Give every call one result, in the order of the calls. Providers reject anything else."""
+        self.messages = list(_paired(self.messages, self.started_calls))
+        self.started_calls = []
+
+
+def interruption_notice(*, started: bool) -> str:
+    if started:
+        return "Interrupted after the tool had started. It may have had some or all of its effect."
+    return "Cancelled before the tool started. It had no effect."
+
+
+def _paired(messages: Iterable[Message], started: Collection[str]) -> Iterator[Message]:
+    exchanges: list[tuple[Message, dict[str, ToolMessage]]] = []
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            exchanges.append((message, {}))
+        elif exchanges:
+            exchanges[-1][1][message.call_id] = message
+    for message, results in exchanges:
+        yield message
+        for call in message.calls if isinstance(message, AssistantMessage) else ():
+            notice = interruption_notice(started=call.id in started)
+            yield results.get(call.id) or ToolMessage(call.id, notice, is_error=True)
+
+
+def clip(text: str, limit: int) -> str:
+    """The start and the end of `text`, about `limit` characters, saying what was left out."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2 - 24, 1)
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"

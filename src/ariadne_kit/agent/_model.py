@@ -1,0 +1,124 @@
+"""Asks the model for a reply: with retries, within a budget, and with its mistakes put right."""
+
+import random
+import secrets
+import time
+from itertools import count
+
+import trio
+from msgspec import structs
+
+from ariadne_kit.runtime import timestamp
+
+from ._backends import Backend, ModelError, Reply, Request
+from ._backends.text import CallHolder, calls_in_text
+from ._events import AgentFailed, MessageDelta, StatusChanged, Usage, UsageReported
+from ._history import AssistantMessage, Block, Text, ToolUse
+from ._reporter import Reporter
+from ._tokens import request_tokens, tokens
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_LONGEST_BACKOFF_SECONDS = 30.0
+# A longer wait is the host's to make: it may have other work, or a person to tell.
+_LONGEST_RETRY_AFTER_SECONDS = 60.0
+# Below this, a template's own tokens swamp the estimate.
+_TRUNCATION_FLOOR = 2_500
+
+
+class Model:
+    """One run's use of a backend."""
+
+    def __init__(self, backend: Backend, reporter: Reporter, token_limit: int | None) -> None:
+        self.settings = backend.settings
+        self.usages: list[Usage] = []
+        self.text_tool_calls = 0
+        self._backend = backend
+        self._reporter = reporter
+        self._token_limit = token_limit
+        self._tokens_spent = 0
+        self._warned_of_truncation = False
+
+    async def reply(self, request: Request, *, quiet: bool = False) -> Reply:
+        """With `quiet`, the text is not streamed to listeners. Raises ModelError."""
+        if self._token_limit is not None and self._tokens_spent >= self._token_limit:
+            raise ModelError(
+                "token_limit",
+                f"The run used {self._tokens_spent:,} tokens; its limit is {self._token_limit:,}.",
+            )
+        for retry in count(1):
+            try:
+                reply = await self._attempt(request, quiet)
+                break
+            except ModelError as error:
+                await self._wait_to_retry(error, retry)
+        self._account(request, reply)
+        return structs.replace(reply, blocks=_with_unique_ids(reply.blocks, request))
+
+    async def _attempt(self, request: Request, quiet: bool) -> Reply:
+        def show(text: str) -> None:
+            if not quiet:
+                self._reporter.emit(MessageDelta(delta=text))
+
+        if not request.tools:
+            return await self._backend.stream(request, show)
+        holder = CallHolder(show)
+        reply = await self._backend.stream(request, holder.feed)
+        message = AssistantMessage(reply.blocks, self.settings.model)
+        offered = [tool.name for tool in request.tools]
+        if message.calls or not (calls := calls_in_text(message.text, offered)):
+            holder.release()
+            return reply
+        self.text_tool_calls += len(calls)
+        self._reporter.warn(
+            f"The model wrote a tool call as text ({self.text_tool_calls} so far in this run), "
+            "and it is taken as a call. The server's chat template may not support tools."
+        )
+        others = [block for block in reply.blocks if not isinstance(block, Text)]
+        return structs.replace(reply, blocks=(*others, *calls))
+
+    async def _wait_to_retry(self, error: ModelError, retry: int) -> None:
+        delay = error.retry_after
+        if delay is None:
+            ceiling = _FIRST_BACKOFF_SECONDS * 2 ** min(retry - 1, 16)
+            delay = min(ceiling, _LONGEST_BACKOFF_SECONDS) * random.uniform(0.5, 1)
+        retries = self.settings.max_retries
+        if not error.retryable or retry > retries or delay > _LONGEST_RETRY_AFTER_SECONDS:
+            raise error
+        detail = f"{error} Retry {retry} of {retries} in {delay:.1f} s."
+        self._reporter.emit(StatusChanged(status="retrying", detail=detail))
+        await trio.sleep(delay)
+
+    def _account(self, request: Request, reply: Reply) -> None:
+        usage, estimate = reply.usage, request_tokens(request)
+        self.usages.append(usage)
+        self._reporter.emit(UsageReported(usage=usage, model=self.settings.model))
+        # A server that reports nothing must not escape the limit.
+        self._tokens_spent += usage.total_tokens or estimate + tokens(reply.blocks)
+        read = usage.input_tokens
+        truncated = read is not None and estimate > _TRUNCATION_FLOOR and read < estimate / 2
+        if truncated and not self._warned_of_truncation:
+            self._warned_of_truncation = True
+            self._reporter.warn(
+                f"The server read {read:,} tokens of about {estimate:,}, so it may have cut the "
+                "conversation. For Ollama, raise OLLAMA_CONTEXT_LENGTH; then set context_window "
+                "(--context-window) to the server's."
+            )
+
+
+def failure_of(error: ModelError) -> AgentFailed:
+    waits = error.retry_after is not None
+    reset_at = timestamp(time.time() + (error.retry_after or 0)) if waits else None
+    return AgentFailed(message=str(error), kind=error.kind, reset_at=reset_at)
+
+
+def _with_unique_ids(blocks: tuple[Block, ...], request: Request) -> tuple[Block, ...]:
+    earlier = (m for m in request.messages if isinstance(m, AssistantMessage))
+    taken = {"", *(call.id for message in earlier for call in message.calls)}
+
+    def name(call: ToolUse) -> ToolUse:
+        # Nine letters or digits: the only form that Mistral's templates accept.
+        call_id = secrets.token_hex(5)[:9] if call.id in taken else call.id
+        taken.add(call_id)
+        return structs.replace(call, id=call_id, name=call.name or "unnamed")
+
+    return tuple(name(block) if isinstance(block, ToolUse) else block for block in blocks)

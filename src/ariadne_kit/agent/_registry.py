@@ -1,0 +1,55 @@
+"""The set of tools that a session offers its model."""
+
+from collections.abc import Iterable, Iterator
+from typing import final
+
+from ariadne_kit.errors import AriadneError
+
+from ._builtin import BUILTIN_TOOLS
+from ._tools import Tool
+
+
+@final
+class ToolRegistry:
+    """Tools by name. A run sees the registry as it was when the run began."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool] = {}
+
+    def register(self, *tools: Tool, replace: bool = False) -> None:
+        """Raises AriadneError if a name is taken, unless `replace` is set."""
+        for tool in tools:
+            if not isinstance(tool, Tool):
+                raise AriadneError(
+                    "TOOL_INVALID",
+                    "A registry holds only tools.",
+                    value=repr(tool),
+                    correction="Make one with define_tool.",
+                )
+            if tool.name in self._tools and not replace:
+                raise AriadneError(
+                    "TOOL_NAME_TAKEN",
+                    f"There is already a tool named {tool.name!r}.",
+                    correction="Rename it, give its source a prefix, or pass replace=True.",
+                )
+            self._tools[tool.name] = tool
+
+    def get(self, name: str) -> Tool | None:
+        return self._tools.get(name)
+
+    def remove(self, name: str) -> None:
+        """Raises KeyError if there is no such tool."""
+        del self._tools[name]
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools.values())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tools
+
+
+def create_tool_registry(tools: Iterable[Tool] = (), *, builtins: bool = True) -> ToolRegistry:
+    """A registry of `tools`, beside the built-in ones unless `builtins` is false."""
+    registry = ToolRegistry()
+    registry.register(*(BUILTIN_TOOLS if builtins else ()), *tools)
+    return registry

@@ -1,0 +1,256 @@
+"""One run of a session, from a prompt to its result: the actor `agent/N`."""
+
+import math
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import trio
+from msgspec import Struct
+
+from ariadne_kit.documents import printable
+from ariadne_kit.runtime import (
+    Actor,
+    current_actor,
+    keep_leftovers,
+    open_actor,
+    open_nursery,
+    timestamp,
+)
+
+from ._approvals import ApprovalHandler, Approvals, Grant
+from ._backends import ModelError, ModelSettings, load_backend
+from ._callbacks import call_host, describe_error
+from ._calls import Toolbox
+from ._commands import CommandRunner
+from ._events import AgentEvent, AgentFailed, StatusChanged, Usage
+from ._history import Conversation, UserMessage
+from ._model import Model, failure_of
+from ._policy import Policy
+from ._prompt import describe_workspace
+from ._registry import ToolRegistry
+from ._reporter import Reporter
+from ._stores import SessionStore
+from ._tools import ToolContext
+from ._turns import Turns
+
+_STORE_SECONDS = 10.0
+_CLOSE_SECONDS = 2.0
+_TITLE_CHARACTERS = 80
+
+
+class RunResult(Struct, frozen=True, kw_only=True, rename="camel"):
+    session_id: str
+    status: Literal["completed", "failed", "cancelled"]
+    text: str
+    """The final answer; empty unless the run completed."""
+    turns: int
+    usage: Usage
+    """Of the model calls that were answered in full."""
+    text_tool_calls: int
+    """How many calls the model wrote as text, not as calls."""
+    failure: AgentFailed | None
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """Everything about a session that stays the same from run to run."""
+
+    settings: ModelSettings
+    registry: ToolRegistry
+    approval_handler: ApprovalHandler | None
+    store: SessionStore
+    system_prompt: str
+    max_turns: int | None
+    max_total_tokens: int | None
+    cwd: Path | None = None
+    """None for a question that has nothing to do with a workspace."""
+    policy: Policy = Policy()
+
+
+class Run:
+    def __init__(self, setup: Setup, granted: set[Grant], prompt: str) -> None:
+        self._setup = setup
+        self._granted = granted
+        self._prompt = printable(prompt)
+        self._cancelled = False
+        self._cancel_actor: Callable[[], None] | None = None
+        self._model: Model | None = None
+        self._turns: Turns | None = None
+        self._saving = trio.Lock()
+        self._warned_of_store = False
+
+    def cancel(self) -> None:
+        """Safe from any thread, and before the run has begun."""
+        self._cancelled = True
+        if cancel_actor := self._cancel_actor:
+            cancel_actor()
+
+    async def perform(
+        self, conversation: Conversation, listener: Callable[[AgentEvent], object] | None
+    ) -> RunResult:
+        self._conversation = conversation
+        self._reporter = Reporter(conversation.session_id)
+        self._reporter.listeners += [listener] if listener else []
+        failure = None
+        name = current_actor().next_name("agent")
+        async with open_actor(name, winds_down=True) as actor, self._logging_events():
+            self._accept_cancellation(actor)
+            try:
+                with actor.interruptible():
+                    await self._converse()
+            except ModelError as error:
+                failure = self._reporter.emit(failure_of(error))
+            except trio.Cancelled:
+                actor.cancel("supervisor")
+                raise
+            finally:
+                self._reporter.turn = None
+                if actor.cancel_reason and not failure and self._answer is None:
+                    self._reporter.emit(
+                        StatusChanged(status="cancelled", detail=actor.cancel_reason)
+                    )
+                await self._record_the_end()
+        ended: Literal["completed", "cancelled"] = (
+            "cancelled" if self._answer is None else "completed"
+        )
+        return RunResult(
+            session_id=conversation.session_id,
+            status="failed" if failure else ended,
+            text=self._answer or "",
+            turns=self._turns.taken if self._turns else 0,
+            usage=Usage.sum(self._model.usages if self._model else ()),
+            text_tool_calls=self._model.text_tool_calls if self._model else 0,
+            failure=failure,
+        )
+
+    @property
+    def _answer(self) -> str | None:
+        return self._turns.answer if self._turns else None
+
+    def _accept_cancellation(self, actor: Actor) -> None:
+        token = trio.lowlevel.current_trio_token()
+
+        def cancel_actor() -> None:
+            if trio.lowlevel.in_trio_task() and trio.lowlevel.current_trio_token() is token:
+                actor.cancel("user")
+                return
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(actor.cancel, "user")
+
+        self._cancel_actor = cancel_actor
+        if self._cancelled:
+            actor.cancel("user")
+
+    async def _converse(self) -> None:
+        setup, conversation = self._setup, self._conversation
+        if problem := setup.settings.endpoint.key_problem:
+            raise ModelError("bad_key", problem)
+        conversation.messages.append(UserMessage(self._prompt))
+        conversation.title = (
+            conversation.title or " ".join(self._prompt.split())[:_TITLE_CHARACTERS]
+        )
+        await self._save()
+        system = await self._system_prompt()
+        backend = await trio.to_thread.run_sync(
+            lambda: load_backend(setup.settings.endpoint.provider)(setup.settings),
+            abandon_on_cancel=True,
+        )
+        try:
+            async with keep_leftovers() as leftovers:
+                cwd, policy = setup.cwd or Path(), setup.policy
+                env = os.environ if policy.env is None else policy.env
+                env = setup.settings.endpoint.without_keys(env)
+                toolbox = self._toolbox(cwd, CommandRunner(cwd, env, policy.grace, leftovers))
+                self._model = Model(backend, self._reporter, setup.max_total_tokens)
+                self._turns = Turns(self._model, toolbox, system, setup.max_turns)
+                await self._turns.run()
+        finally:
+            with trio.move_on_after(_CLOSE_SECONDS, shield=True):
+                await backend.aclose()
+
+    async def _system_prompt(self) -> str:
+        setup = self._setup
+        if setup.cwd is None:
+            return setup.system_prompt
+        warnings: list[str] = []
+        workspace = await trio.to_thread.run_sync(
+            describe_workspace, setup.cwd, setup.policy, warnings.append
+        )
+        for warning in warnings:
+            self._reporter.warn(warning)
+        return printable(f"{setup.system_prompt}\n\n{workspace}".strip())
+
+    def _toolbox(self, cwd: Path, commands: CommandRunner) -> Toolbox:
+        return Toolbox(
+            tools={tool.name: tool for tool in self._setup.registry},
+            context=ToolContext(
+                session_id=self._conversation.session_id,
+                call_id="",
+                cwd=cwd,
+                policy=self._setup.policy,
+                observe=lambda kind, text: None,
+                _commands=commands,
+            ),
+            approvals=Approvals(self._setup.approval_handler, self._granted, self._reporter),
+            reporter=self._reporter,
+            conversation=self._conversation,
+            save=self._save,
+        )
+
+    async def _record_the_end(self) -> None:
+        conversation = self._conversation
+        earlier = [conversation.usage] if conversation.usage else []
+        if usages := earlier + (self._model.usages if self._model else []):
+            conversation.usage = Usage.sum(usages)
+        if conversation.messages:
+            await self._save()
+
+    async def _save(self) -> None:
+        """Shielded, so that a save cut in two cannot land after a later one."""
+        conversation = self._conversation
+        with trio.move_on_after(_STORE_SECONDS, shield=True) as clock:
+            async with self._saving:
+                conversation.updated_at = timestamp()
+                await self._tell_store(self._setup.store.save, conversation.to_state())
+        if clock.cancelled_caught:
+            self._warn_of_store(f"it took over {_STORE_SECONDS:g} s")
+
+    async def _tell_store(self, method: Callable[..., object], value: object) -> None:
+        try:
+            await call_host(method, self._conversation.session_id, value)
+        except Exception as error:
+            self._warn_of_store(describe_error(error))
+
+    def _warn_of_store(self, problem: str) -> None:
+        if not self._warned_of_store:
+            self._warned_of_store = True
+            self._reporter.warn(
+                f"The session store failed, so this run may not be saved: {problem}"
+            )
+
+    @asynccontextmanager
+    async def _logging_events(self) -> AsyncIterator[None]:
+        """Feeds the store's `append_event` from the side, so that a slow one delays nothing."""
+        append = getattr(self._setup.store, "append_event", None)
+        if append is None:
+            yield
+            return
+        sender, receiver = trio.open_memory_channel[AgentEvent](math.inf)
+        draining = trio.CancelScope(shield=True)
+
+        async def feed() -> None:
+            with draining:
+                async for event in receiver:
+                    await self._tell_store(append, event)
+
+        async with open_nursery() as nursery:
+            nursery.start_soon(feed)
+            self._reporter.listeners.append(sender.send_nowait)
+            try:
+                yield
+            finally:
+                self._reporter.listeners.remove(sender.send_nowait)
+                sender.close()
+                draining.deadline = trio.current_time() + _STORE_SECONDS

@@ -1,0 +1,238 @@
+"""What a tool is, and how a host defines one."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack, final, overload
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ariadne_kit.documents import printable
+from ariadne_kit.errors import AriadneError
+
+from ._arguments import Arguments, ArgumentsFromHints, ArgumentsFromSchema
+from ._callbacks import call_host
+from ._policy import Policy
+
+if TYPE_CHECKING:
+    from ._commands import CommandRunner
+
+SideEffects = Literal["none", "read", "write"]
+PermissionTier = Literal["readonly", "mutating", "privileged"]
+
+# What both providers accept.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class ToolMetadata(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a tool may be run. The defaults assume the worst."""
+
+    side_effects: SideEffects = "write"
+    """Before a `write` call starts, the session is saved, so that a crash cannot hide it."""
+    permission_tier: PermissionTier = "mutating"
+    """`privileged` needs approval. A read-only policy offers only `readonly` tools."""
+    concurrent_safe: bool = False
+    """Neighbouring calls that all have this run at the same time."""
+    idempotent: bool = False
+    """A call that raises ConnectionError or TimeoutError is repeated once."""
+    cancellable: bool = True
+    """If false, a call that has started gets some seconds to finish when the run is cancelled."""
+    streaming: bool = False
+    """Whether `ToolContext.observe` emits events."""
+    requires_approval: bool = False
+    timeout_ms: Annotated[int, Meta(ge=0)] = 0
+    """0 is no limit."""
+    category: str = "plugin"
+    kind: str = "tool"
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.permission_tier == "readonly" and self.side_effects != "write"
+
+
+class _MetadataFields(TypedDict, total=False):
+    side_effects: SideEffects
+    permission_tier: PermissionTier
+    concurrent_safe: bool
+    idempotent: bool
+    cancellable: bool
+    streaming: bool
+    requires_approval: bool
+    timeout_ms: int
+    category: str
+    kind: str
+
+
+class ToolError(Exception):
+    """Raise this in a tool to give the model just this message as an error result."""
+
+
+class Refusal(ToolError):
+    """The call may not run, whoever approves."""
+
+
+class ToolOutput(Struct, frozen=True):
+    text: str
+    is_error: bool = False
+    exit_code: int | None = None
+
+
+@final
+class ToolContext(Struct, frozen=True, kw_only=True):
+    """What a tool may know of its call. A parameter with this type hint receives it."""
+
+    session_id: str
+    call_id: str
+    cwd: Path
+    policy: Policy
+    observe: Callable[[str, str], None]
+    """`observe(kind, text)` shows progress to a person, from any thread. Needs `streaming`."""
+    _commands: "CommandRunner"
+
+
+Review = Callable[[Mapping[str, Any], ToolContext], str | None]
+
+
+@final
+class Tool(Struct, frozen=True, kw_only=True):
+    """Made by `define_tool`. Calling it calls the function that it was made from."""
+
+    name: str
+    description: str
+    metadata: ToolMetadata
+    _arguments: Arguments
+    _function: Callable[..., Any]
+    _review: Review | None = None
+    """Raises Refusal, or gives the reason why these arguments need approval."""
+    _command_argument: str | None = None
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        """The JSON Schema of the arguments."""
+        return self._arguments.schema
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def _bind(
+        self, args: Mapping[str, Any], context: ToolContext
+    ) -> Callable[[], Awaitable[ToolOutput]]:
+        """The call, ready to make. Raises ValueError if the arguments do not fit."""
+        call = self._arguments.bind(self._function, args, context)
+
+        async def run() -> ToolOutput:
+            return _as_output(await call_host(call))
+
+        return run
+
+
+Metadata = ToolMetadata | Mapping[str, Any]
+
+
+@overload
+def define_tool(
+    execute: Callable[..., Any],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    metadata: Metadata | None = None,
+    **fields: Unpack[_MetadataFields],
+) -> Tool: ...
+@overload
+def define_tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    metadata: Metadata | None = None,
+    **fields: Unpack[_MetadataFields],
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def define_tool(
+    execute: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    schema: Mapping[str, Any] | None = None,
+    metadata: Metadata | None = None,
+    **fields: Unpack[_MetadataFields],
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a tool from a function, async or not. Works as a decorator, with or without arguments.
+
+    With no `schema`, the function's type hints and docstring describe the tool. With one (a JSON
+    Schema, or a mapping of `name`, `description` and `parameters`), the function is called as
+    `execute(args)` or `execute(args, context)`.
+
+    It returns text, anything that can be JSON, `{"result": …}` or `{"error": …}`. Metadata is given
+    as `metadata` or as keywords. Raises AriadneError if the definition is wrong.
+    """
+    if execute is None:
+        return partial(
+            define_tool,
+            name=name,
+            description=description,
+            schema=schema,
+            metadata=metadata,
+            **fields,
+        )
+    if schema is not None and ("parameters" in schema or "name" in schema):
+        name = name or schema.get("name")
+        description = description or schema.get("description")
+        schema = schema.get("parameters", {})
+    name = name or getattr(execute, "__name__", "")
+    try:
+        if not callable(execute):
+            raise TypeError("the first argument is the function; give the name as name=")
+        if not _NAME.fullmatch(name):
+            raise ValueError("a name is 1 to 64 letters, digits, underscores and dashes")
+        arguments: Arguments
+        if schema is None:
+            arguments = ArgumentsFromHints(execute, ToolContext)
+            description = description or arguments.description
+        else:
+            arguments = ArgumentsFromSchema(execute, schema)
+        return Tool(
+            name=name,
+            description=description or inspect.getdoc(execute) or "",
+            metadata=_read_metadata(metadata, fields),
+            _arguments=arguments,
+            _function=execute,
+        )
+    except (TypeError, ValueError, NameError) as error:
+        raise AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.") from None
+
+
+def _read_metadata(metadata: Metadata | None, fields: Mapping[str, Any]) -> ToolMetadata:
+    if isinstance(metadata, ToolMetadata):
+        metadata = msgspec.structs.asdict(metadata)
+    given = {
+        re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value
+        for key, value in {**(metadata or {}), **fields}.items()
+    }
+    # Either way of saying that a tool changes nothing implies the other.
+    if given.get("side_effects") in ("none", "read"):
+        given.setdefault("permission_tier", "readonly")
+    if given.get("permission_tier") == "readonly":
+        given.setdefault("side_effects", "read")
+    return msgspec.convert(given, ToolMetadata)
+
+
+def _as_output(value: object) -> ToolOutput:
+    if isinstance(value, ToolOutput):
+        return value
+    if isinstance(value, Mapping) and value and value.keys() <= {"result", "error"}:
+        if value.get("error"):
+            return ToolOutput(_as_text(value["error"]), is_error=True)
+        value = value.get("result")
+    return ToolOutput(_as_text(value))
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return printable(value)
+    return msgspec.json.encode(value, enc_hook=str).decode()
