@@ -84,6 +84,8 @@ def test_anchors_and_merges():
         ("a: 1\nb: café".encode("cp1252"), 2, "Save the file as UTF-8"),
         ("a: 1\n---\nb: 2", 3, "more than one YAML document"),
         ("a: 1\n<<<<<<< HEAD\nb: 2", 2, "merge conflict"),
+        ("```yaml\na: 1\n```", 1, "Markdown fence"),
+        ("a:\xa05\n\nb: 1", 1, "no-break"),
         ("a: &a [*a]", 1, "complete value"),
         ("{[a]: 1}", 1, "A key is a list"),
         ("a: " + "9" * 5000, 1, "more than 1,000 characters"),

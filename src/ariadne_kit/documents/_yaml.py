@@ -19,6 +19,7 @@ _FAST_PARSER = getattr(yaml, "CBaseLoader", None)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n|\r|\n")
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000]")
+_SPOILED_KEY = re.compile(rf"[ -]*\w+:{_ODD_SPACE.pattern}")
 # Ordinary characters in YAML 1.2, but line breaks to the parser, which gets stand-ins from the
 # code points that Unicode reserves for a program's internal use.
 _OLD_BREAKS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
@@ -106,6 +107,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> AriadneE
     mark = (unfinished and error.context_mark) or error.problem_mark
     lines = _LINE_BREAK.split(text)
     index = min(mark.line if mark else 0, len(lines) - 1)
+    # `key:` before a no-break space is no key, which shows only on a later line.
+    index = next((n for n in range(index) if _SPOILED_KEY.match(lines[n])), index)
     line = lines[index]
     if "nesting depth" in reason:
         return too_deep(origin, index + 1)
@@ -113,6 +116,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, origin: Origin) -> AriadneE
         reason, remedy = "a tab is used for indentation", "Indent with spaces."
     elif _ODD_SPACE.search(line):
         remedy = "Replace the no-break or other special spaces on this line with plain ones."
+    elif line.startswith("```"):
+        reason, remedy = "it holds a Markdown fence", "Remove the ``` lines."
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         reason, remedy = "it holds a merge conflict", "Resolve the conflict."
     else:

@@ -135,6 +135,8 @@ def builtin(extra):
         (V5 + "checks: {forbidden_files: [a, /b]}", PATTERN, "checks.forbidden_files[1]"),
         (V5 + "checks: {forbidden_files: [a/../b]}", PATTERN, "checks.forbidden_files[0]"),
         (V5 + "checks: {protected_files: ['!a']}", PATTERN, "checks.protected_files[0]"),
+        (V5 + "checks: {forbidden_commands: [rm\xa0-rf]}", SCHEMA, "checks.forbidden_commands[0]"),
+        (V5 + "checks: {forbidden_files: [“.env”]}", SCHEMA, "checks.forbidden_files[0]"),
         (V5 + "tasks: {directory: ../a}", "PATH_OUTSIDE_ROOT", "tasks.directory"),
         (V5 + "benchmarking: {judge: {model_label: j}}", SCHEMA, "benchmarking.judge.command"),
         (builtin("base_url: localhost:1"), SCHEMA, "agent.builtin.base_url"),

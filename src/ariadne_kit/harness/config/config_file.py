@@ -26,6 +26,7 @@ from .schema import (
     Verification,
 )
 
+_TYPOGRAPHY = re.compile(r"^[\u2018\u201c]|\xa0| [\u2013\u2014](?=\w)")
 _PROGRAM = re.compile(r"(?:.*/)?(codex|claude)(?:-code)?(?:@.*|\.\w+)?")
 
 
@@ -55,6 +56,8 @@ def read_config(document: Document, root: Path) -> Config:
     file = document.convert(_ConfigFile)
     _check_patterns(document, "forbidden_files", file.checks.forbidden_files)
     _check_patterns(document, "protected_files", file.checks.protected_files or ())
+    for key in ("forbidden_files", "forbidden_commands", "protected_files"):
+        _refuse_typography(document, key)
     if file.benchmarking.judge is not None:
         _check_runnable(document, ("benchmarking", "judge"), file.benchmarking.judge)
     return Config(
@@ -170,6 +173,17 @@ def _check_patterns(document: Document, key: str, patterns: tuple[str, ...]) -> 
                 code="FORBIDDEN_PATTERN_INVALID",
                 expected="a glob that is not absolute, has no `..` and does not start with `!`",
                 correction="Write it from the project root, such as `secrets/` or `**/*.pem`.",
+            )
+
+
+def _refuse_typography(document: Document, key: str) -> None:
+    """A rule pasted from a web page would match nothing, and nobody would notice."""
+    for index, rule in enumerate(document.get("checks", key) or ()):
+        if found := _TYPOGRAPHY.search(rule):
+            raise document.error(
+                ("checks", key, index),
+                f"This holds the typographic character U+{ord(found[0][-1]):04X}.",
+                correction="Type its quotes, dashes and spaces again as plain ones.",
             )
 
 

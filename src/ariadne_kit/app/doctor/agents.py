@@ -1,0 +1,86 @@
+"""Agent settings under which a run would look fine and do nothing, or fail only after it began."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ariadne_kit.harness.config import Builtin, ProcessSpec
+from ariadne_kit.harness.config.config_file import agent_program
+
+from .findings import Finding, failed, passed, warning
+
+_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+_CODEX_WRITES = r"workspace-write|danger-full-access|--dangerously-bypass|--yolo"
+_CLAUDE_SKIPS = r"--dangerously-skip-permissions|bypassPermissions"
+_CLAUDE_EDITS = (
+    rf"{_CLAUDE_SKIPS}|acceptEdits|--permission-mode[ =]auto|--allowed-?[tT]ools.*\b(Edit|Write)\b"
+)
+
+
+def check_flags(prefix: str, command: ProcessSpec) -> list[Finding]:
+    program, arguments = agent_program(command)
+    if program == "text":
+        return []
+    check = f"{prefix}.flags"
+    inspect = _codex_flags if program == "codex" else _claude_flags
+    return list(inspect(check, arguments)) or [
+        passed(check, f"{program} may edit files unattended.")
+    ]
+
+
+def _codex_flags(check: str, arguments: tuple[str, ...]) -> Iterator[Finding]:
+    if not {"exec", "e"} & set(arguments):
+        yield failed(check, "Without `exec`, codex waits for a person.", "Use `codex exec … -`.")
+    elif "--full-auto" in arguments:
+        yield warning(
+            check,
+            "Current versions of codex reject --full-auto.",
+            "Use `--sandbox workspace-write` in its place.",
+        )
+    elif not re.search(_CODEX_WRITES, " ".join(arguments)):
+        yield warning(
+            check,
+            "codex is read-only unless its own settings say otherwise: "
+            "it would edit nothing and still exit 0.",
+            "Add `--sandbox workspace-write`.",
+        )
+
+
+def _claude_flags(check: str, arguments: tuple[str, ...]) -> Iterator[Finding]:
+    line = " ".join(arguments)
+    if not {"-p", "--print"} & set(arguments):
+        yield warning(check, "Without -p, claude may wait for a person.", "Add `-p`.")
+    elif re.search(r"--output-format[ =]stream-json", line) and "--verbose" not in arguments:
+        yield failed(check, "claude refuses stream-json without --verbose.", "Add `--verbose`.")
+    elif re.search(_CLAUDE_SKIPS, line) and os.geteuid() == 0:
+        yield warning(
+            check,
+            "claude refuses to skip permissions when it runs as root.",
+            "Use `--permission-mode acceptEdits --allowedTools Bash`.",
+        )
+    elif not re.search(_CLAUDE_EDITS, line):
+        yield warning(
+            check,
+            "claude is denied every edit unless its own settings say otherwise: "
+            "it would edit nothing and still exit 0.",
+            "Add `--permission-mode acceptEdits --allowedTools Bash`.",
+        )
+
+
+def check_builtin(prefix: str, builtin: Builtin, root: Path) -> Iterator[Finding]:
+    """Never contacts the provider, and never shows the key."""
+    check = f"{prefix}.key"
+    variable = builtin.api_key_env or _KEY_VARIABLES[builtin.provider]
+    if builtin.base_url and not builtin.api_key_env:
+        yield passed(check, "No key is sent to this server, because api_key_env is not set.")
+    elif os.environ.get(variable, "").strip():
+        yield passed(check, f"{variable} is set.")
+    else:
+        yield failed(check, f"{variable} is not set.", f"Export {variable} with your API key.")
+    for number, graph in enumerate(builtin.graphs, start=1):
+        check = f"{prefix}.graph.{number}"
+        if os.path.isfile(root / graph):
+            yield passed(check, f"{graph} exists.", str(root / graph))
+        else:
+            yield failed(check, f"{graph} does not exist.", "Write its path from the project root.")

@@ -1,0 +1,36 @@
+"""Setting up a project: detect what it is, choose a set-up, review it, write it."""
+
+from .detect import Detection, detect
+from .proposal import InitResult, Proposal, existing_result, propose, write_proposal
+from .setup import (
+    EXAMPLE_AGENT,
+    EXAMPLE_TASK,
+    SENSITIVE_FILES,
+    Setup,
+    TaskDraft,
+    default_setup,
+    portable_setup,
+    task_for,
+)
+from .toolchain import Check, Toolchain, read_command
+
+__all__ = [
+    "EXAMPLE_AGENT",
+    "EXAMPLE_TASK",
+    "SENSITIVE_FILES",
+    "Check",
+    "Detection",
+    "InitResult",
+    "Proposal",
+    "Setup",
+    "TaskDraft",
+    "Toolchain",
+    "default_setup",
+    "detect",
+    "existing_result",
+    "portable_setup",
+    "propose",
+    "read_command",
+    "task_for",
+    "write_proposal",
+]

@@ -1,0 +1,137 @@
+"""Finds out what a project is made with, and which agents are installed. Writes nothing."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import CONFIG_NAME, AgentConfig
+from ariadne_kit.repo import Source, inspect_source
+from ariadne_kit.runtime import Command, run_program
+
+from .node import detect_node
+from .python import detect_python
+from .toolchain import Check, Folder, Toolchain, command
+
+# With fewer flags, either program edits nothing and still exits 0.
+KNOWN_AGENTS = {
+    "Codex": command("codex", "exec", "--json", "--sandbox", "workspace-write", "-"),
+    "Claude Code": command(
+        "claude", "-p", "--output-format", "stream-json", "--verbose",
+        "--permission-mode", "acceptEdits", "--allowedTools", "Bash",
+    ),
+}  # fmt: skip
+_TESTING = ("check", "test")
+
+
+class Detection(Struct, frozen=True, kw_only=True):
+    root: Path
+    source: Source | None
+    """None outside Git."""
+    git_excludes: Path | None
+    """Git's private ignore list, which no commit holds."""
+    toolchains: tuple[Toolchain, ...]
+    """The one most likely to hold the project's tests comes first."""
+    agents: dict[str, AgentConfig]
+
+    @property
+    def can_use_worktrees(self) -> bool:
+        return self.source is not None and self.source.head is not None
+
+
+async def detect(root: Path) -> Detection:
+    """Raises AriadneError in a mere subfolder of a project that is already set up."""
+    root = root.resolve()
+    source = await inspect_source(root, [CONFIG_NAME])
+    folder = Folder(root, frozenset() if source is None else await _ignored_names(root))
+    detectors = (detect_python, _detect_rust, _detect_go, detect_node, _detect_make)
+    toolchains = [found for detector in detectors if (found := detector(folder))]
+    toolchains.sort(key=lambda found: _rank(found, folder))
+    if not folder.find("package.json", "pyproject.toml", "setup.py", "Cargo.toml", "go.mod"):
+        _refuse_subfolder(root)
+    installed = {name: spec for name, spec in KNOWN_AGENTS.items() if shutil.which(spec.file)}
+    return Detection(
+        root=root,
+        source=source,
+        git_excludes=None if source is None else await _exclude_file(root),
+        toolchains=tuple(toolchains),
+        agents={name: AgentConfig(command=spec) for name, spec in installed.items()},
+    )
+
+
+def _rank(toolchain: Toolchain, folder: Folder) -> tuple[bool, bool, bool]:
+    has_tests = any(check.name in _TESTING for check in toolchain.checks)
+    # A few test scripts do not make a Python project of one in another language.
+    incidental = toolchain.name.startswith("Python") and not folder.find(
+        "pyproject.toml", "setup.*", "Pipfile", "requirements*.txt"
+    )
+    return not has_tests, not toolchain.checks, incidental
+
+
+async def _ignored_names(root: Path) -> frozenset[str]:
+    names = b"".join(os.fsencode(f"./{name}\0") for name in os.listdir(root))
+    answer = await run_program(
+        Command(argv=("git", "check-ignore", "-z", "--stdin"), cwd=root, stdin=names)
+    )
+    return frozenset(name[2:] for name in os.fsdecode(answer.stdout).split("\0") if name)
+
+
+async def _exclude_file(root: Path) -> Path | None:
+    answer = await run_program(Command(("git", "rev-parse", "--git-path", "info/exclude"), root))
+    return None if answer.returncode else root / os.fsdecode(answer.stdout).removesuffix("\n")
+
+
+def _refuse_subfolder(root: Path) -> None:
+    for folder in (root, *root.parents):
+        if (folder / CONFIG_NAME).is_file():
+            if folder == root:
+                return
+            raise AriadneError(
+                "INIT_INSIDE_PROJECT",
+                "This folder is inside a project that is already set up.",
+                source=str(folder / CONFIG_NAME),
+                correction=f"Run Ariadne from the project root: cd {shlex.quote(str(folder))}",
+            )
+        if (folder / ".git").exists():
+            return
+
+
+def _detect_rust(folder: Folder) -> Toolchain | None:
+    if not folder.has("Cargo.toml"):
+        return None
+    members = ["--workspace"] if "[workspace]" in folder.read("Cargo.toml") else []
+    locked = ["--locked"] if folder.has("Cargo.lock") else []
+    return Toolchain(
+        name="Rust (cargo)",
+        preparation=(command("cargo", "fetch", *locked),),
+        checks=(
+            Check("test", command("cargo", "test", *members)),
+            Check("build", command("cargo", "build", *members)),
+        ),
+    )
+
+
+def _detect_go(folder: Folder) -> Toolchain | None:
+    if not folder.has("go.mod"):
+        return None
+    downloads = folder.has("go.sum") and not folder.has("vendor")
+    return Toolchain(
+        name="Go",
+        preparation=(command("go", "mod", "download"),) if downloads else (),
+        checks=tuple(Check(name, command("go", name, "./...")) for name in ("test", "vet")),
+    )
+
+
+def _detect_make(folder: Folder) -> Toolchain | None:
+    makefiles = folder.find("GNUmakefile", "makefile", "Makefile")
+    if not makefiles:
+        return None
+    rules = re.findall(r"^([\w. -]+):(?!:?=)", folder.read(makefiles[0]), re.MULTILINE)
+    targets = {target for rule in rules for target in rule.split()}
+    names = [name for name in (*_TESTING, "lint", "build") if name in targets]
+    checks = tuple(Check(name, command("make", name)) for name in names)
+    return Toolchain(name="Make", checks=checks or (Check("build", command("make")),))

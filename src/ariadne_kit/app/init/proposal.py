@@ -1,0 +1,141 @@
+"""The files that `init` would write: checked first, and written without losing anything."""
+
+import difflib
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from ariadne_kit.documents import Record, write_atomic
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import CONFIG_NAME, Tasks, load_config, preview_project
+from ariadne_kit.harness.store import Store
+
+from .detect import Detection
+from .render import render_config, render_task
+from .setup import Setup
+
+_RECORD_FOLDERS = ("runs", "batches", "worktrees", "promotions")
+
+
+class TaskFiles(Record, frozen=True):
+    created: tuple[str, ...]
+    skipped: tuple[str, ...]
+
+
+class InitResult(Record, frozen=True, kw_only=True):
+    """Paths are relative to the project root."""
+
+    config: str
+    task: str | None = None
+    tasks: TaskFiles
+    runs_directory: str
+    batches_directory: str
+    worktrees_directory: str
+    promotions_directory: str
+    gitignore: str
+    backup: str | None = None
+    configuration_validated: bool
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    root: Path
+    git_excludes: Path | None
+    config: str
+    new_tasks: dict[str, str]
+    """Content by path."""
+    kept_tasks: tuple[str, ...]
+
+    def diff(self) -> str:
+        lines: list[str] = []
+        for path, new in {CONFIG_NAME: self.config, **self.new_tasks}.items():
+            exists = (self.root / path).is_file()
+            old = (self.root / path).read_text("utf-8-sig", "replace") if exists else ""
+            lines += difflib.unified_diff(
+                old.splitlines(),
+                new.splitlines(),
+                path if exists else "/dev/null",
+                path,
+                lineterm="",
+            )
+        return "\n".join(lines)
+
+
+def propose(detection: Detection, setup: Setup) -> Proposal:
+    """Raises AriadneError if the new files, with the tasks already there, would not load."""
+    root = detection.root
+    directory = _tasks_directory(root)
+    config = render_config(setup, directory)
+    present = {task.id.lower(): task.file for task in preview_project(root, config, {}).values()}
+    new_tasks, kept = {}, []
+    for task in setup.tasks:
+        path = present.get(task.id.lower(), f"{directory}/{task.id}.yml")
+        if task.id.lower() in present or os.path.lexists(root / path):
+            kept.append(path)
+        else:
+            new_tasks[path] = render_task(task, setup.attempts)
+    preview_project(root, config, new_tasks)
+    return Proposal(
+        root=root,
+        git_excludes=detection.git_excludes,
+        config=config,
+        new_tasks=new_tasks,
+        kept_tasks=tuple(kept),
+    )
+
+
+def write_proposal(proposal: Proposal) -> InitResult:
+    """An existing configuration is backed up first, and task files are never overwritten."""
+    root = proposal.root
+    Store(root).prepare()
+    for name in _RECORD_FOLDERS:
+        (root / ".ariadne" / name).mkdir(exist_ok=True)
+    created = tuple(path for path in proposal.new_tasks if not os.path.lexists(root / path))
+    for path in created:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(root / path, proposal.new_tasks[path].encode())
+    config = root / CONFIG_NAME
+    mode = config.stat().st_mode & 0o777 if config.exists() else None
+    backup = None if mode is None else _back_up(root, mode, proposal.git_excludes)
+    write_atomic(config, proposal.config.encode(), mode=mode)
+    return _result(TaskFiles(created, proposal.kept_tasks), backup, validated=True)
+
+
+def existing_result(*, validated: bool) -> InitResult:
+    """What to report when nothing was written."""
+    return _result(TaskFiles((), ()), None, validated=validated)
+
+
+def _result(tasks: TaskFiles, backup: str | None, *, validated: bool) -> InitResult:
+    return InitResult(
+        config=CONFIG_NAME,
+        task=next(iter(tasks.created + tasks.skipped), None),
+        tasks=tasks,
+        runs_directory=".ariadne/runs",
+        batches_directory=".ariadne/batches",
+        worktrees_directory=".ariadne/worktrees",
+        promotions_directory=".ariadne/promotions",
+        gitignore=".ariadne/.gitignore",
+        backup=backup,
+        configuration_validated=validated,
+    )
+
+
+def _tasks_directory(root: Path) -> str:
+    try:
+        return load_config(root)[1].tasks.directory
+    except AriadneError:
+        return Tasks().directory
+
+
+def _back_up(root: Path, mode: int, exclude: Path | None) -> str:
+    name = f"{CONFIG_NAME}.backup-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
+    write_atomic(root / name, (root / CONFIG_NAME).read_bytes(), mode=mode)
+    if exclude is not None:
+        pattern = f"{CONFIG_NAME}.backup-*"
+        listed = exclude.read_bytes() if exclude.exists() else b""
+        if pattern.encode() not in listed.splitlines():
+            exclude.parent.mkdir(exist_ok=True)
+            write_atomic(exclude, listed + f"\n{pattern}\n".encode())
+    return name

@@ -1,0 +1,109 @@
+"""Writes a set-up as YAML that a person will read and edit."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable
+
+from ariadne_kit.documents import parse_yaml
+from ariadne_kit.harness.config import CURRENT_VERSION, AgentConfig, Checks, ProcessSpec, Shell
+
+from .detect import KNOWN_AGENTS
+from .setup import EXAMPLE_AGENT, Setup, TaskDraft
+
+
+def render_config(setup: Setup, tasks_directory: str) -> str:
+    return f"""\
+version: {CURRENT_VERSION}
+
+# The agent gets each task's prompt on stdin.
+agent:
+{textwrap.indent(_agent(setup.agent), "  ")}
+  timeout_ms: {setup.agent_timeout_ms}
+  model_label: {_text(setup.agent.model_label or "local-agent")}
+
+tasks:
+  directory: {_text(tasks_directory)}
+
+# A task passes only if all of these exit 0 after the agent has finished.
+verification:
+  commands:{_commands(setup.verification, 4)}
+  timeout_ms: {setup.command_timeout_ms}
+
+execution:
+  # worktree: each attempt gets a checkout of HEAD. shared: agents edit this folder.
+  isolation: {setup.isolation}
+  concurrency: {setup.concurrency}
+  failure_mode: continue
+  termination_grace_ms: 2000
+  worktree:
+    retention: on-failure
+    # Runs in each new worktree. To copy ignored files there, list them in .worktreeinclude.
+    preparation:
+      commands:{_commands(setup.preparation, 8)}
+      timeout_ms: {setup.command_timeout_ms}
+
+checks:
+{textwrap.indent(_checks(setup.checks), "  ")}
+"""
+
+
+def render_task(task: TaskDraft, attempts: int) -> str:
+    lines = [f"id: {_text(task.id)}", f"name: {_text(task.name)}"]
+    if task.depends_on:
+        lines.append(f"dependsOn: {_list(task.depends_on)}")
+    if attempts > 1:
+        lines += ["retry:", f"  attempts: {attempts}", "  feedback: true"]
+    if task.verify is not None:
+        lines.append(f"verify:{_commands(task.verify, 2)}")
+    return "\n".join([*lines, "prompt: |", textwrap.indent(task.prompt.strip(), "  "), ""])
+
+
+def _agent(agent: AgentConfig) -> str:
+    if agent.command is None:
+        keys = ("provider", "model", "base_url", "api_key_env")
+        values = {key: getattr(agent.builtin, key) for key in keys}
+        return "\n".join(["builtin:", *(f"  {k}: {_text(v)}" for k, v in values.items() if v)])
+    lines = [f"command: {_command(agent.command)}"]
+    if agent == EXAMPLE_AGENT:
+        lines[:0] = [
+            "# This example only echoes the prompt. Replace it with your agent, such as:",
+            *(f"# command: {_command(spec)}" for spec in KNOWN_AGENTS.values()),
+        ]
+    return "\n".join(lines)
+
+
+def _checks(checks: Checks) -> str:
+    limits = {
+        "max_changed_files": checks.max_changed_files,
+        "max_diff_lines": checks.max_diff_lines,
+    }
+    return "\n".join(
+        [
+            f"forbidden_files: {_list(checks.forbidden_files)}",
+            f"forbidden_commands: {_list(checks.forbidden_commands)}",
+            *(f"{key}: {limit}" for key, limit in limits.items() if limit is not None),
+        ]
+    )
+
+
+def _commands(commands: tuple[ProcessSpec, ...], indent: int) -> str:
+    return "".join(f"\n{' ' * indent}- {_command(spec)}" for spec in commands) or " []"
+
+
+def _command(spec: ProcessSpec) -> str:
+    if isinstance(spec, Shell):
+        return f"{{kind: shell, command: {_text(spec.command)}}}"
+    arguments = f", args: {_list(spec.args)}" if spec.args else ""
+    return f"{{kind: exec, file: {_text(spec.file)}{arguments}}}"
+
+
+def _list(items: Iterable[str]) -> str:
+    return f"[{', '.join(map(_text, items))}]"
+
+
+def _text(text: str) -> str:
+    bare = re.fullmatch(r"-{0,2}[\w./][\w./=-]*(?: [\w./=-]+)*", text)
+    if bare and parse_yaml(f"[{text}]").data == [text]:
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())

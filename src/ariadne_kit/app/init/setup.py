@@ -1,0 +1,78 @@
+"""The choices that `init` makes or asks for."""
+
+from msgspec import Struct
+
+from ariadne_kit.harness.config import AgentConfig, Checks, Isolation, ProcessSpec
+
+from .detect import Detection
+from .toolchain import Check, command
+
+EXAMPLE_AGENT = AgentConfig(command=command("cat"))
+SENSITIVE_FILES = (".env", ".env.*", "**/*.pem", "**/*.key")
+
+
+class TaskDraft(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    prompt: str
+    depends_on: tuple[str, ...] = ()
+    verify: tuple[ProcessSpec, ...] | None = None
+
+
+EXAMPLE_TASK = TaskDraft(
+    id="example",
+    name="Example task",
+    prompt="Describe this project in three sentences. Do not change any file.",
+)
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    agent: AgentConfig = EXAMPLE_AGENT
+    verification: tuple[ProcessSpec, ...] = ()
+    isolation: Isolation = "shared"
+    preparation: tuple[ProcessSpec, ...] = ()
+    concurrency: int = 1
+    checks: Checks
+    agent_timeout_ms: int = 1_800_000
+    command_timeout_ms: int = 1_800_000
+    attempts: int = 1
+    tasks: tuple[TaskDraft, ...] = (EXAMPLE_TASK,)
+
+
+def portable_setup(detection: Detection) -> Setup:
+    """Runs as it stands on any machine, in any state of the checkout, and spends nothing."""
+    in_git = detection.source is not None
+    return Setup(
+        checks=Checks(
+            forbidden_files=SENSITIVE_FILES,
+            forbidden_commands=("rm -rf",),
+            max_changed_files=25 if in_git else None,
+            max_diff_lines=1500 if in_git else None,
+        )
+    )
+
+
+def default_setup(detection: Detection) -> Setup:
+    isolated = detection.can_use_worktrees
+    toolchain = next(iter(detection.toolchains), None)
+    strongest = toolchain.checks_for(prepared=isolated)[: toolchain.needed] if toolchain else ()
+    agent = next(iter(detection.agents.values()), None)
+    return Setup(
+        agent=agent or EXAMPLE_AGENT,
+        verification=tuple(check.command for check in strongest),
+        isolation="worktree" if isolated else "shared",
+        preparation=toolchain.preparation if toolchain and isolated else (),
+        checks=portable_setup(detection).checks,
+        tasks=(task_for(*strongest) if agent and strongest else EXAMPLE_TASK,),
+    )
+
+
+def task_for(check: Check, *others: Check) -> TaskDraft:
+    line = " && ".join(each.command.display for each in (check, *others))
+    return TaskDraft(
+        id=check.name,
+        name=f"Make the {check.name} command pass",
+        prompt=f"Run `{line}`.\n"
+        "If it fails, find the cause and fix it with the smallest sound change.\n"
+        "Do not weaken, skip or delete checks. If it passes, change nothing.",
+    )

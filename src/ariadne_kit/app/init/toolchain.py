@@ -1,0 +1,71 @@
+"""How a project is installed and checked, and the folder that this is read from."""
+
+import re
+import shlex
+from pathlib import Path
+
+from msgspec import Struct
+
+from ariadne_kit.harness.config import Exec, ProcessSpec, Shell
+
+_READ_LIMIT = 2**20
+
+
+class Check(Struct, frozen=True):
+    name: str
+    command: ProcessSpec
+
+
+class Toolchain(Struct, frozen=True, kw_only=True):
+    name: str
+    checks: tuple[Check, ...]
+    """Strongest first, for a workspace where `preparation` has run."""
+    preparation: tuple[ProcessSpec, ...] = ()
+    checks_in_place: tuple[Check, ...] | None = None
+    """For the user's own checkout, if they differ."""
+    needed: int = 1
+    """How many of the checks, from the first, it takes to verify a change."""
+
+    def checks_for(self, *, prepared: bool) -> tuple[Check, ...]:
+        return self.checks if prepared or self.checks_in_place is None else self.checks_in_place
+
+
+class Folder:
+    """The project's files as a worktree would have them: without those that Git ignores."""
+
+    def __init__(self, root: Path, ignored: frozenset[str]) -> None:
+        self.root = root
+        self._ignored = ignored
+
+    def has(self, path: str) -> bool:
+        return path.partition("/")[0] not in self._ignored and (self.root / path).exists()
+
+    def find(self, *patterns: str) -> list[str]:
+        found = (path for pattern in patterns for path in sorted(self.root.glob(pattern)))
+        paths = (path.relative_to(self.root).as_posix() for path in found)
+        return [path for path in dict.fromkeys(paths) if self.has(path)]
+
+    def read(self, path: str) -> str:
+        """Empty for a file that is missing or cannot be read."""
+        if not self.has(path) or not (self.root / path).is_file():
+            return ""
+        try:
+            with open(self.root / path, encoding="utf-8-sig", errors="replace") as file:
+                return file.read(_READ_LIMIT)
+        except OSError:
+            return ""
+
+
+def command(*words: str) -> Exec:
+    return Exec(words[0], words[1:])
+
+
+def read_command(line: str) -> ProcessSpec:
+    """A line as a person typed it. Only one that needs a shell gets one."""
+    line = line.strip()
+    if not re.search(r"[|&;<>()$`*?~#\[{\n]|^\w+=", line):
+        try:
+            return command(*shlex.split(line))
+        except ValueError:
+            pass
+    return Shell(line)

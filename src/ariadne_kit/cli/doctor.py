@@ -1,0 +1,62 @@
+"""`ariadne doctor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ariadne_kit.errors import ExitCode
+from ariadne_kit.text import counted, plain
+
+from ._terminal import terminal
+
+if TYPE_CHECKING:
+    from ariadne_kit.app.doctor import Report
+
+_STYLES = {"pass": "green", "warning": "yellow", "fail": "bold red"}
+_INDENT = " " * 9
+
+
+async def doctor(
+    *,
+    config: Annotated[str | None, Parameter(name=["--config", "-c"])] = None,
+    verify: bool = False,
+) -> int:
+    """Check the configuration, the tasks, the commands and the repository. No agent is started.
+
+    Parameters
+    ----------
+    config
+        The configuration file, if it is not ariadne.yml.
+    verify
+        Also run preparation and verification in a fresh workspace.
+    """
+    from ariadne_kit.app.doctor import examine
+
+    report = await examine(Path.cwd(), config)
+    if terminal.json:
+        terminal.print_json(report)
+    else:
+        print_checks(report, passes=not terminal.quiet)
+    return ExitCode.OK if report.passed else ExitCode.USAGE
+
+
+def print_checks(report: "Report", *, passes: bool) -> None:
+    from rich.text import Text
+
+    for check in report.checks:
+        if check.status == "pass" and not passes:
+            continue
+        line = Text.assemble(
+            (f"{check.status:<9}", _STYLES[check.status]),
+            (f"{check.id}: ", "dim"),
+            f"[{check.code}] " if check.code else "",
+            plain(check.message),
+        )
+        for text in plain(check.output or "").splitlines():
+            line.append(f"\n{_INDENT}| {text}", "dim")
+        if check.remediation:
+            line.append(f"\n{_INDENT}{plain(check.remediation)}")
+        terminal.out.print(line, soft_wrap=True)
+    counts = f"{counted(report.errors, 'error')}, {counted(report.warnings, 'warning')}"
+    terminal.print(f"{counted(len(report.checks), 'check')}: {counts}.")
