@@ -3,8 +3,8 @@
 from ._atomic import write_atomic
 from ._convert import Verbatim
 from ._document import Document
+from ._reading import parse_yaml, read_yaml
 from ._records import Record, encode_record, printable
-from ._yaml import parse_yaml, read_yaml
 
 __all__ = [
     "Document",

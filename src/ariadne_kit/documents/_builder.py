@@ -11,7 +11,7 @@ from yaml import events
 
 from ariadne_kit.errors import AriadneError
 
-from ._origin import Origin
+from ._origin import Key, Mark, Marks, Origin
 from ._scalars import COLLECTION_TAGS, resolve_plain, resolve_tagged, unsupported_tag
 from ._text import MAX_BYTES
 
@@ -20,12 +20,6 @@ MAX_VALUES = 1_000_000
 MAX_ALIASED_VALUES = 100_000
 
 QUOTE_IT = "If it is meant as text, put it in quotes."
-
-Key = str | int
-Mark = tuple[int, str | None]
-"""A value's line, and its text if it is a scalar."""
-Marks = dict[int, tuple[object, dict[Key, Mark]]]
-"""By the `id` of each list and mapping, which is held so that its id stays its own."""
 
 
 def too_deep(origin: Origin, line: int) -> AriadneError:

@@ -14,8 +14,8 @@ from msgspec import Meta, inspect
 
 from ariadne_kit.errors import closest
 
-from ._builder import Key
 from ._describe import describe
+from ._origin import Key
 
 Verbatim = Annotated[str, Meta(min_length=1, extra={"verbatim": True})]
 """Text that may look like a number or a boolean, and is then taken as written (`007`, `1.10`)."""

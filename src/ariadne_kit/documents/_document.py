@@ -5,9 +5,8 @@ from typing import Any, TypeVar, cast, final
 
 from ariadne_kit.errors import AriadneError
 
-from ._builder import Key, Mark, Marks
 from ._convert import Converter, Mismatch, camel_case
-from ._origin import Origin
+from ._origin import Key, Mark, Marks, Origin
 
 T = TypeVar("T")
 

@@ -6,6 +6,12 @@ from ariadne_kit.errors import AriadneError
 
 from ._records import printable
 
+Key = str | int
+Mark = tuple[int, str | None]
+"""A value's line, and its text if it is a scalar."""
+Marks = dict[int, tuple[object, dict[Key, Mark]]]
+"""By the `id` of each list and mapping, which is held so that its id stays its own."""
+
 
 class Origin(NamedTuple):
     source: str

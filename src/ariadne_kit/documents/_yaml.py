@@ -1,9 +1,7 @@
 """Reads YAML, and explains what is wrong with a file that is not."""
 
-import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 import yaml
 
@@ -12,7 +10,6 @@ from ariadne_kit.errors import AriadneError
 from ._builder import Builder, too_deep
 from ._document import Document
 from ._origin import Origin
-from ._text import decode, read_bytes
 
 _FAST_PARSER = getattr(yaml, "CBaseLoader", None)
 
@@ -39,23 +36,7 @@ _REMEDIES = {
 }
 
 
-def read_yaml(
-    path: str | os.PathLike[str], *, source: str | None = None, code_prefix: str = "DOCUMENT"
-) -> Document:
-    """Read the YAML file at `path`. Errors call it `source`, which defaults to the path.
-
-    Raises AriadneError with the code `<code_prefix>_NOT_FOUND`, `_UNREADABLE` or `_YAML_INVALID`.
-    """
-    origin = Origin(source or os.fspath(path), code_prefix)
-    return parse_yaml(read_bytes(Path(path), origin), source=origin.source, code_prefix=code_prefix)
-
-
-def parse_yaml(
-    content: bytes | str, *, source: str = "<text>", code_prefix: str = "DOCUMENT"
-) -> Document:
-    """Parse one YAML 1.2 document. Raises AriadneError `<code_prefix>_YAML_INVALID`."""
-    origin = Origin(source, code_prefix)
-    text = decode(content, origin)
+def parse_text(text: str, origin: Origin) -> Document:
     if control := _CONTROL.search(text):
         raise origin.invalid(
             f"The file holds the control character U+{ord(control[0]):04X}.",
