@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from ._registry import ToolRegistry, create_tool_registry
     from ._run import RunResult
     from ._session import Session
+    from ._solver import solver_tools
     from ._stores import InMemorySessionStore, SessionStore, WorkspaceSessionStore
     from ._tools import Tool, ToolContext, ToolError, ToolMetadata, define_tool
 
@@ -49,6 +50,7 @@ _LAZY = {
     "_registry": ("ToolRegistry", "create_tool_registry"),
     "_run": ("RunResult",),
     "_session": ("Session",),
+    "_solver": ("solver_tools",),
     "_stores": ("InMemorySessionStore", "SessionStore", "WorkspaceSessionStore"),
     "_tools": ("Tool", "ToolContext", "ToolError", "ToolMetadata", "define_tool"),
 }
@@ -92,6 +94,7 @@ __all__ = [
     "define_tool",
     "open_mcp_tools",
     "preload",
+    "solver_tools",
 ]
 
 

@@ -14,22 +14,13 @@ _LISTED_PROBLEMS = 5
 class ArgumentsFromSchema:
     """For a function that takes the arguments as one mapping, and perhaps the context."""
 
-    def __init__(self, function: Callable[..., Any], schema: Mapping[str, Any]) -> None:
-        import jsonschema
-        from referencing import Registry
-
+    def __init__(
+        self, function: Callable[..., Any], schema: Mapping[str, Any], *, checked: bool = True
+    ) -> None:
         self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
         if self.schema["type"] != "object":
             raise ValueError('its parameters must have the type "object"')
-        validator = jsonschema.validators.validator_for(
-            self.schema, default=jsonschema.Draft202012Validator
-        )
-        try:
-            validator.check_schema(self.schema)
-        except jsonschema.SchemaError as error:
-            raise ValueError(f"its schema is wrong at {error.json_path}: {error.message}") from None
-        # With a registry of its own, a `$ref` is never fetched from the network.
-        self._validator = validator(self.schema, registry=Registry())
+        self._validator = _validator_of(self.schema if checked else {})
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters:
             raise TypeError("with a schema, its function takes (args) or (args, context)")
@@ -103,3 +94,16 @@ def _object_schema(struct: type) -> dict[str, Any]:
     schema: dict[str, Any] = definitions.pop(struct.__name__)
     del schema["title"]
     return {**schema, "$defs": definitions} if definitions else schema
+
+
+def _validator_of(schema: Mapping[str, Any]) -> Any:
+    import jsonschema
+    from referencing import Registry
+
+    validator = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"its schema is wrong at {error.json_path}: {error.message}") from None
+    # With a registry of its own, a `$ref` is never fetched from the network.
+    return validator(schema, registry=Registry())

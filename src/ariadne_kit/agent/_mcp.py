@@ -1,6 +1,5 @@
 """The tools of an MCP server, on stdio or streamable HTTP."""
 
-import hashlib
 import importlib
 import math
 import os
@@ -18,7 +17,8 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.runtime import BackgroundCall, Command, Process, open_nursery, open_process
 
 from ._callbacks import describe_error
-from ._tools import Tool, ToolContext, ToolError, ToolOutput, define_tool
+from ._history import clip
+from ._tools import Tool, ToolContext, ToolError, ToolOutput, define_tool, valid_name
 
 if TYPE_CHECKING:
     import mcp
@@ -28,8 +28,8 @@ _CONNECT_SECONDS = 60.0
 _CALL_MS = 600_000
 _FAREWELL_SECONDS = 1.0
 _MESSAGE_BYTES = 64 * 2**20
+_INSTRUCTIONS_CHARACTERS = 16_000
 _STDERR_BYTES = 1_000
-_NAME_CHARACTERS = 64
 
 
 @final
@@ -140,7 +140,9 @@ class McpTools:
         return _over_stdio(Command(argv, self._cwd, self._env), self._stderr)
 
     def _adapt(self, client: "mcp.Client", listed: Sequence["mcp_types.Tool"]) -> list[Tool]:
-        return [self._adapt_one(client, remote) for remote in listed]
+        tools = (self._adapt_one(client, remote) for remote in listed)
+        instructions = clip(client.instructions or "", _INSTRUCTIONS_CHARACTERS)
+        return [msgspec.structs.replace(tool, _instructions=instructions) for tool in tools]
 
     def _adapt_one(self, client: "mcp.Client", remote: "mcp_types.Tool") -> Tool:
         async def execute(args: dict[str, Any], context: ToolContext) -> ToolOutput:
@@ -155,7 +157,7 @@ class McpTools:
         read_only = bool(hints and hints.read_only_hint)
         return define_tool(
             execute,
-            name=_tool_name(self._prefix + remote.name),
+            name=valid_name(self._prefix + remote.name),
             description=remote.description or remote.title or remote.name,
             schema={"parameters": remote.input_schema},
             side_effects="read" if read_only else "write",
@@ -178,14 +180,6 @@ async def _list_tools(client: "mcp.Client") -> list["mcp_types.Tool"]:
         page = await client.list_tools(cursor=page.next_cursor)
         tools += page.tools
     return tools
-
-
-def _tool_name(name: str) -> str:
-    """MCP allows longer names, and more characters, than model providers do."""
-    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if len(safe) <= _NAME_CHARACTERS:
-        return safe
-    return f"{safe[: _NAME_CHARACTERS - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _output(result: "mcp_types.CallToolResult") -> ToolOutput:

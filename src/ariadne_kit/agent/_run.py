@@ -180,7 +180,8 @@ class Run:
         )
         for warning in warnings:
             self._reporter.warn(warning)
-        return printable(f"{setup.system_prompt}\n\n{workspace}".strip())
+        of_tools = dict.fromkeys(tool._instructions for tool in setup.registry)
+        return printable("\n\n".join(filter(None, [setup.system_prompt, *of_tools, workspace])))
 
     def _toolbox(self, cwd: Path, commands: CommandRunner) -> Toolbox:
         return Toolbox(

@@ -1,5 +1,6 @@
 """What a tool is, and how a host defines one."""
 
+import hashlib
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -23,8 +24,7 @@ if TYPE_CHECKING:
 SideEffects = Literal["none", "read", "write"]
 PermissionTier = Literal["readonly", "mutating", "privileged"]
 
-# What both providers accept.
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_NAME_CHARACTERS = 64
 
 
 class ToolMetadata(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -108,6 +108,8 @@ class Tool(Struct, frozen=True, kw_only=True):
     _review: Review | None = None
     """Raises Refusal, or gives the reason why these arguments need approval."""
     _command_argument: str | None = None
+    _instructions: str = ""
+    """For the system prompt, once for all the tools that share them."""
 
     @property
     def parameters(self) -> Mapping[str, Any]:
@@ -186,7 +188,7 @@ def define_tool(
     try:
         if not callable(execute):
             raise TypeError("the first argument is the function; give the name as name=")
-        if not _NAME.fullmatch(name):
+        if not name or name != valid_name(name):
             raise ValueError("a name is 1 to 64 letters, digits, underscores and dashes")
         arguments: Arguments
         if schema is None:
@@ -203,6 +205,14 @@ def define_tool(
         )
     except (TypeError, ValueError, NameError) as error:
         raise AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.") from None
+
+
+def valid_name(name: str) -> str:
+    """The nearest name that providers accept, for a tool that was named by other rules."""
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if len(safe) <= _NAME_CHARACTERS:
+        return safe
+    return f"{safe[: _NAME_CHARACTERS - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _read_metadata(metadata: Metadata | None, fields: Mapping[str, Any]) -> ToolMetadata:

@@ -37,7 +37,9 @@ _COMMANDS = {
         "worktree": ("worktree:worktree", "List or remove the worktrees that attempts left."),
         "prune": ("prune:prune", "Remove old batches and their records."),
     },
-    "Agent and solver": {},
+    "Agent and solver": {
+        "agent": ("agent:agent", "Work with the built-in coding agent: one prompt, or a chat."),
+    },
 }
 
 _GLOBAL_FLAGS = """\

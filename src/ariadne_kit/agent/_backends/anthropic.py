@@ -116,11 +116,16 @@ class _Piece(Struct):
     stop_reason: str | None = None
 
 
+class _OutputDetails(Struct):
+    thinking_tokens: int | None = None
+
+
 class _Counts(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    output_tokens_details: _OutputDetails | None = None
 
 
 class _Event(Struct):
@@ -174,6 +179,7 @@ class _Reader:
                 output_tokens=counts.output_tokens,
                 cached_tokens=counts.cache_read_input_tokens,
                 cache_write_tokens=counts.cache_creation_input_tokens,
+                reasoning_tokens=(counts.output_tokens_details or _OutputDetails()).thinking_tokens,
             ),
         )
 

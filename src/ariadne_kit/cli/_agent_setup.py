@@ -1,0 +1,262 @@
+"""Makes the session of `ariadne agent` from its flags, the saved sessions and `ariadne.yml`."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import msgspec
+from msgspec import Struct, structs
+
+from ariadne_kit import agent as sdk
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.config import CONFIG_NAME, DEFAULT_AGENT, Builtin, Config, load_config
+from ariadne_kit.runtime import run_in_background
+from ariadne_kit.text import counted
+
+from ._chat import Chat
+from ._terminal import terminal
+
+_DEFAULT_TURNS = 100
+_CHOICE_KEY = "commandLine"
+
+
+class ModelChoice(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Saved with a session, so that `--resume` needs no flags."""
+
+    model: str | None = None
+    provider: Literal["openai", "anthropic"] | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    context_window: int | None = None
+    thinking: str | None = None
+
+    def over(self, base: "ModelChoice") -> "ModelChoice":
+        """An address and a key chosen for one server never carry over to another."""
+        if self.provider not in (None, base.provider):
+            base = ModelChoice(base.model)
+        elif self.base_url not in (None, base.base_url):
+            base = ModelChoice(base.model, base.provider)
+        given = {name: value for name, value in structs.asdict(self).items() if value is not None}
+        return structs.replace(base, **given)
+
+
+class Choices(Struct, frozen=True, kw_only=True):
+    model: ModelChoice
+    agent: str | None
+    config: str | None
+    read_only: bool
+    mcp: Sequence[str]
+    graphs: Sequence[Path]
+    max_turns: int | None
+    max_tokens: int | None
+
+
+class _Store:
+    """The workspace store, keeping the choice of model with each session."""
+
+    def __init__(self, files: sdk.WorkspaceSessionStore, choice: ModelChoice) -> None:
+        self.load, self.clear, self.append_event = files.load, files.clear, files.append_event
+        self._files = files
+        self._choice = {_CHOICE_KEY: msgspec.to_builtins(choice)}
+
+    async def save(self, session_id: str, state: sdk.SessionState) -> None:
+        await self._files.save(session_id, cast(sdk.SessionState, {**state, **self._choice}))
+
+
+def start(
+    prompt: str | None, resume: list[str] | None, choices: Choices, *, approve_all: bool
+) -> int:
+    files = sdk.WorkspaceSessionStore()
+    session_id, prompt = _session_to_resume(files, resume, prompt)
+    config = _load_config(choices)
+    builtin = _configured_agent(config, choices.agent)
+    saved = run_in_background(files.load, session_id) if session_id else None
+    choice = _choose_model(choices, builtin, saved)
+    chat = Chat(approve_all=approve_all)
+    registry = sdk.create_tool_registry()
+    client = sdk.create_client(
+        model=choice.model or "",
+        provider=choice.provider,
+        base_url=choice.base_url,
+        api_key_env=choice.api_key_env,
+        context_window=choice.context_window,
+        thinking=_thinking(choice.thinking),
+        max_turns=choices.max_turns or (builtin.max_turns if builtin else _DEFAULT_TURNS),
+        max_total_tokens=choices.max_tokens,
+        tool_registry=registry,
+        approval_handler=chat.approve,
+        session_store=_Store(files, choice),
+    )
+    if client.key_problem:
+        correction = "Set the key, or give the address of a local server with --base-url."
+        raise AriadneError("AGENT_KEY_MISSING", client.key_problem, correction=correction)
+    prompt = _read_prompt(prompt)
+    policy = _policy(config, choices.read_only)
+    with ExitStack() as stack:
+        _add_tools(registry, choices, builtin, stack)
+        session = client.create_session(session_id=session_id, policy=policy)
+        stack.enter_context(files.lock(session.id))
+        # Loaded again, now that nobody else can be adding to it.
+        if session_id and (saved := run_in_background(files.load, session_id)) is not None:
+            session.restore(saved)
+        if prompt is not None:
+            return chat.answer_once(session, prompt)
+        place = f" at {choice.base_url}" if choice.base_url else ""
+        return chat.converse(session, f"{choice.model}{place}{', read-only' * choices.read_only}")
+
+
+def list_sessions() -> None:
+    files = sdk.WorkspaceSessionStore()
+    rows = []
+    for session_id in run_in_background(files.list_sessions):
+        try:
+            state: Any = run_in_background(files.load, session_id)
+            rows.append({"id": session_id} | {k: state[k] for k in ("title", "updatedAt", "turn")})
+        except (AriadneError, KeyError, TypeError):
+            terminal.warn(f"Session {session_id} is damaged; its file is in {files.folder}.")
+    if terminal.json:
+        terminal.print_json({"sessions": rows})
+        return
+    for row in rows:
+        terminal.print(f"{row['id']}  {counted(int(row['turn']), 'turn'):>9}  {row['title']}")
+    if not rows:
+        terminal.note("There are no sessions in this folder.")
+
+
+def _session_to_resume(
+    files: sdk.WorkspaceSessionStore, words: list[str] | None, prompt: str | None
+) -> tuple[str | None, str | None]:
+    """`--resume` may be followed by an id, a prompt, or both."""
+    if words is None:
+        return None, prompt
+    names_one = len(words) > 1 or (
+        words and (prompt or re.fullmatch(r"latest|[\da-f-]+", words[0]))
+    )
+    known = run_in_background(files.list_sessions)
+    name, *rest = words if names_one or (words and words[0] in known) else ["latest", *words]
+    if len(rest) + (prompt is not None) > 1:
+        raise AriadneError(
+            "USAGE", "There is more than one prompt.", correction="Put it in quotes."
+        )
+    matches = [
+        known_id for known_id in known if name in (known_id[: len(name)], known_id[-len(name) :])
+    ]
+    matches = known[:1] if name == "latest" else [name] if name in known else matches
+    if len(matches) == 1:
+        return matches[0], rest[0] if rest else prompt
+    if matches:
+        message = f"{name!r} fits {len(matches)} sessions: {', '.join(matches[:5])}."
+        raise AriadneError("SESSION_AMBIGUOUS", message, correction="Give more of the id.")
+    raise AriadneError(
+        "SESSION_NOT_FOUND",
+        f"There is no session {name!r} here." if known else "There is no session to resume here.",
+        correction="See `ariadne agent --list`." if known else "Start one without --resume.",
+        exit_code=ExitCode.NOT_FOUND,
+    )
+
+
+def _load_config(choices: Choices) -> Config | None:
+    if choices.config or choices.agent or os.path.lexists(CONFIG_NAME):
+        return load_config(Path(), choices.config)[1]
+    return None
+
+
+def _configured_agent(config: Config | None, name: str | None) -> Builtin | None:
+    agents = config.agents if config else {}
+    builtins = {name: agent.builtin for name, agent in agents.items() if agent.builtin}
+    if name is None:
+        only = next(iter(builtins.values())) if len(builtins) == 1 else None
+        return builtins.get(DEFAULT_AGENT, only)
+    if name not in builtins:
+        raise AriadneError(
+            "AGENT_NOT_FOUND",
+            f"The configuration has no built-in agent named {name!r}.",
+            expected=", ".join(builtins) or None,
+            correction=None if builtins else "Give an agent a `builtin` section, or use --model.",
+        )
+    return builtins[name]
+
+
+def _choose_model(choices: Choices, builtin: Builtin | None, saved: object) -> ModelChoice:
+    base = ModelChoice()
+    if builtin:
+        base = ModelChoice(builtin.model, builtin.provider, builtin.base_url, builtin.api_key_env)
+    if isinstance(saved, dict) and not choices.agent:
+        with suppress(KeyError, msgspec.ValidationError):
+            base = msgspec.convert(saved[_CHOICE_KEY], ModelChoice)
+    choice = choices.model.over(base)
+    if not choice.model:
+        raise AriadneError(
+            "AGENT_MODEL_MISSING",
+            "No model is chosen.",
+            correction=(
+                "Pass --model claude-sonnet-4-6, or for Ollama --model qwen2.5-coder:32b "
+                "--base-url http://localhost:11434/v1, or --agent NAME for an agent that has "
+                f"`builtin` in {CONFIG_NAME}."
+            ),
+        )
+    return choice
+
+
+def _thinking(text: str | None) -> int | Literal["adaptive"] | None:
+    if text is None:
+        return None
+    if text == "adaptive":
+        return "adaptive"
+    if text.isdecimal():
+        return int(text)
+    expected = "adaptive, or a number of tokens"
+    raise AriadneError("USAGE", "--thinking is not valid.", value=text, expected=expected)
+
+
+def _read_prompt(prompt: str | None) -> str | None:
+    """None stands for a chat."""
+    if prompt == "-" or (prompt is None and not sys.stdin.isatty()):
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    if (prompt is None and terminal.json) or (prompt is not None and not prompt.strip()):
+        raise AriadneError(
+            "AGENT_PROMPT_EMPTY",
+            "There is no prompt.",
+            correction='Run `ariadne agent "PROMPT"`, or `ariadne agent` in a terminal to chat.',
+        )
+    return prompt
+
+
+def _policy(config: Config | None, read_only: bool) -> sdk.Policy:
+    if config is None:
+        return sdk.Policy(read_only=read_only)
+    from ariadne_kit.repo import Globs
+
+    globs = config.checks.forbidden_files
+    return sdk.Policy(
+        forbidden_commands=config.checks.forbidden_commands,
+        is_forbidden_file=Globs(globs).matches if globs else None,
+        read_only=read_only,
+        grace=config.execution.termination_grace_ms / 1000,
+    )
+
+
+def _add_tools(
+    registry: sdk.ToolRegistry, choices: Choices, builtin: Builtin | None, stack: ExitStack
+) -> None:
+    graphs = [*map(Path, builtin.graphs if builtin else ()), *choices.graphs]
+    for graph in graphs:
+        prefix = _prefix(graph.stem) if len(graphs) > 1 else ""
+        registry.register(*sdk.solver_tools(graph, prefix=prefix))
+    for name, server in (builtin.mcp_servers if builtin else {}).items():
+        address = server.command.argv if server.command else server.url or ""
+        registry.register(*stack.enter_context(sdk.open_mcp_tools(address, prefix=_prefix(name))))
+    for number, address in enumerate(choices.mcp, 1):
+        for tool in stack.enter_context(sdk.open_mcp_tools(address)):
+            taken = tool.name in registry
+            registry.register(
+                structs.replace(tool, name=f"mcp{number}_{tool.name}"[:64]) if taken else tool
+            )
+
+
+def _prefix(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"
