@@ -39,6 +39,7 @@ _COMMANDS = {
     },
     "Agent and solver": {
         "agent": ("agent:agent", "Work with the built-in coding agent: one prompt, or a chat."),
+        "solver": ("solver:app", "Derive values from a graph of relations (also `ariadnet`)."),
     },
 }
 
