@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import check_worktree_support, inspect_source
+from ariadne_kit.repo import check_worktree_support, inspect_source, read_head
 from tests.repo.support import hide_program, make_repository, sh
 
 
@@ -28,6 +28,7 @@ async def test_own_files_are_not_dirt_and_the_index_is_not_written(root):
     source = await inspect_source(root, ["ariadne.yml"])
     assert source.dirty_paths == ("b.txt", r"n\xff")
     assert (source.head, source.branch) == (sh(root, "git rev-parse HEAD"), "main")
+    assert read_head(root) == source.head
     assert (root / ".git/index").read_bytes() == index
 
 
@@ -46,6 +47,7 @@ async def test_a_folder_that_an_outer_repository_ignores_is_outside_git(tmp_path
 async def test_before_the_first_commit(tmp_path):
     sh(tmp_path, "git init -q")
     assert (await inspect_source(tmp_path)).head is None
+    assert read_head(tmp_path) is None
     with pytest.raises(AriadneError, match="has none") as caught:
         await check_worktree_support(tmp_path, lfs_pointers=False)
     assert caught.value.exit_code == 14

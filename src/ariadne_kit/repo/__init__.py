@@ -5,7 +5,7 @@ imported only inside a repository, works on commits, trees and refs.
 """
 
 from ._administration import remove_stale_workspaces
-from ._checkout import inspect_source
+from ._checkout import inspect_source, read_head
 from ._files import remove_tree
 from ._globs import Globs, matches_glob
 from ._inventory import (
@@ -69,6 +69,7 @@ __all__ = [
     "lock_repository",
     "make_workspace",
     "matches_glob",
+    "read_head",
     "remove_stale_workspaces",
     "remove_tree",
     "remove_workspace",

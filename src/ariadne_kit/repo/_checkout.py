@@ -124,6 +124,13 @@ async def inspect_source(root: Path, own_files: Sequence[str] = ()) -> Source | 
     )
 
 
+def read_head(root: Path) -> str | None:
+    """The commit that is checked out, without running `git`. None if there is none."""
+    checkout = find_checkout(root)
+    repository = checkout.open() if checkout else None
+    return None if repository is None or repository.head_is_unborn else str(repository.head.target)
+
+
 def status_path(line: str) -> str:
     """The path in an entry of `git status --porcelain=v2 --no-renames`."""
     fields_before_path = {"1": 8, "u": 10}.get(line[0], 1)
