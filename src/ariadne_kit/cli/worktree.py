@@ -9,6 +9,7 @@ from cyclopts import App, Parameter
 
 from ariadne_kit.errors import ExitCode
 
+from ._table import print_table
 from ._terminal import terminal
 from .review import settle_interrupted
 
@@ -36,10 +37,11 @@ async def list_(
     if terminal.json:
         return terminal.print_json(rows)
     readable = [row for row in rows if "warning" not in row]
-    headings = {"state": "State", "taskId": "Task", "workspaceId": "Workspace", "path": "Path"}
-    widths = {key: max(len(row[key]) for row in (headings, *readable)) for key in headings}
-    for row in (headings, *readable) if readable else ():
-        terminal.print("  ".join(row[key].ljust(widths[key]) for key in headings).rstrip())
+    if readable:
+        keys = ("state", "taskId", "workspaceId", "path")
+        print_table(
+            ("State", "Task", "Workspace", "Path"), [[r[k] for k in keys] for r in readable]
+        )
     for row in rows:
         if "warning" in row:
             terminal.warn(row["warning"])

@@ -1,0 +1,131 @@
+import pytest
+import trio
+
+from ariadne_kit.app import review
+from ariadne_kit.errors import AriadneError
+
+
+def test_a_diamond_lands_as_one_commit_by_the_user(project):
+    record = project.json("apply", "top")
+    order = [project.runs[task] for task in ("base", "left", "right", "top")]
+    assert (record["status"], record["includedRunIds"]) == ("succeeded", order)
+    assert record["postApplyRevision"] == project.sh("git rev-parse HEAD")
+    assert project.sh("git log --format='%an %s'").splitlines() == [
+        "Ada Join both sides",
+        "Test first",
+    ]
+    assert project.sh("tail -qn 3 a.txt right top").split() == [
+        "100",
+        "base",
+        "left",
+        "right",
+        "top",
+    ]
+    assert project.sh("git status --porcelain -uno") == ""
+    message = project.sh("git log -1 --format=%B")
+    assert "- left\n  1 file, +1 -0, by scripted\n  Passed: test ! -e broken" in message
+    assert project.promotion("left") == "applied"
+    assert project.refusal("apply", "top") == "RESULT_ALREADY_APPLIED"
+    assert project.refusal("apply", "base") == "RESULT_ALREADY_APPLIED"
+    assert project.refusal("discard", "top") == "APPLIED_RESULT_CANNOT_BE_DISCARDED"
+
+
+def test_every_kind_of_change_reaches_a_branch_that_has_moved(project):
+    project.sh("echo later > later; git add later; git commit -qm later")
+    before = project.checkout()
+    preview = project.json("apply", "kinds", "--dry-run")
+    assert {r["kind"] for r in preview["risks"]} == {"binary", "symlink", "mode", "advanced-branch"}
+    assert project.checkout() == before
+    assert project.json("status", "kinds")["events"] == []
+    assert project("apply", "kinds") == 0
+    result = f"refs/ariadne/results/{project.runs['kinds']}"
+    assert project.sh(f"git diff --name-only {result}") == "later"
+    assert project.sh("git status --porcelain -uno") == ""
+
+
+@pytest.mark.parametrize(
+    "then", ["true", "git commit -q --amend --no-edit", "git commit -q --amend -m squashed"]
+)
+def test_an_applied_ancestor_is_not_applied_again(project, then):
+    project("apply", "base")
+    project.sh(then)
+    assert project.json("apply", "left")["includedRunIds"] == [project.runs["left"]]
+    assert project.sh("tail -n 3 a.txt").split() == ["100", "base", "left"]
+
+
+def test_an_ancestor_applied_to_another_branch(project):
+    project("apply", "base")
+    project.sh("git switch -qc other HEAD~")
+    assert project.refusal("apply", "left") == "DEPENDENCY_PROMOTION_NOT_ON_TARGET"
+
+
+def test_a_conflict_names_the_files_and_changes_nothing(project):
+    project.sh("echo mine >> a.txt; git commit -qam mine")
+    index = (project.root / ".git/index").read_bytes()
+    record = project.json("apply", "top", code=15)
+    assert (project.root / ".git/index").read_bytes() == index
+    assert (record["status"], record["conflictPaths"]) == ("conflicted", ["a.txt"])
+    assert "The result of base conflicts with main in a.txt." in project.err
+    assert project.refusal("apply", "top") == "PROMOTION_PREFLIGHT_CONFLICT"
+    assert project.refusal("apply", "top", "--dry-run") == "PROMOTION_PREFLIGHT_CONFLICT"
+    assert project.promotion("top") == "unapplied"
+
+
+@pytest.mark.parametrize(
+    ("script", "task", "code"),
+    [
+        ("echo x >> b.txt", "top", "PROMOTION_TARGET_DIRTY"),
+        ("touch untracked", "top", "PROMOTION_TARGET_DIRTY"),
+        (
+            "mkdir -p .git/info; echo top > .git/info/exclude; touch top",
+            "top",
+            "PROMOTION_TARGET_DIRTY",
+        ),
+        ("git switch -q --detach", "top", "PROMOTION_NAMED_BRANCH_REQUIRED"),
+        ("git rev-parse HEAD > .git/CHERRY_PICK_HEAD", "top", "UNOWNED_CHERRY_PICK_IN_PROGRESS"),
+        ("git update-ref -d refs/ariadne/results/{base}", "top", "RESULT_REF_MISSING"),
+        (
+            "rm -rf .git; git init -q; git add *.txt; git commit -qm x",
+            "top",
+            "PROMOTION_REPOSITORY_MISMATCH",
+        ),
+        ("touch .git/index.lock", "top", "GIT_FAILED"),
+        ("touch .git/refs/heads/main.lock", "kinds", "GIT_FAILED"),
+        ("true", "fails", "RESULT_NOT_APPLICABLE"),
+        ("true", "nothing", "RESULT_NOT_APPLICABLE"),
+        ("true", "secret", "RESULT_NOT_APPLICABLE"),
+    ],
+)
+def test_refusals(project, script, task, code):
+    project.sh(script.format(**project.runs))
+    assert project.refusal("apply", task) == code
+
+
+def test_a_change_that_the_branch_already_has_makes_no_commit(project):
+    project.sh("echo base >> a.txt; git commit -qam 'by hand'")
+    head = project.sh("git rev-parse HEAD")
+    assert project.json("apply", "base")["postApplyRevision"] == head
+    assert project.promotion("base") == "applied"
+
+
+def test_no_identity_hooks_or_signing_can_break_it(project):
+    project.sh(
+        "git config --remove-section user; git config commit.gpgsign true; mkdir .git/hooks;"
+        "echo 'exit 1' > .git/hooks/reference-transaction; chmod +x .git/hooks/*"
+    )
+    assert project("apply", "base") == 0
+    assert "the commit is by Ariadne" in project.err
+    assert project.sh("git log -1 --format=%ae") == "ariadne@local.invalid"
+
+
+def test_a_stale_preview_is_refused(project):
+    async def check():
+        run = project.runs["base"]
+        stale = await review.preview_apply(project.root, run)
+        project.sh("git commit -q --allow-empty -m later")
+        with pytest.raises(AriadneError, match="PROMOTION_PREVIEW_STALE"):
+            await review.apply_result(project.root, run, fingerprint=stale.fingerprint)
+        fresh = await review.preview_apply(project.root, run)
+        return await review.apply_result(project.root, run, fingerprint=fresh.fingerprint)
+
+    assert trio.run(check).promotion.status == "succeeded"
