@@ -87,6 +87,7 @@ class Terminal:
     def _to_stderr(self, text: str) -> None:
         # A terminal that has hung up must not stop a batch from writing its records.
         with suppress(OSError):
+            sys.stdout.flush()
             print(plain(text), file=sys.stderr, flush=True)
 
 

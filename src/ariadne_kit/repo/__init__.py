@@ -15,7 +15,7 @@ from ._inventory import (
     remove_workspace,
     shared_workspace_in_use,
 )
-from ._locks import lock_repository
+from ._locks import hold_lock, lock_repository
 from ._objects import delete_results, listed, result_exists, stored_results
 from ._patches import is_sensitive
 from ._records import (
@@ -62,6 +62,7 @@ __all__ = [
     "check_worktree_support",
     "delete_results",
     "find_workspace",
+    "hold_lock",
     "inspect_source",
     "is_sensitive",
     "list_workspaces",

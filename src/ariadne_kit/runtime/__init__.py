@@ -44,8 +44,9 @@ from ._process import (
     run_program,
 )
 from ._redaction import Redactor
-from ._wardens import adopt_orphans, skip_grace, warm_up
+from ._wardens import adopt_orphans, held_by_commands, skip_grace, warm_up
 from ._watcher import CommandResult, Leftovers, keep_leftovers, run_command
+from ._workers import WorkerError, WorkerPool, open_worker_pool
 
 __all__ = [
     "EVENT_TYPES",
@@ -77,14 +78,18 @@ __all__ = [
     "Stopped",
     "Sweep",
     "TransientEvent",
+    "WorkerError",
+    "WorkerPool",
     "adopt_orphans",
     "current_actor",
+    "held_by_commands",
     "is_within",
     "keep_leftovers",
     "open_actor",
     "open_nursery",
     "open_process",
     "open_runtime",
+    "open_worker_pool",
     "publish",
     "run_command",
     "run_in_background",

@@ -91,7 +91,15 @@ class OutputLog:
             with suppress(OSError):
                 os.close(self._fd)
             self._fd = None
-        return self._preview()
+        return self.preview()
+
+    def flush(self) -> None:
+        """Store a last line that has no end, although more output may follow."""
+        if self._room > len(self._pending):
+            safe = self._redact(bytes(self._pending))
+            self._pending.clear()
+            self._store(safe)
+            self._room -= len(safe)
 
     def _redact(self, data: bytes) -> bytes:
         safe = self._redactor.redact(data)
@@ -113,7 +121,8 @@ class OutputLog:
         except OSError as error:
             self.write_error = error
 
-    def _preview(self) -> Preview:
+    def preview(self) -> Preview:
+        """Of what is stored so far."""
         if len(self._tail) <= PREVIEW_TAIL_BYTES:
             head, tail = (self._head + self._tail).decode(errors="replace"), ""
         else:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from . import _warden
 from ._actors import open_nursery
-from ._wardens import WardenLink, kill_orphans
+from ._wardens import WardenLink, held_fds, kill_orphans
 
 # A cold warden on a machine that is starting hundreds of them.
 _START_SECONDS = 60.0
@@ -178,11 +178,10 @@ async def _start(command: Command, fds: Sequence[int]) -> Process:
     reply: tuple[object, ...] = ("lost",)
     # Shielded: a command must never be running without someone knowing.
     with trio.move_on_after(_START_SECONDS, shield=True), suppress(OSError):
-        await link.send(request, fds)
+        await link.send(request, [*fds, *held_fds])
         reply = await link.receive()
     match reply:
         case ("started", int(pid), str(start), bool(contained)):
-            link.running_command = True
             return Process(link, command.grace, pid, start, contained)
         case ("failed", number, text):
             link.release()

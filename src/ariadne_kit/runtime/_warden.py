@@ -8,7 +8,8 @@ what makes it safe to reuse for the next command.
 This file runs as a script under `python -I -S`: it imports only the standard library, and little.
 
 Messages are marshalled tuples behind a 4-byte length. In: `("run", argv, cwd, env, grace)` with
-three descriptors, `("stop",)`, `("kill",)`. Out: `("failed", errno, text)`, or else
+the command's three descriptors and any more to hold until it is swept, `("stop",)`, `("kill",)`.
+Out: `("failed", errno, text)`, or else
 `("started", pid, start, contained)`, `("exited", code)`, `("swept", count, forced, confirmed)`.
 """
 
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 HEADER_BYTES = 4
 # Past this, what is left is in uninterruptible sleep or belongs to another user.
 KILL_SECONDS = 5.0
+_MAX_FDS = 253
 _SWEEP_POLL_SECONDS = 0.02
 _WALK_POLL_SECONDS = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
@@ -169,8 +171,17 @@ class Warden:
 
     def serve(self) -> None:
         while not self.caller_gone:
-            if (request := self.listen(None)) and not self.run(*request):
-                return
+            if not (request := self.listen(None)):
+                continue
+            argv, cwd, env, grace, fds = request
+            for fd in fds:
+                os.set_inheritable(fd, False)
+            report = self.run(argv, cwd, env, grace, fds[:3])
+            for held in fds[3:]:
+                os.close(held)
+            self.tell(*report)
+            if report[-1] is False:
+                return  # Something could not be killed, and would count as the next command's.
 
     def tell(self, *message: object) -> None:
         try:
@@ -187,7 +198,7 @@ class Warden:
         if 0 not in ready:
             return None
         try:
-            header, fds, _, _ = socket.recv_fds(self.lifeline, HEADER_BYTES, 3)
+            header, fds, _, _ = socket.recv_fds(self.lifeline, HEADER_BYTES, _MAX_FDS)
             header += self.read(HEADER_BYTES - len(header))
             kind, *arguments = marshal.loads(self.read(int.from_bytes(header, "big")))
         except (OSError, EOFError):
@@ -209,19 +220,16 @@ class Warden:
 
     def run(
         self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], grace: float, fds: list[int]
-    ) -> bool:
-        """Run one command to the end of its sweep, and say whether we are fit for another."""
+    ) -> tuple[object, ...]:
+        """Run one command to the end of its sweep, and return the last message about it."""
         self.stopping = self.hurried = False
         self.seen = {}
         try:
-            for fd in fds:
-                os.set_inheritable(fd, False)
             self.leader = _spawn(argv, cwd, env, fds)
         except (OSError, ValueError) as error:
             name = os.fsdecode(getattr(error, "filename", None) or argv[0])
             cause = getattr(error, "strerror", None) or error
-            self.tell("failed", getattr(error, "errno", errno.EINVAL), f"{name}: {cause}")
-            return True
+            return "failed", getattr(error, "errno", errno.EINVAL), f"{name}: {cause}"
         finally:
             for fd in fds:
                 os.close(fd)
@@ -256,7 +264,7 @@ class Warden:
         self.seen = with_descendants(table, roots)
         return self.seen
 
-    def sweep(self, grace: float) -> bool:
+    def sweep(self, grace: float) -> tuple[object, ...]:
         signalled: dict[int, str] = {}
         deadline = time.monotonic() + grace
         while self.anything_alive() and not self.hurried and time.monotonic() < deadline:
@@ -275,8 +283,7 @@ class Warden:
                 signalled[pid] = start
                 send_signals(pid, start, signal.SIGKILL)
             self.listen(_SWEEP_POLL_SECONDS)
-        self.tell("swept", len(signalled.keys() - {self.leader}), forced, not alive)
-        return not alive
+        return "swept", len(signalled.keys() - {self.leader}), forced, not alive
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import trio
@@ -19,6 +19,7 @@ _MAX_IDLE = 32
 
 _idle: list["WardenLink"] = []
 _all: set["WardenLink"] = set()
+held_fds: list[int] = []
 _adopts_orphans = False
 _no_grace = False
 
@@ -31,7 +32,7 @@ class WardenLink:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         self._received = b""
-        self.running_command = False
+        self.stopping = False
         try:
             # In a session of its own, so that Ctrl-C at the terminal misses it.
             self._process = subprocess.Popen(
@@ -63,7 +64,7 @@ class WardenLink:
 
     def release(self) -> None:
         """Hand back a warden that has proved it has no children."""
-        self.running_command = False
+        self.stopping = False
         if len(_idle) < _MAX_IDLE:
             _idle.append(self)
         else:
@@ -88,6 +89,7 @@ class WardenLink:
 
     def stop(self) -> None:
         """Ask for a sweep. A message, because a fork of this process may hold the socket open."""
+        self.stopping = True
         with suppress(OSError):
             self._socket.send(_warden.frame("kill" if _no_grace else "stop"))
         self._process.send_signal(signal.SIGCONT)  # In case the command stopped its parent.
@@ -118,12 +120,25 @@ def warm_up(count: int) -> None:
         _idle.append(WardenLink())
 
 
+@contextmanager
+def held_by_commands(fd: int) -> Iterator[None]:
+    """Have the warden of each command started in this block keep `fd` open until it has swept.
+
+    A lock on that file then outlives our own sudden death for exactly as long as our commands do.
+    """
+    held_fds.append(fd)
+    try:
+        yield
+    finally:
+        held_fds.remove(fd)
+
+
 def skip_grace() -> None:
-    """Kill every running command at once, and grant no grace period from now on."""
+    """Kill at once every command that is being ended, and grant no grace period from now on."""
     global _no_grace
     _no_grace = True
     for link in tuple(_all):
-        if link.running_command:
+        if link.stopping:
             link.stop()
 
 

@@ -1,0 +1,78 @@
+"""What a batch is to do, and what must be true of the repository before it may begin."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.events import BatchKind, Budget, Inherited, Relation
+from ariadne_kit.harness.plan import (
+    Overrides,
+    Plan,
+    Unit,
+    make_plan,
+    select_tasks,
+    workflow_units,
+)
+from ariadne_kit.repo import Source, check_worktree_support, inspect_source
+from ariadne_kit.text import listed
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    project: Project
+    plan: Plan
+    units: tuple[Unit, ...]
+    kind: BatchKind = "workflow"
+    budget: Budget = Budget()
+    relation: Relation | None = None
+    inherited: tuple[Inherited, ...] = ()
+    allowed_heads: tuple[str | None, ...] = ()
+    """When resuming: the commits that HEAD may be at."""
+
+    @property
+    def works_in_checkout(self) -> bool:
+        return self.kind == "workflow" and self.plan.isolation == "shared"
+
+
+def launch_workflow(project: Project, names: Sequence[str], overrides: Overrides) -> Launch:
+    """The named tasks, or all. This only plans: it reads and writes nothing."""
+    plan = make_plan(project, select_tasks(project, names), overrides)
+    return Launch(project=project, plan=plan, units=workflow_units(plan))
+
+
+async def check_repository(launch: Launch) -> Source | None:
+    """The checkout as it is now. Raises AriadneError if the batch cannot run on it."""
+    project, config = launch.project, launch.project.config
+    if not launch.works_in_checkout:
+        pointers = config.execution.worktree.lfs == "pointers"
+        await check_worktree_support(project.root, lfs_pointers=pointers)
+    source = await inspect_source(project.root, [project.config_path])
+    head = source.head if source else None
+    if launch.allowed_heads and head not in launch.allowed_heads:
+        then = (launch.allowed_heads[-1] or "no commit")[:12]
+        raise AriadneError(
+            "RESUME_HEAD_CHANGED",
+            f"HEAD has moved from {then} to {(head or 'no commit')[:12]} since that batch ran.",
+            correction=f"Check out {then} and resume, or start afresh with `ariadne rerun`.",
+            exit_code=ExitCode.REPOSITORY,
+        )
+    limits = (config.checks.max_changed_files, config.checks.max_diff_lines)
+    if source is None and limits != (None, None):
+        raise AriadneError(
+            "GIT_REQUIRED",
+            "checks.max_changed_files and checks.max_diff_lines need a Git repository.",
+            source=project.config_path,
+            correction="Run `git init`, or remove the limits.",
+            exit_code=ExitCode.REPOSITORY,
+        )
+    acknowledged = launch.works_in_checkout or launch.plan.dirty_base_acknowledged
+    if source and source.dirty_paths and not acknowledged:
+        raise AriadneError(
+            "DIRTY_WORKTREE_BASE",
+            "Tasks start from HEAD, and would not see the uncommitted changes to "
+            f"{listed(source.dirty_paths)}.",
+            correction="Commit or stash them, or go on without them with --allow-dirty-base.",
+            exit_code=ExitCode.REPOSITORY,
+        )
+    return source

@@ -1,0 +1,179 @@
+"""The live display: each task's phase, time and last line of output, and overall progress."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from itertools import islice
+
+import msgspec
+import trio
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from ariadne_kit.agent import MessageCompleted, ToolCalled
+from ariadne_kit.harness.events import AttemptFinished, AttemptPhase, AttemptStarted
+from ariadne_kit.harness.state import WAITING, BatchState, UnitState
+from ariadne_kit.runtime import (
+    BaseEvent,
+    Entry,
+    Journal,
+    ProcessOutput,
+    open_nursery,
+    seconds_of,
+)
+from ariadne_kit.text import counted, duration, plain
+
+from ._progress import progress_line, unit_label
+from ._table import style_of
+from ._terminal import terminal
+
+_FRAME_SECONDS = 0.2
+_MOST_ROWS = 16
+_LINE_CHARACTERS = 1000
+_PHASES = {
+    "workspace_creating": "checking out",
+    "preparing": "preparing",
+    "agent_running": "agent",
+    "capturing_changes": "capturing",
+    "verifying": "verifying",
+    "workspace_cleanup": "cleaning up",
+}
+
+
+@asynccontextmanager
+async def show_live(journal: Journal, state: BatchState) -> AsyncIterator[None]:
+    display = _Display(state)
+    with journal.listen(display.hear):
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(display.animate)
+                yield
+                nursery.cancel_scope.cancel()
+        finally:
+            display.close()
+
+
+class _Display:
+    def __init__(self, state: BatchState) -> None:
+        self.state = state
+        self.lines: list[Text] = []
+        self.last_output: dict[str, str] = {}
+        """By the attempt's address."""
+        self.began = time.time()
+        self.done_at_start = len(state.units) - state.unfinished
+        self.live = Live(console=terminal.err, auto_refresh=False, transient=True)
+
+    def hear(self, event: BaseEvent, entry: Entry) -> None:
+        attempt = "/".join(event.actor.split("/")[:3])
+        if said := _spoken(event, entry):
+            self.last_output[attempt] = said
+        elif isinstance(event, AttemptFinished | AttemptPhase):
+            self.last_output.pop(attempt, None)
+        if not isinstance(event, AttemptStarted) and (line := progress_line(self.state, event)):
+            self.lines.append(Text(plain(line[1]), style_of(line[0])))
+
+    async def animate(self) -> None:
+        while True:
+            lines, self.lines = self.lines, []
+            # In a thread: a terminal that has stopped reading must not stop the batch.
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(self.paint, lines, self.frame())
+            await trio.sleep(_FRAME_SECONDS)
+
+    def paint(self, lines: list[Text], frame: RenderableType) -> None:
+        with suppress(OSError):  # The terminal has hung up.
+            self.live.start()
+            self.live.update(frame, refresh=not lines)
+            if lines:
+                terminal.err.print(Group(*lines))
+
+    def close(self) -> None:
+        self.paint(self.lines, "")
+        with suppress(OSError):
+            self.live.stop()
+            terminal.err.print()
+
+    def frame(self) -> RenderableType:
+        state, now = self.state, time.time()
+        room = max(1, min(_MOST_ROWS, terminal.err.height - 3))
+        units = list(islice(state.running.values(), room))
+        units += (state.units[index] for index in state.queue[: room - len(units)])
+        pending = (unit for unit in state.units if unit.state == "pending")
+        units += islice(pending, room - len(units))
+        table = Table.grid(
+            Column(no_wrap=True, max_width=max(12, terminal.err.width // 3)),
+            Column(no_wrap=True, min_width=12),
+            Column(no_wrap=True, min_width=7, justify="right"),
+            Column(no_wrap=True, ratio=1, style="dim"),
+            padding=(0, 2),
+            expand=True,
+        )
+        for unit in units:
+            table.add_row(Text(unit_label(state, unit)), *self.doing(unit, now))
+        footer = Table.grid(Column(), Column(no_wrap=True), padding=(0, 2))
+        done = len(state.units) - state.unfinished
+        bar = ProgressBar(len(state.units), done, width=min(24, terminal.err.width // 4))
+        footer.add_row(bar, self.totals(done, now))
+        return Group(Text(), table, footer)
+
+    def doing(self, unit: UnitState, now: float) -> tuple[Text, str, Text]:
+        if started := unit.running:
+            phase = "stopping" if unit.cancelled else _PHASES.get(unit.phase or "", "starting")
+            again = f" (try {started.attempt})" if started.attempt > 1 else ""
+            elapsed = duration(max(now - seconds_of(started.time), 0) * 1000)
+            return (
+                Text(phase + again, "cyan"),
+                elapsed,
+                Text(self.last_output.get(started.actor, "")),
+            )
+        agent = self.state.agents[unit.spec.agent]
+        if (until := max(unit.retry_at, agent.paused_until)) > now:
+            paused = until == agent.paused_until
+            why = Text(plain(agent.pause_reason or "") if paused else "")
+            return (
+                Text("paused" if paused else "retry in", "yellow"),
+                duration((until - now) * 1000),
+                why,
+            )
+        needs = (self.state.units[index] for index in unit.spec.needs)
+        awaited = ", ".join(needed.task.id for needed in needs if needed.state != "succeeded")
+        return (
+            Text("waiting" if awaited else "queued", "dim"),
+            "",
+            Text(awaited and f"for {awaited}"),
+        )
+
+    def totals(self, done: int, now: float) -> Text:
+        state, elapsed = self.state, now - self.began
+        parts = [Text(f"{done}/{len(state.units)}", "bold")]
+        parts += (
+            Text(f"{state.counts[name]} {name}", style_of(name))
+            for name in ("succeeded", "failed", "blocked", "interrupted")
+            if state.counts[name]
+        )
+        parts.append(Text(duration(elapsed * 1000)))
+        if (progress := done - self.done_at_start) >= 3 and any(state.counts[s] for s in WAITING):
+            parts.append(
+                Text(f"about {duration(elapsed / progress * state.unfinished * 1000)} left")
+            )
+        if state.tokens:
+            parts.append(Text(counted(state.tokens, "token")))
+        if state.cost_usd:
+            parts.append(Text(f"${state.cost_usd:.2f}"))
+        return Text(" · ", "dim").join(parts)
+
+
+def _spoken(event: BaseEvent, entry: Entry) -> str | None:
+    """The last line of whatever an attempt just said."""
+    if isinstance(event, ProcessOutput):
+        text = event.text[-_LINE_CHARACTERS:]
+    elif isinstance(event, MessageCompleted | ToolCalled):
+        fields = msgspec.json.decode(entry.data)  # The entry has secrets hidden.
+        text = fields.get("message") or fields.get("command") or fields.get("name") or ""
+    else:
+        return None
+    lines = (plain(line).strip() for line in reversed(text.splitlines()))
+    return next((line.expandtabs(2) for line in lines if line), None)

@@ -1,0 +1,74 @@
+"""Flags that several commands share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Group, Parameter, validators
+
+from ariadne_kit.errors import AriadneError
+
+if TYPE_CHECKING:
+    from ariadne_kit.harness.events import Budget
+    from ariadne_kit.harness.plan import Overrides
+
+ConfigFlag = Annotated[
+    str | None, Parameter(name=["--config", "-c"], help="Use this file instead of ariadne.yml.")
+]
+ConcurrencyFlag = Annotated[int | None, Parameter(help="Attempts to run at once, from 1 to 256.")]
+DirtyBaseFlag = Annotated[
+    bool, Parameter(help="Start from HEAD although the checkout has uncommitted changes.")
+]
+AllFlag = Annotated[bool, Parameter(name="--all", help="Every task; the same as naming none.")]
+TaskFlag = Annotated[
+    tuple[str, ...],
+    Parameter(name=["--task", "-t"], help="A task's id. Repeatable.", show_default=False),
+]
+TaskIds = Annotated[str, Parameter(name="TASK", help="Ids of tasks. With none, every task.")]
+BatchName = Annotated[
+    str, Parameter(help="A batch's id, a unique start or end of it, its path, or `latest`.")
+]
+
+
+@Parameter(name="*", group=Group("Override the configuration"))
+@dataclass(frozen=True, kw_only=True)
+class OverrideFlags:
+    agent: Annotated[str | None, Parameter(help="The agent for tasks that name none.")] = None
+    concurrency: ConcurrencyFlag = None
+    failure_mode: Annotated[
+        Literal["continue", "fail-fast"] | None,
+        Parameter(help="Whether tasks still start after one has failed."),
+    ] = None
+    isolation: Annotated[
+        Literal["shared", "worktree"] | None,
+        Parameter(help="Work in this checkout, or in a Git worktree for each attempt."),
+    ] = None
+    allow_dirty_base: DirtyBaseFlag = False
+
+    def overrides(self) -> "Overrides":
+        from ariadne_kit.harness.plan import Overrides
+
+        return Overrides(**vars(self))
+
+
+@Parameter(name="*", group=Group("Budget"))
+@dataclass(frozen=True, kw_only=True)
+class BudgetFlags:
+    max_cost: Annotated[
+        float | None,
+        Parameter(help="Stop once this many dollars are spent.", validator=validators.Number(gt=0)),
+    ] = None
+    max_tokens: Annotated[
+        int | None,
+        Parameter(help="Stop once this many tokens are used.", validator=validators.Number(gt=0)),
+    ] = None
+
+    def budget(self) -> "Budget":
+        from ariadne_kit.harness.events import Budget
+
+        return Budget(max_cost_usd=self.max_cost, max_tokens=self.max_tokens)
+
+
+def chosen_tasks(names: tuple[str, ...], everything: bool) -> tuple[str, ...]:
+    if names and everything:
+        raise AriadneError("USAGE", "--all cannot be used together with task ids.")
+    return names

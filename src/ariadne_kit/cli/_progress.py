@@ -1,0 +1,58 @@
+"""What a running batch says in lines, whether or not there is a live display under them."""
+
+import time
+
+from ariadne_kit.harness.events import (
+    AgentPaused,
+    AgentStopped,
+    AttemptFinished,
+    AttemptPhase,
+    AttemptStarted,
+    BatchStopping,
+    BatchWarning,
+    TaskFinished,
+    TaskRetrying,
+)
+from ariadne_kit.harness.state import BatchState, UnitState
+from ariadne_kit.runtime import BaseEvent, ProcessSwept, seconds_of
+from ariadne_kit.text import duration
+
+from ._terminal import terminal
+
+
+def unit_label(state: BatchState, unit: UnitState) -> str:
+    if state.started.kind == "trials":
+        return f"{unit.task.id} ({unit.spec.agent}, trial {unit.spec.trial})"
+    return unit.task.id
+
+
+def progress_line(state: BatchState, event: BaseEvent) -> tuple[str, str] | None:
+    """The status that colours the line, and the line; None if the event is not worth one."""
+    label = unit_label(state, state.units[event.unit]) if hasattr(event, "unit") else ""
+    match event:
+        case AttemptStarted():
+            return "running", f"Running task: {label} (attempt {event.attempt})"
+        case AttemptFinished(result=result):
+            why = f" {result.failure}" if result.failure and result.outcome != "interrupted" else ""
+            took = duration(result.duration_ms)
+            return result.outcome, f"Finished task: {label}: {result.outcome} in {took}.{why}"
+        case TaskRetrying() if event.delay_ms:
+            return "retry_wait", f"Retrying task: {label} in {duration(event.delay_ms)}"
+        case TaskFinished(state="blocked"):
+            return "blocked", f"Blocked task: {label}. {event.reason}"
+        case AgentPaused():
+            until = time.strftime("%H:%M:%S", time.localtime(seconds_of(event.until)))
+            return "warning", f"Paused agent {event.agent} until {until}: {event.reason}"
+        case AgentStopped():
+            return "failed", f"Stopped agent {event.agent}: {event.reason}"
+        case BatchStopping(reason="signal"):
+            return "warning", "Stopping. Press Ctrl-C again to skip the grace period."
+        case BatchStopping():
+            return "warning", event.message
+        case BatchWarning():
+            return "warning", f"Warning: {event.message}"
+        case AttemptPhase() if terminal.verbose:
+            return "-", f"  {event.task_id}: {event.phase}"
+        case ProcessSwept() if terminal.verbose:
+            return "-", f"  {event.actor}: ended {event.descendants} left running"
+    return None

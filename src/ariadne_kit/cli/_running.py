@@ -1,0 +1,99 @@
+"""Runs a batch in the foreground: with signals, progress and an exit code."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import trio
+from msgspec import Struct
+
+from ariadne_kit.app.batches import Runner, run_batch
+from ariadne_kit.app.launch import Launch
+from ariadne_kit.app.live import BridgeOptions
+from ariadne_kit.harness.attempt import run_attempt
+from ariadne_kit.harness.batch_record import exit_code, snapshot
+from ariadne_kit.harness.promotions import Promotions
+from ariadne_kit.harness.state import BatchState
+from ariadne_kit.harness.views import batch_view
+from ariadne_kit.runtime import Actor, BaseEvent, Entry, adopt_orphans, open_nursery, skip_grace
+
+from ._progress import progress_line
+from ._summaries import next_steps, print_batch
+from ._terminal import terminal
+
+
+class Ended(Struct, frozen=True):
+    state: BatchState
+    exit_code: int
+
+
+async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
+    ended = await run_in_foreground(launch, bridge)
+    record = snapshot(ended.state)
+    with suppress(OSError):  # After a hang-up there is nobody to tell.
+        if terminal.json:
+            terminal.print_json(batch_view(record, Promotions(launch.project.root)))
+        else:
+            print_batch(record)
+        sys.stdout.flush()
+    if not terminal.json:
+        terminal.note("\n".join(["", f"Report:   {record.artifacts.report}", *next_steps(record)]))
+    return ended.exit_code
+
+
+async def run_in_foreground(
+    launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt
+) -> Ended:
+    received: list[int] = []
+
+    @asynccontextmanager
+    async def watch(root: Actor, state: BatchState) -> AsyncIterator[None]:
+        async with stop_on_signals(root, received), _show_progress(root, state):
+            yield
+
+    state = await run_batch(launch, bridge=bridge, watch=watch, warn=terminal.warn, run=run)
+    interrupted = received and state.stopping and state.stopping.reason == "signal"
+    return Ended(state, 128 + received[0] if interrupted else exit_code(state))
+
+
+@asynccontextmanager
+async def stop_on_signals(root: Actor, received: list[int]) -> AsyncIterator[None]:
+    """The first signal cancels the tree. The second skips the grace period, and nothing else."""
+    adopt_orphans()
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks for it to be ignored.
+        signals.append(signal.SIGHUP)
+
+    async def listen(receiver: AsyncIterator[int]) -> None:
+        async for number in receiver:
+            received.append(number)
+            root.cancel("signal")
+            # A closing terminal sends its hang-up twice, and that is not impatience.
+            if len(received) > 1 and number != signal.SIGHUP:
+                skip_grace()
+
+    with trio.open_signal_receiver(*signals) as receiver:
+        async with open_nursery() as nursery:
+            nursery.start_soon(listen, receiver)
+            yield
+            nursery.cancel_scope.cancel()
+    if received:  # One more must not cut off the summary of what was just saved.
+        for number in signals:
+            signal.signal(number, signal.SIG_IGN)
+
+
+@asynccontextmanager
+async def _show_progress(root: Actor, state: BatchState) -> AsyncIterator[None]:
+    def print_line(event: BaseEvent, _: Entry) -> None:
+        if line := progress_line(state, event):
+            terminal.note(line[1])
+
+    async with AsyncExitStack() as stack:
+        if not terminal.quiet and sys.stderr.isatty() and not terminal.err.is_dumb_terminal:
+            from ._display import show_live
+
+            await stack.enter_async_context(show_live(root.journal, state))
+        elif not terminal.quiet:
+            stack.enter_context(root.journal.listen(print_line))
+        yield

@@ -1,0 +1,53 @@
+"""Aligned columns. Unlike rich's tables they never wrap an id, and 10,000 rows cost little."""
+
+import sys
+from collections.abc import Sequence
+
+from ariadne_kit.text import plain
+
+from ._terminal import terminal
+
+_STYLES = {
+    "green": "passed succeeded completed pass applied",
+    "yellow": "succeeded_with_warnings partially_failed interrupted incomplete abandoned blocked "
+    "warning infra_failed retry_wait",
+    "red": "failed fail timeout agent_failed verification_failed policy_failed preparation_failed "
+    "internal_failed spawn-failed",
+    "cyan": "running",
+    "dim": "skipped not_run pending ready not-applicable -",
+}
+_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words.split()}
+
+
+def style_of(status: str) -> str:
+    """The colour of a status or an outcome, the same in every view."""
+    return _STYLE_OF.get(status, "")
+
+
+def format_table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> str:
+    """None is shown as a dash."""
+    return "\n".join("".join(cells).rstrip() for cells in _padded(header, rows))
+
+
+def print_table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> None:
+    """On a terminal, statuses and outcomes are coloured."""
+    if not sys.stdout.isatty():
+        print(format_table(header, rows))
+        return
+    from rich.text import Text
+
+    for number, cells in enumerate(_padded(header, rows)):
+        styled = [(c, "bold" if header and not number else style_of(c.strip())) for c in cells]
+        text = Text.assemble(*styled)
+        text.rstrip()
+        terminal.out.print(text, soft_wrap=True)
+
+
+def _padded(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> list[list[str]]:
+    lines = [[_cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
+    return [list(map(str.ljust, line, widths)) for line in lines]
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else " ".join(plain(str(value)).splitlines()).replace("\t", " ")

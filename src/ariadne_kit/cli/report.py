@@ -1,0 +1,58 @@
+"""`ariadne report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ariadne_kit.errors import AriadneError
+
+from ._terminal import terminal
+
+
+def report(
+    *,
+    run: Annotated[str | None, Parameter(name=["--run", "-r"], help="An attempt.")] = None,
+    batch: Annotated[str | None, Parameter(name=["--batch", "-b"], help="A batch.")] = None,
+    output: Annotated[
+        Path | None, Parameter(name=["--output", "-o"], help="Where to write the HTML.")
+    ] = None,
+) -> None:
+    """Summarise a batch or an attempt, by default the latest batch, and write its HTML report.
+
+    Name one by its id, a unique start or end of the id, its path, or `latest`.
+    """
+    from ariadne_kit.app.reports import write_report
+    from ariadne_kit.harness.batch_record import BatchRecord
+    from ariadne_kit.harness.history import History
+    from ariadne_kit.harness.promotions import Promotions
+    from ariadne_kit.harness.records import RunRecord
+    from ariadne_kit.harness.store import Store
+    from ariadne_kit.harness.views import batch_view, run_view
+
+    from ._summaries import next_steps, print_batch, print_run
+
+    if run is not None and batch is not None:
+        raise AriadneError("USAGE", "--run and --batch cannot be used together.")
+    store = Store.find(Path.cwd())
+    history = History(store, terminal.warn)
+    if run is None and batch is None and not history.ids("batch") and history.ids("run"):
+        run = "latest"
+    record: BatchRecord | RunRecord
+    if run is None:
+        record = history.batch(history.find("batch", "latest" if batch is None else batch))
+    else:
+        record = history.run(history.find("run", run))
+    path = write_report(history, record, output)
+    notes = ["", f"Report:   {store.relative(path)}"]
+    match record:
+        case BatchRecord() if terminal.json:
+            terminal.print_json(batch_view(record, Promotions(store.root)))
+        case RunRecord() if terminal.json:
+            terminal.print_json(run_view(record, Promotions(store.root)))
+        case BatchRecord():
+            print_batch(record)
+            notes += next_steps(record)
+        case RunRecord():
+            print_run(record)
+    terminal.note("\n".join(notes))

@@ -1,0 +1,107 @@
+"""`ariadne run`, `resume` and `rerun`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ariadne_kit.errors import AriadneError
+
+from ._bridge_flags import BridgeFlags
+from ._flags import (
+    AllFlag,
+    BatchName,
+    BudgetFlags,
+    ConcurrencyFlag,
+    ConfigFlag,
+    DirtyBaseFlag,
+    OverrideFlags,
+    TaskFlag,
+    TaskIds,
+    chosen_tasks,
+)
+from ._terminal import terminal
+
+if TYPE_CHECKING:
+    from ariadne_kit.app.launch import Launch
+
+
+async def run(
+    *ids: TaskIds,
+    task: TaskFlag = (),
+    everything: AllFlag = False,
+    config: ConfigFlag = None,
+    overrides: OverrideFlags = OverrideFlags(),
+    budget: BudgetFlags = BudgetFlags(),
+    bridge: BridgeFlags = BridgeFlags(),
+) -> int:
+    """Run tasks, and the tasks that they depend on."""
+    from ariadne_kit.app.launch import launch_workflow
+    from ariadne_kit.harness.config import load_project
+
+    names = chosen_tasks((*ids, *task), everything)
+    launch = launch_workflow(load_project(Path.cwd(), config), names, overrides.overrides())
+    return await _start(launch, budget, bridge)
+
+
+async def resume(
+    batch: BatchName = "latest",
+    /,
+    *,
+    config: ConfigFlag = None,
+    concurrency: ConcurrencyFlag = None,
+    allow_dirty_base: DirtyBaseFlag = False,
+    budget: BudgetFlags = BudgetFlags(),
+    bridge: BridgeFlags = BridgeFlags(),
+) -> int:
+    """Continue a batch as a new one, keeping what has finished."""
+    from ariadne_kit.app.relaunch import launch_resume
+    from ariadne_kit.harness.history import History
+    from ariadne_kit.harness.store import Store
+
+    history = History(Store.find(Path.cwd()), terminal.warn)
+    launch = launch_resume(
+        history,
+        history.find("batch", batch),
+        config=config,
+        concurrency=concurrency,
+        allow_dirty_base=allow_dirty_base,
+    )
+    kept = sum(entry.verdict is not None for entry in launch.inherited)
+    terminal.note(f"Resuming: {kept} of {len(launch.units)} already finished.")
+    return await _start(launch, budget, bridge)
+
+
+async def rerun(
+    batch: BatchName = "latest",
+    /,
+    *,
+    failed: Annotated[bool, Parameter(help="The tasks that failed.")] = False,
+    blocked: Annotated[bool, Parameter(help="The tasks that a failure blocked.")] = False,
+    everything: Annotated[bool, Parameter(name="--all", help="All that it was asked for.")] = False,
+    task: TaskFlag = (),
+    config: ConfigFlag = None,
+    overrides: OverrideFlags = OverrideFlags(),
+    budget: BudgetFlags = BudgetFlags(),
+    bridge: BridgeFlags = BridgeFlags(),
+) -> int:
+    """Run tasks of an earlier batch afresh, with their dependencies and today's configuration."""
+    from ariadne_kit.app.relaunch import RerunScope, launch_rerun
+    from ariadne_kit.harness.history import History
+    from ariadne_kit.harness.store import Store
+
+    if failed + blocked + everything + bool(task) != 1:
+        raise AriadneError("USAGE", "Choose exactly one of --failed, --blocked, --all and --task.")
+    scope: RerunScope = task or ("failed" if failed else "blocked" if blocked else "all")
+    history = History(Store.find(Path.cwd()), terminal.warn)
+    batch_id = history.find("batch", batch)
+    launch = launch_rerun(history, batch_id, scope, overrides.overrides(), config=config)
+    return await _start(launch, budget, bridge)
+
+
+async def _start(launch: "Launch", budget: BudgetFlags, bridge: BridgeFlags) -> int:
+    from msgspec.structs import replace
+
+    from ._running import run_and_report
+
+    return await run_and_report(replace(launch, budget=budget.budget()), bridge.options())

@@ -1,0 +1,193 @@
+"""Runs an attempt's commands: with its environment, into its logs, and within its rules."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from ariadne_kit.documents import printable
+from ariadne_kit.repo import Workspace
+from ariadne_kit.runtime import (
+    Command,
+    CommandResult,
+    Leftovers,
+    OutputLog,
+    ProcessOutput,
+    Redactor,
+    current_actor,
+    run_command,
+)
+from ariadne_kit.shell import find_forbidden
+
+from ..config import ProcessSpec
+from ..masking import masked
+from ..records import Cleanup, ObservedCommand, ProcessRecord
+from .request import AttemptRequest
+
+Role = Literal["preparation", "agent", "verification"]
+
+_ADDRESSES = {"preparation": "prepare", "verification": "verify"}
+_PROMPT_VARIABLES = ("ARIADNE_TASK_PROMPT", "ARIADNE_TASK_PROMPT_FILE")
+
+
+class Invocation(Struct, frozen=True, kw_only=True):
+    """One of an attempt's commands. `number` counts those of its role, from 1."""
+
+    role: Role
+    number: int = 1
+    spec: ProcessSpec
+    timeout_ms: int
+    stdin: bytes = b""
+    variables: Mapping[str, str] = {}
+
+    @property
+    def address(self) -> str:
+        return "agent" if self.role == "agent" else f"{_ADDRESSES[self.role]}/{self.number}"
+
+    @property
+    def log_name(self) -> str:
+        return "agent" if self.role == "agent" else f"{self.role}-{self.number}"
+
+
+class Commands:
+    def __init__(self, request: AttemptRequest, workspace: Workspace, logs: ExitStack) -> None:
+        """Logs stay open until `logs` is closed, for what preparation leaves running."""
+        self.request = request
+        self.workspace = workspace
+        self.redactor = Redactor(os.environ)
+        self.observed: list[ObservedCommand] = []
+        self.warnings: list[str] = []
+        self._logs = logs
+
+    def display(self, spec: ProcessSpec) -> str:
+        return masked(spec, self.redactor).display
+
+    def variables(self) -> dict[str, str]:
+        """What Ariadne tells every command of this attempt."""
+        request = self.request
+        return {
+            "ARIADNE_TASK_ID": request.task.id,
+            "ARIADNE_TASK_NAME": request.task.name,
+            "ARIADNE_TASK_FILE": request.task.file,
+            "ARIADNE_BATCH_ID": request.batch_id,
+            "ARIADNE_RUN_ID": request.run_id,
+            "ARIADNE_AGENT": request.agent_name or "",
+            "ARIADNE_ATTEMPT": str(request.attempt),
+            "ARIADNE_TRIAL": str(request.trial),
+        }
+
+    def environment(self) -> dict[str, str]:
+        inherited = self.workspace.environment(os.environ)
+        for name in _PROMPT_VARIABLES:  # Ours, if Ariadne is itself a task's command.
+            inherited.pop(name, None)
+        return {**inherited, "PWD": str(self.workspace.path), **self.variables()}
+
+    async def run(
+        self,
+        call: Invocation,
+        *,
+        leftovers: Leftovers | None = None,
+        on_stdout: Callable[[bytes], None] | None = None,
+    ) -> ProcessRecord | None:
+        """Run a command, or return None if it is forbidden. `on_stdout` hears it unredacted."""
+        config, shown = self.request.config, masked(call.spec, self.redactor)
+        rules = config.checks.forbidden_commands
+        blocked = bool(rules and find_forbidden(call.spec.display, rules))
+        self.observed.append(
+            ObservedCommand(
+                source=f"{call.role}-config",
+                representation=shown.display,
+                confidence="blocked" if blocked else "executed",
+            )
+        )
+        if blocked:
+            return None
+        out_path, out = self.open_log(call.log_name, call.address, "stdout")
+        err_path, err = self.open_log(call.log_name, call.address, "stderr")
+
+        def write_out(chunk: bytes) -> None:
+            out.write(chunk)
+            if on_stdout:
+                on_stdout(chunk)
+
+        result = await run_command(
+            call.address,
+            Command(
+                call.spec.argv,
+                self.workspace.path,
+                {**self.environment(), **call.variables},
+                call.stdin,
+                timeout=call.timeout_ms / 1000,
+                grace=config.execution.termination_grace_ms / 1000,
+            ),
+            stdout=write_out,
+            stderr=err.write,
+            display=shown.display,
+            leftovers=leftovers,
+        )
+        for path, log in ((out_path, out), (err_path, err)):
+            if leftovers is None:
+                log.close()
+            else:
+                log.flush()
+            if log.write_error:
+                self.warnings.append(f"{path} is incomplete: {log.write_error.strerror}.")
+        return ProcessRecord(
+            kind=str(shown.__struct_config__.tag),
+            executable=shown.argv[0],
+            args=shown.argv[1:],
+            display_command=shown.display,
+            cwd=printable(os.path.relpath(self.workspace.path, self.request.root)),
+            provided_environment_keys=(*self.variables(), *call.variables),
+            started_at=result.started_at,
+            completed_at=result.completed_at,
+            duration_ms=result.duration_ms,
+            exit_code=result.exit_code,
+            signal=result.signal,
+            timed_out=result.timed_out,
+            interrupted=result.interrupted,
+            spawn_error=result.spawn_error and printable(result.spawn_error),
+            stdout_artifact=out_path,
+            stderr_artifact=err_path,
+            stdout_preview=out.preview(),
+            stderr_preview=err.preview(),
+            cleanup=_cleanup(result),
+            redaction_applied=out.redacted or err.redacted,
+        )
+
+    def open_log(
+        self, name: str, address: str, stream: Literal["stdout", "stderr"]
+    ) -> tuple[str, OutputLog]:
+        """A log among the artifacts, which is also the live output of the child at `address`."""
+        attempt = current_actor()
+        path = self.request.artifacts / f"{name}.{stream}.log"
+
+        def show(lines: bytes) -> None:
+            output = ProcessOutput(stream=stream, text=lines.decode(errors="replace"))
+            attempt.journal.append(output, f"{attempt.address}/{address}")
+
+        path.parent.mkdir(parents=True, exist_ok=True)  # The agent may have run `git clean -x`.
+        limit = self.request.config.execution.max_log_bytes
+        log = OutputLog(path, self.redactor, limit=limit, on_lines=show)
+        self._logs.callback(log.close)
+        return path.relative_to(Path(self.request.root)).as_posix(), log
+
+
+def _cleanup(result: CommandResult) -> Cleanup:
+    sweep = result.sweep
+    best_effort = "This system cannot track a process that leaves its session at once."
+    attempted = bool(result.timed_out or result.interrupted or sweep.descendants or sweep.forced)
+    return Cleanup(
+        attempted=attempted,
+        graceful_signal="SIGTERM" if attempted else None,
+        graceful_succeeded=not sweep.forced if attempted else None,
+        force_signal="SIGKILL" if sweep.forced else None,
+        force_succeeded=sweep.confirmed if sweep.forced else None,
+        error=None if sweep.confirmed else "Some of its processes may still be running.",
+        limitation=best_effort if sweep.containment == "best-effort" else None,
+        descendants=sweep.descendants,
+        containment=sweep.containment,
+    )

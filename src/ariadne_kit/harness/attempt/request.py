@@ -1,0 +1,44 @@
+"""All that an attempt is told. Plain data, so that it can travel to another machine."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from ariadne_kit.repo import WorkspaceRequest
+
+from ..config import AgentConfig, Config, ProcessSpec, Task
+
+
+class AttemptRequest(Struct, frozen=True, kw_only=True):
+    root: str
+    """The project root. The record goes to `.ariadne/runs/<run_id>/` under it."""
+    run_id: str
+    batch_id: str
+    plan_id: str
+    attempt: int = 1
+    trial: int = 1
+    task: Task
+    agent_name: str | None
+    """None runs preparation and verification alone."""
+    config: Config
+    config_path: str
+    workspace: WorkspaceRequest
+    feedback: str | None = None
+    """What went wrong last time, to follow the prompt."""
+    compatibility_warnings: tuple[str, ...] = ()
+
+    @property
+    def agent(self) -> AgentConfig | None:
+        return self.config.agents[self.agent_name] if self.agent_name else None
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.task.prompt}\n\n{self.feedback}" if self.feedback else self.task.prompt
+
+    @property
+    def verification(self) -> tuple[ProcessSpec, ...]:
+        return self.config.verification.commands if self.task.verify is None else self.task.verify
+
+    @property
+    def artifacts(self) -> Path:
+        return Path(self.root, ".ariadne", "runs", self.run_id, "artifacts", self.task.id)

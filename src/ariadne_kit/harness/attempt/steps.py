@@ -1,0 +1,158 @@
+"""An attempt, top to bottom: workspace, prepare, agent, capture, verify, policies, record."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import trio
+
+from ariadne_kit.repo import Snapshot, make_workspace
+from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
+
+from ..events import AttemptPhase, Phase
+from ..records import AttemptResult, Verification
+from ..store import Store
+from .agents import run_agent
+from .commands import Commands, Invocation
+from .findings import Findings
+from .recording import finished_record, running_record
+from .request import AttemptRequest
+
+# How long a cancelled attempt may take, beyond the grace period, to save what the agent did.
+_WIND_DOWN_SECONDS = 60
+# Removing a worktree with a large `node_modules/` on a slow disk.
+_CLOSE_SECONDS = 300
+
+
+async def run_attempt(request: AttemptRequest) -> AttemptResult:
+    """Run as an actor that winds down. The result is on disk when this returns.
+
+    Whatever goes wrong is an outcome, except OSError from writing the record itself.
+    """
+    store = Store(Path(request.root))
+    with ExitStack() as logs:
+        attempt = _Attempt(request, logs)
+        record = running_record(request, attempt.findings, attempt.commands.redactor)
+        store.write_run(record)
+        await attempt.run()
+    record = finished_record(record, request, attempt.findings, attempt.workspace.record)
+    await trio.to_thread.run_sync(store.write_run, record)
+    return AttemptResult.of(record)
+
+
+class _Attempt:
+    def __init__(self, request: AttemptRequest, logs: ExitStack) -> None:
+        self.request = request
+        self.actor = current_actor()
+        self.workspace = make_workspace(Path(request.root), request.workspace)
+        self.commands = Commands(request, self.workspace, logs)
+        self.findings = Findings(request, self.commands.observed, self.commands.redactor)
+
+    async def run(self) -> None:
+        findings = self.findings
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(self.limit_winding_down, nursery.cancel_scope)
+                async with keep_leftovers() as services:
+                    await self.steps(services)
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            findings.note_error(error)
+        finally:
+            skipped = self.request.verification[len(findings.verification) :]
+            findings.skip_verification([self.commands.display(spec) for spec in skipped])
+            self.enter("workspace_cleanup")
+            passed = findings.judge() == "passed"
+            with trio.move_on_after(_CLOSE_SECONDS, shield=True):
+                await self.workspace.close(passed=passed)
+            findings.warnings += [*self.workspace.warnings, *self.commands.warnings]
+
+    async def steps(self, services: Leftovers) -> None:
+        findings, workspace = self.findings, self.workspace
+        self.enter("workspace_creating")
+        with self.actor.interruptible():
+            await workspace.create()
+        if self.actor.cancel_reason:
+            findings.cut_short = True
+            return
+        findings.reach("workspace_ready")
+        if not await self.prepare(services):
+            return
+        before = await workspace.baseline(prepared=bool(findings.preparation))
+        may_verify = await self.work()
+        after = await self.capture(before)
+        if may_verify:
+            await self.verify(after)
+
+    async def prepare(self, services: Leftovers) -> bool:
+        """What preparation starts, such as a test database, lives as long as `services`."""
+        preparation = self.request.config.execution.worktree.preparation
+        if self.request.workspace.strategy == "shared" or not preparation.commands:
+            return True
+        self.enter("preparing")
+        for number, spec in enumerate(preparation.commands, 1):
+            call = Invocation(
+                role="preparation", number=number, spec=spec, timeout_ms=preparation.timeout_ms
+            )
+            if not (process := await self.commands.run(call, leftovers=services)):
+                return False
+            self.findings.preparation.append(process)
+            if process.status != "passed":
+                return False
+        return True
+
+    async def work(self) -> bool:
+        """Run the agent, and say whether there is any point in verifying."""
+        if not self.request.agent:
+            return True
+        self.enter("agent_running")
+        run = self.findings.agent = await run_agent(self.request.agent, self.commands)
+        self.findings.reach("agent_finished")
+        if run is None or run.outage or run.process.cleanup.error:
+            return False
+        return run.process.status not in ("spawn-failed", "interrupted")
+
+    async def capture(self, before: Snapshot) -> Snapshot:
+        self.enter("capturing_changes")
+        after = await self.workspace.snapshot()
+        self.findings.by_agent = await self.workspace.compare(before, after)
+        self.request.artifacts.mkdir(parents=True, exist_ok=True)
+        self.findings.capture = await self.workspace.capture(
+            before, after, self.request.artifacts, self.commands.redactor.redact
+        )
+        return after
+
+    async def verify(self, after: Snapshot) -> None:
+        """Every command runs, even after one fails."""
+        request, findings = self.request, self.findings
+        if not request.verification:
+            return
+        self.enter("verifying")
+        timeout_ms = request.config.verification.timeout_ms
+        for number, spec in enumerate(request.verification, 1):
+            if self.actor.cancel_reason:
+                findings.cut_short = True
+                break
+            call = Invocation(role="verification", number=number, spec=spec, timeout_ms=timeout_ms)
+            process = await self.commands.run(call)
+            findings.verification.append(Verification.of(self.commands.display(spec), process))
+            if process and process.interrupted:
+                break
+        if request.workspace.forbidden or request.workspace.read_only:
+            findings.reach("collecting_trace")
+            final = await self.workspace.snapshot()
+            findings.by_verification = await self.workspace.compare(after, final)
+
+    async def limit_winding_down(self, steps: trio.CancelScope) -> None:
+        with self.actor.interruptible():
+            await trio.sleep_forever()
+        grace = self.request.config.execution.termination_grace_ms / 1000
+        await trio.sleep(grace + _WIND_DOWN_SECONDS)
+        self.findings.cut_short = True
+        steps.cancel()
+
+    def enter(self, phase: Phase) -> None:
+        if phase.startswith("workspace") and self.request.workspace.strategy == "shared":
+            return
+        self.findings.reach(phase)
+        request = self.request
+        self.actor.emit(AttemptPhase(task_id=request.task.id, run_id=request.run_id, phase=phase))

@@ -1,0 +1,134 @@
+"""The batch: the actor that supervises attempts and carries out the scheduler's rulings."""
+
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+
+import trio
+
+from ariadne_kit.documents import printable
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import Actor, CancelReason, Stopped, open_actor
+
+from . import scheduler
+from .events import (
+    AttemptFinished,
+    AttemptStarted,
+    BatchStopping,
+    StopReason,
+    TaskCancelled,
+)
+from .records import AttemptResult
+from .state import UNFINISHED, BatchState, UnitState
+from .store import new_id, unrecorded_result
+
+BATCH_ADDRESS = "batch"
+# The wall clock jumps when a laptop wakes up, and a timer does not notice.
+_LONGEST_SLEEP_SECONDS = 30
+
+Attempter = Callable[[UnitState, AttemptStarted], Awaitable[AttemptResult]]
+"""Runs one attempt. It must wind down and return a result when its actor is cancelled."""
+
+
+async def supervise(
+    state: BatchState, attempt: Attempter, clock: Callable[[], float] = time.time
+) -> None:
+    """Run every unit to its verdict. `state` must be listening to the current journal."""
+    async with open_actor(BATCH_ADDRESS, winds_down=True) as actor:
+        await _Batch(actor, state, attempt, clock).run()
+
+
+class _Batch:
+    def __init__(
+        self, actor: Actor, state: BatchState, attempt: Attempter, clock: Callable[[], float]
+    ) -> None:
+        self.actor = actor
+        self.state = state
+        self.attempt = attempt
+        self.clock = clock
+        self.children: dict[Actor, AttemptStarted] = {}
+        self.waiting = trio.CancelScope()
+        self.cancel_noted = False
+        actor.cancel_pending = self.cancel_task
+
+    async def run(self) -> None:
+        while True:
+            now = self.settle()
+            if not self.state.unfinished:
+                return
+            for unit in scheduler.startable(self.state, now):
+                self.start(unit)
+            sleep = min(scheduler.next_wakeup(self.state, now) - now, _LONGEST_SLEEP_SECONDS)
+            self.waiting = trio.move_on_after(sleep)
+            with self.waiting, nullcontext() if self.cancel_noted else self.actor.interruptible():
+                if isinstance(message := await self.actor.receive(), Stopped):
+                    self.finish(message)
+
+    def settle(self) -> float:
+        if self.actor.cancel_reason and not self.cancel_noted:
+            self.cancel_noted = True
+            if self.actor.cancel_reason == "signal":
+                self.stop("signal", "Interrupted by a signal.")
+            else:
+                self.stop("user", "The batch was cancelled.")
+        now = self.clock()
+        while events := scheduler.consequences(self.state, now):
+            for event in events:
+                self.actor.emit(event)
+        return now
+
+    def stop(self, reason: StopReason, message: str) -> None:
+        self.actor.emit(BatchStopping(reason=reason, message=message))
+
+    def start(self, unit: UnitState) -> None:
+        started = AttemptStarted(
+            unit=unit.index,
+            task_id=unit.task.id,
+            run_id=new_id(),
+            agent=unit.spec.agent,
+            trial=unit.spec.trial,
+            attempt=len(unit.attempts) + 1,
+        )
+        name = f"{unit.task.id}/{self.state.attempts_by_task[unit.task.id] + 1}"
+        child = self.actor.spawn(name, self.attempt_durably, unit, started, winds_down=True)
+        self.children[child] = child.emit(started)
+
+    async def attempt_durably(self, unit: UnitState, started: AttemptStarted) -> AttemptResult:
+        result = await self.attempt(unit, started)
+        try:
+            # After a power cut, the attempt's record is found through its `attempt.started`.
+            await self.actor.journal.sync()
+        except OSError as error:
+            self.cannot_record(error)
+        return result
+
+    def finish(self, stopped: Stopped) -> None:
+        started, result = self.children.pop(stopped.actor), stopped.result
+        if stopped.error:
+            failure = printable(AriadneError.of(stopped.error).message)
+            result = unrecorded_result(started, "internal_failed", "failed", failure)
+            if isinstance(stopped.error, OSError):
+                self.cannot_record(stopped.error)
+        stopped.actor.emit(
+            AttemptFinished(
+                unit=started.unit,
+                task_id=started.task_id,
+                run_id=started.run_id,
+                outcome=result.outcome,
+                result=result,
+                cancelled=stopped.actor.cancel_reason is not None,
+            )
+        )
+
+    def cannot_record(self, error: OSError) -> None:
+        if not (self.state.stopping and self.state.stopping.reason in ("error", "signal", "user")):
+            self.stop("error", f"Records cannot be written: {AriadneError.of(error).message}")
+
+    def cancel_task(self, address: str, reason: CancelReason) -> bool:
+        task_id = address.removeprefix(f"{self.actor.address}/")
+        if not any(u.task.id == task_id and u.state in UNFINISHED for u in self.state.units):
+            return False
+        self.actor.emit(TaskCancelled(task_id=task_id, reason=reason))
+        self.settle()
+        self.waiting.cancel()
+        return True

@@ -1,0 +1,180 @@
+"""The events of a batch. Its state is their fold; `unit` is a position in `BatchStarted.units`."""
+
+from typing import ClassVar, Literal
+
+from ariadne_kit.documents import Record
+from ariadne_kit.repo import Source
+from ariadne_kit.runtime import BaseEvent, CancelReason, Event, Owner
+
+from .outcomes import BatchStatus, Outcome, TaskState
+from .plan import Plan, Unit
+from .records import AttemptResult, Environment
+
+JOURNAL_VERSION = 1
+
+BatchKind = Literal["workflow", "trials"]
+StopReason = Literal["signal", "user", "fail-fast", "budget", "error", "abandoned"]
+Phase = Literal[
+    "workspace_creating",
+    "preparing",
+    "agent_running",
+    "capturing_changes",
+    "verifying",
+    "workspace_cleanup",
+]
+
+
+class Relation(Record, frozen=True):
+    kind: Literal["resume", "rerun"]
+    source_batch_id: str
+
+
+class Budget(Record, frozen=True, kw_only=True):
+    max_cost_usd: float | None = None
+    max_tokens: int | None = None
+
+
+class Inherited(Record, frozen=True, kw_only=True):
+    """A unit's attempts in the batch that this one resumes, and its verdict if that stands."""
+
+    unit: int
+    attempts: tuple[AttemptResult, ...]
+    verdict: Literal["succeeded", "failed"] | None = None
+    outcome: Outcome | None = None
+
+
+class BatchEvent(Event, frozen=True, kw_only=True):
+    verbatim: ClassVar[bool] = True
+
+
+class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
+    """The first event. It holds all that is needed to fold the rest."""
+
+    schema_version: int = JOURNAL_VERSION
+    batch_id: str
+    kind: BatchKind = "workflow"
+    ariadne_version: str
+    environment: Environment
+    owner: Owner
+    config_path: str
+    source: Source | None = None
+    fingerprints: dict[str, str]
+    plan: Plan
+    units: tuple[Unit, ...]
+    inherited: tuple[Inherited, ...] = ()
+    relation: Relation | None = None
+    budget: Budget = Budget()
+    max_pause_ms: int
+
+
+class BatchWarning(BatchEvent, frozen=True, kw_only=True, tag="batch.warning"):
+    """Something that the user should know, and that stops nothing."""
+
+    message: str
+
+
+class BatchStopping(BatchEvent, frozen=True, kw_only=True, tag="batch.stopping"):
+    """Nothing more will start."""
+
+    reason: StopReason
+    message: str
+
+
+class BatchFinished(BatchEvent, frozen=True, kw_only=True, tag="batch.finished"):
+    """The last event."""
+
+    batch_id: str
+    batch_status: BatchStatus
+    outcome: Outcome
+
+
+class UnitEvent(BatchEvent, frozen=True, kw_only=True):
+    unit: int
+    task_id: str
+
+
+class AttemptStarted(UnitEvent, frozen=True, kw_only=True, tag="attempt.started"):
+    """`attempt` counts this unit's tries; the number in the address counts all of the task's."""
+
+    run_id: str
+    agent: str
+    trial: int
+    attempt: int
+
+
+class AttemptPhase(BatchEvent, frozen=True, kw_only=True, tag="attempt.phase"):
+    """An attempt moved on to its next step."""
+
+    task_id: str
+    run_id: str
+    phase: Phase
+
+
+class AttemptFinished(UnitEvent, frozen=True, kw_only=True, tag="attempt.finished"):
+    """The attempt's record and result are safely on disk."""
+
+    run_id: str
+    outcome: Outcome
+    result: AttemptResult
+    cancelled: bool = False
+    """It was cancelled, even if too late to change its outcome, and is not tried again."""
+
+
+class TaskRetrying(UnitEvent, frozen=True, kw_only=True, tag="task.retrying"):
+    """The unit will be tried again. `counted` says whether its last try used up one."""
+
+    retry_at: str
+    delay_ms: int
+    counted: bool
+
+
+class TaskCancelled(BatchEvent, frozen=True, kw_only=True, tag="task.cancelled"):
+    """Someone cancelled a task, by all agents and in all trials."""
+
+    task_id: str
+    reason: CancelReason
+
+
+class TaskFinished(UnitEvent, frozen=True, kw_only=True, tag="task.finished"):
+    """A unit's verdict.
+
+    A success is withdrawn in one case: a read-only task that overlapped this one in a shared tree
+    turns out to have changed it.
+    """
+
+    state: TaskState
+    outcome: Outcome | None = None
+    reason: str | None = None
+    blocked_by: int | None = None
+
+
+class AgentPaused(BatchEvent, frozen=True, kw_only=True, tag="agent.paused"):
+    """No attempt by this agent starts before `until`. It has been unavailable `since`."""
+
+    agent: str
+    since: str
+    until: str
+    reason: str
+
+
+class AgentStopped(BatchEvent, frozen=True, kw_only=True, tag="agent.stopped"):
+    """No more attempts by this agent start in this batch."""
+
+    agent: str
+    reason: str
+
+
+EVENT_TYPES: tuple[type[BaseEvent], ...] = (
+    BatchStarted,
+    BatchWarning,
+    BatchStopping,
+    BatchFinished,
+    AttemptStarted,
+    AttemptPhase,
+    AttemptFinished,
+    TaskRetrying,
+    TaskCancelled,
+    TaskFinished,
+    AgentPaused,
+    AgentStopped,
+)

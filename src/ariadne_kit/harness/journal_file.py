@@ -1,0 +1,117 @@
+"""Reads a batch's `events.jsonl` back into its state."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import or_
+from pathlib import Path
+
+import msgspec
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import BaseEvent
+
+from . import scheduler
+from .events import (
+    EVENT_TYPES,
+    JOURNAL_VERSION,
+    AttemptFinished,
+    AttemptStarted,
+    BatchStarted,
+    BatchStopping,
+)
+from .records import AttemptResult
+from .state import BatchState
+from .store import unrecorded_result
+
+
+class _Header(msgspec.Struct, rename="camel"):
+    type: str
+    schema_version: int = JOURNAL_VERSION
+
+
+_TYPES = {event.__struct_config__.tag for event in EVENT_TYPES}
+_decode_header = msgspec.json.Decoder(_Header).decode
+_decode_event = msgspec.json.Decoder(reduce(or_, EVENT_TYPES)).decode
+
+
+def decode_event(line: bytes) -> BaseEvent | None:
+    """One of the batch's own events, or None for any other. Raises ValueError."""
+    header = _decode_header(line)
+    if header.type == "batch.started" and header.schema_version > JOURNAL_VERSION:
+        raise ValueError(f"its version, {header.schema_version}, needs a newer Ariadne")
+    return _decode_event(line) if header.type in _TYPES else None
+
+
+def fold_journal(path: Path) -> BatchState:
+    """Raises AriadneError. A last line that a crash cut off is no error."""
+    state: BatchState | None = None
+    number = 0
+    try:
+        for number, line in _whole_lines(path):  # noqa: B007
+            event = decode_event(line)
+            if isinstance(event, BatchStarted):
+                state = BatchState(event)
+            elif event and state:
+                state.apply(event)
+    except (OSError, ValueError, LookupError) as error:
+        raise _unreadable(path, str(error), number) from None
+    if state is None:
+        raise _unreadable(path, "the batch was stopped before it began", 0)
+    return state
+
+
+def close_abandoned(
+    state: BatchState, finished: Callable[[AttemptStarted], AttemptResult | None]
+) -> None:
+    """Bring a dead process's batch to an end, in memory only.
+
+    `finished` gives the result of an attempt that was recorded but never announced.
+    """
+    message = f"Its process, {state.started.owner.pid}, ended before the batch did."
+    state.apply(BatchStopping(reason="abandoned", message=message))
+    for started in [unit.running for unit in state.running.values() if unit.running]:
+        lost = "Ariadne ended while this attempt was running."
+        result = finished(started) or unrecorded_result(
+            started, "interrupted", "incomplete", lost, at=state.updated_at
+        )
+        state.apply(
+            AttemptFinished(
+                unit=started.unit,
+                task_id=started.task_id,
+                run_id=started.run_id,
+                outcome=result.outcome,
+                result=result,
+            )
+        )
+    while events := scheduler.consequences(state, now=0):
+        for event in events:
+            state.apply(event)
+
+
+def _whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    with path.open("rb") as file:
+        line, number = file.readline(), 1
+        while line:
+            following = file.readline()
+            if following or _is_json(line):
+                yield number, line
+            line, number = following, number + 1
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except ValueError:
+        return False
+    return True
+
+
+def _unreadable(path: Path, cause: str, line: int) -> AriadneError:
+    return AriadneError(
+        "RECORD_UNREADABLE",
+        f"The journal cannot be read: {cause}.",
+        source="/".join(path.parts[-4:]),
+        line=line or None,
+        correction="Start the tasks afresh with `ariadne run`.",
+        exit_code=ExitCode.NOT_FOUND,
+    )

@@ -1,0 +1,41 @@
+"""Configuration as it may be stored and shown: with the secrets in its commands hidden."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from ariadne_kit.runtime import Redactor
+
+from .config import Config, Exec, ProcessSpec, Shell
+
+
+def masked(spec: ProcessSpec, redactor: Redactor) -> ProcessSpec:
+    if isinstance(spec, Exec):
+        file, *args = redactor.redact_arguments(spec.argv)
+        return Exec(file, tuple(_masked_line(argument, redactor) for argument in args))
+    return Shell(_masked_line(spec.command, redactor))
+
+
+def masked_config(config: Config, redactor: Redactor) -> dict[str, Any]:
+    def mask(value: Any) -> Any:
+        if isinstance(value, Exec | Shell):
+            return msgspec.to_builtins(masked(value, redactor))
+        if isinstance(value, msgspec.Struct):
+            value = msgspec.structs.asdict(value)
+        if isinstance(value, dict):
+            return {key: mask(item) for key, item in value.items() if item is not None}
+        if isinstance(value, tuple):
+            return [mask(item) for item in value]
+        return redactor.redact_text(value) if isinstance(value, str) else value
+
+    fields: dict[str, Any] = mask(config)
+    fields["sourceVersion"] = fields.pop("source_version")
+    return fields
+
+
+def _masked_line(line: str, redactor: Redactor) -> str:
+    pieces = re.split(r"(\s+)", redactor.redact_text(line))
+    if len(pieces) > 1:
+        pieces[::2] = redactor.redact_arguments(pieces[::2])
+    return "".join(pieces)

@@ -1,0 +1,362 @@
+"""`run.json`: all that is known about one attempt. Paths are relative to the project root."""
+
+import os
+import platform
+import sys
+from typing import Any, Literal
+
+from ariadne_kit.agent import Usage
+from ariadne_kit.documents import Record
+from ariadne_kit.repo import ChangeArtifact, FileChange, Source, WorkspaceRecord
+from ariadne_kit.runtime import Owner, Preview
+
+from .outcomes import AttemptStatus, Outcome, RunStatus
+
+RUN_VERSION = 5
+
+ProcessStatus = Literal["passed", "failed", "timeout", "interrupted", "spawn-failed", "skipped"]
+
+
+class Environment(Record, frozen=True, kw_only=True):
+    python: str | None = None
+    node: str | None = None
+    """Only in the TypeScript tool's records."""
+    platform: str
+    release: str
+    arch: str
+
+    @classmethod
+    def current(cls) -> "Environment":
+        system = os.uname()
+        return cls(
+            python=platform.python_version(),
+            platform=sys.platform,
+            release=system.release,
+            arch=system.machine,
+        )
+
+    def __str__(self) -> str:
+        language = f"Python {self.python}" if self.python else f"Node {self.node}"
+        return f"{language} on {self.platform} {self.release} ({self.arch})"
+
+
+class RepositoryInfo(Record, frozen=True, kw_only=True):
+    head: str | None = None
+    branch: str | None = None
+    detached: bool | None = None
+
+
+class ProjectInfo(Record, frozen=True, kw_only=True):
+    root: str
+    config_path: str | None = None
+    repository: RepositoryInfo | None = None
+
+    @classmethod
+    def of(cls, config_path: str, source: Source | None) -> "ProjectInfo":
+        if source is None:
+            return cls(root=".", config_path=config_path)
+        repository = RepositoryInfo(
+            head=source.head, branch=source.branch, detached=source.detached
+        )
+        return cls(root=".", config_path=config_path, repository=repository)
+
+
+class Stage(Record, frozen=True, kw_only=True):
+    stage: str
+    at: str
+    task_id: str | None = None
+    detail: str | None = None
+
+
+class Failure(Record, frozen=True, kw_only=True):
+    category: str
+    code: str
+    stage: str
+    message: str
+    source: str | None = None
+    task_id: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class Cleanup(Record, frozen=True, kw_only=True):
+    attempted: bool
+    graceful_signal: str | None = None
+    graceful_succeeded: bool | None = None
+    force_signal: str | None = None
+    force_succeeded: bool | None = None
+    error: str | None = None
+    limitation: str | None = None
+    descendants: int | None = None
+    """How many processes the command left behind."""
+    containment: str | None = None
+
+
+class ProcessRecord(Record, frozen=True, kw_only=True):
+    kind: str
+    executable: str
+    args: tuple[str, ...]
+    display_command: str
+    cwd: str
+    provided_environment_keys: tuple[str, ...]
+    started_at: str
+    completed_at: str
+    duration_ms: int
+    exit_code: int | None
+    signal: str | None
+    timed_out: bool
+    interrupted: bool
+    spawn_error: str | None = None
+    stdout_artifact: str
+    stderr_artifact: str
+    stdout_preview: Preview
+    stderr_preview: Preview
+    cleanup: Cleanup
+    redaction_applied: bool
+
+    @property
+    def status(self) -> ProcessStatus:
+        if self.spawn_error:
+            return "spawn-failed"
+        if self.interrupted:
+            return "interrupted"
+        if self.timed_out:
+            return "timeout"
+        return "passed" if self.exit_code == 0 else "failed"
+
+    @property
+    def ending(self) -> str:
+        """How it ended, to follow the command's name in a sentence."""
+        if self.spawn_error:
+            return f"could not start: {self.spawn_error}"
+        if self.interrupted:
+            return "was interrupted"
+        if self.timed_out:
+            return f"timed out after {self.duration_ms / 1000:.1f} s"
+        return f"was ended by {self.signal}" if self.signal else f"exited with {self.exit_code}"
+
+
+class Verification(Record, frozen=True, kw_only=True):
+    display_command: str
+    command: ProcessRecord | None = None
+    status: Literal["passed", "failed", "skipped"]
+    skip_reason: str | None = None
+
+    @classmethod
+    def of(cls, display: str, process: ProcessRecord | None) -> "Verification":
+        """No process means that the command is forbidden."""
+        if process is None:
+            return cls(display_command=display, status="skipped", skip_reason="It is forbidden.")
+        passed = process.status == "passed"
+        return cls(
+            display_command=display, command=process, status="passed" if passed else "failed"
+        )
+
+
+class ObservedCommand(Record, frozen=True, kw_only=True):
+    source: str
+    representation: str
+    confidence: Literal["executed", "reported", "blocked"]
+    """`reported` is only command-like text in the output; `blocked` was never started."""
+
+
+class Trace(Record, frozen=True, kw_only=True):
+    preexisting_changes: tuple[str, ...]
+    agent_changes: tuple[FileChange, ...]
+    verification_changes: tuple[FileChange, ...]
+    task_changes: tuple[FileChange, ...]
+    forbidden_file_changes: tuple[FileChange, ...]
+    diff_artifact: str | None = None
+    diff_line_count: int
+    observed_commands: tuple[ObservedCommand, ...]
+
+
+class PolicyResult(Record, frozen=True, kw_only=True):
+    rule_id: str
+    outcome: Literal["pass", "fail", "warning", "not-applicable"]
+    penalty: int
+    summary: str
+    evidence: dict[str, Any]
+
+
+class Deduction(Record, frozen=True, kw_only=True):
+    rule_id: str
+    penalty: int
+
+
+class Score(Record, frozen=True, kw_only=True):
+    value: int
+    minimum: int
+    maximum: int
+    basis: str
+    deductions: tuple[Deduction, ...]
+
+
+class Outage(Record, frozen=True, kw_only=True):
+    """Why an attempt is `infra_failed`.
+
+    A `limit` or an `outage` pauses the agent, `credentials` stop it, and a lost `machine` is no
+    reason to wait.
+    """
+
+    kind: Literal["limit", "outage", "credentials", "machine"]
+    message: str
+    reset_at: str | None = None
+
+
+class TaskInfo(Record, frozen=True, kw_only=True):
+    id: str
+    name: str
+    file: str
+    prompt_sha256: str
+    prompt_length: int
+    metadata: dict[str, Any] | None = None
+
+
+class TaskResult(Record, frozen=True, kw_only=True):
+    task: TaskInfo
+    status: AttemptStatus
+    outcome: Outcome
+    started_at: str
+    completed_at: str
+    duration_ms: int
+    lifecycle: tuple[Stage, ...]
+    agent: ProcessRecord | None = None
+    verification: tuple[Verification, ...]
+    trace: Trace | None = None
+    policies: tuple[PolicyResult, ...]
+    score: Score
+    benchmark: dict[str, Any] | None = None
+    failures: tuple[Failure, ...]
+    """The gravest first."""
+    usage: Usage | None = None
+    outage: Outage | None = None
+
+
+class RunSummary(Record, frozen=True, kw_only=True):
+    total: int
+    passed: int
+    failed: int
+    interrupted: int
+    status: RunStatus
+    outcome: Outcome | None = None
+
+
+class Artifacts(Record, frozen=True, kw_only=True):
+    manifest: str
+    report: str | None = None
+    journal: str | None = None
+
+
+class WorkflowLink(Record, frozen=True, kw_only=True):
+    batch_id: str
+    plan_id: str
+    task_id: str
+    attempt: int
+    agent: str | None = None
+    model_label: str | None = None
+    trial: int | None = None
+
+
+class PreparedWorkspace(WorkspaceRecord, frozen=True, kw_only=True):
+    preparation: tuple[ProcessRecord, ...]
+
+
+class RunRecord(Record, frozen=True, kw_only=True):
+    schema_version: int
+    run_id: str
+    status: RunStatus
+    started_at: str
+    updated_at: str
+    completed_at: str | None = None
+    duration_ms: int | None = None
+    ariadne_version: str
+    environment: Environment
+    owner: Owner
+    project: ProjectInfo
+    config: dict[str, Any] | None = None
+    compatibility_warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    lifecycle: tuple[Stage, ...]
+    results: tuple[TaskResult, ...]
+    """One, once the attempt has ended."""
+    summary: RunSummary
+    failures: tuple[Failure, ...]
+    artifacts: Artifacts
+    workflow: WorkflowLink | None = None
+    workspace: PreparedWorkspace | None = None
+    change_artifact: ChangeArtifact | None = None
+
+    @property
+    def result(self) -> TaskResult | None:
+        return self.results[0] if self.results else None
+
+    @property
+    def task_id(self) -> str:
+        if self.workflow:
+            return self.workflow.task_id
+        return self.result.task.id if self.result else ""
+
+
+class AttemptResult(Record, frozen=True, kw_only=True):
+    """What a batch needs to know about an attempt: a digest of its `run.json`."""
+
+    attempt: int
+    run_id: str
+    manifest: str
+    report: str | None = None
+    status: AttemptStatus
+    outcome: Outcome
+    score: int | None = None
+    started_at: str
+    completed_at: str
+    duration_ms: int
+    retry_eligible: bool
+    retry_reason: str | None = None
+    retry_delay_ms: int | None = None
+    workspace_id: str | None = None
+    result_revision: str | None = None
+    applicable: bool | None = None
+    failure: str | None = None
+    """Why it did not pass, in one line."""
+    failed_policies: tuple[str, ...] = ()
+    agent_exit_code: int | None = None
+    changed_files: int | None = None
+    checkout_head: str | None = None
+    """Where an attempt in the user's own checkout left HEAD."""
+    usage: Usage | None = None
+    outage: Outage | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "AttemptResult":
+        """The digest of a finished attempt."""
+        result, change = record.results[0], record.change_artifact
+        failed_policies = tuple(p.rule_id for p in result.policies if p.outcome == "fail")
+        retryable = (
+            result.outcome in ("agent_failed", "verification_failed", "timeout")
+            and not failed_policies
+            and not any(f.code.endswith(("_SPAWN_FAILED", "_UNCONFIRMED")) for f in result.failures)
+        )
+        return cls(
+            attempt=record.workflow.attempt if record.workflow else 1,
+            run_id=record.run_id,
+            manifest=record.artifacts.manifest,
+            report=record.artifacts.report,
+            status=result.status,
+            outcome=result.outcome,
+            score=result.score.value,
+            started_at=result.started_at,
+            completed_at=result.completed_at,
+            duration_ms=result.duration_ms,
+            retry_eligible=retryable or result.outcome == "infra_failed",
+            workspace_id=record.workspace.workspace_id if record.workspace else None,
+            result_revision=change.result_revision if change else None,
+            applicable=change.applicable if change else None,
+            failure=result.failures[0].message if result.failures else None,
+            failed_policies=failed_policies,
+            agent_exit_code=result.agent.exit_code if result.agent else None,
+            changed_files=len(result.trace.task_changes) if result.trace else None,
+            usage=result.usage,
+            outage=result.outage,
+            warnings=record.warnings,
+        )

@@ -1,0 +1,222 @@
+"""The one reducer: a batch's state is the fold of its events, and of nothing else."""
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ariadne_kit.runtime import BaseEvent, seconds_of
+
+from .events import (
+    AgentPaused,
+    AgentStopped,
+    AttemptFinished,
+    AttemptPhase,
+    AttemptStarted,
+    BatchFinished,
+    BatchStarted,
+    BatchStopping,
+    BatchWarning,
+    Phase,
+    TaskCancelled,
+    TaskFinished,
+    TaskRetrying,
+)
+from .outcomes import Outcome, TaskState
+from .plan import PlannedTask, Unit
+from .records import AttemptResult
+
+WAITING: tuple[TaskState, ...] = ("pending", "ready", "retry_wait")
+UNFINISHED: tuple[TaskState, ...] = (*WAITING, "running")
+
+
+@dataclass(slots=True, eq=False)
+class UnitState:
+    index: int
+    spec: Unit
+    task: PlannedTask
+    state: TaskState = "pending"
+    outcome: Outcome | None = None
+    reason: str | None = None
+    blocked_by: int | None = None
+    attempts: list[AttemptResult] = field(default_factory=list)
+    """Finished attempts, those of the batches that this one resumes included."""
+    running: AttemptStarted | None = None
+    phase: Phase | None = None
+    tries_used: int = 0
+    retry_at: float = 0.0
+    cancelled: bool = False
+    spoiled_by: str | None = None
+    """A read-only task that changed the shared tree while this one's last attempt was running."""
+    finished_seq: int = 0
+    dependents: list[int] = field(default_factory=list)
+    unmet_needs: int = 0
+
+
+@dataclass(slots=True)
+class AgentState:
+    paused_until: float = 0.0
+    unavailable_since: float | None = None
+    pauses: int = 0
+    """In a row, with no attempt getting through."""
+    pause_reason: str | None = None
+    stopped: str | None = None
+    """Why, if it has been."""
+
+
+class BatchState:
+    """Only `apply` changes it, at a cost that does not grow with the batch."""
+
+    def __init__(self, started: BatchStarted) -> None:
+        self.started = started
+        self.updated_at = started.time
+        self.stopping: BatchStopping | None = None
+        self.finished: BatchFinished | None = None
+        self.warnings: list[str] = []
+        self.agents: defaultdict[str, AgentState] = defaultdict(AgentState)
+        self.cost_usd = 0.0
+        self.tokens = 0
+        tasks = {task.id: task for task in started.plan.tasks}
+        self.units = [
+            UnitState(index, spec, tasks[spec.task_id], unmet_needs=len(spec.needs))
+            for index, spec in enumerate(started.units)
+        ]
+        self.counts: Counter[TaskState] = Counter({"pending": len(self.units)})
+        self.attempts_by_task: Counter[str] = Counter()
+        self.running: dict[str, UnitState] = {}
+        """By run id."""
+        self.queue: list[int] = []
+        """Units that are ready or waiting to retry, in plan order."""
+        self.undecided: dict[int, None] = {}
+        """Units to which something has happened, in that order, that the scheduler must rule on."""
+        self.first_failure: UnitState | None = None
+        for unit in self.units:
+            for needed in unit.spec.needs:
+                self.units[needed].dependents.append(unit.index)
+            if not unit.spec.needs:
+                self._move(unit, "ready")
+        for inherited in started.inherited:
+            unit = self.units[inherited.unit]
+            unit.attempts += inherited.attempts
+            self.attempts_by_task[unit.task.id] += len(inherited.attempts)
+            if inherited.verdict:
+                unit.outcome, unit.reason = inherited.outcome, unit.attempts[-1].failure
+                self._finish(unit, inherited.verdict)
+
+    @property
+    def batch_id(self) -> str:
+        return self.started.batch_id
+
+    @property
+    def unfinished(self) -> int:
+        return sum(self.counts[state] for state in UNFINISHED)
+
+    def apply(self, event: BaseEvent) -> None:
+        """Fold in one event. Those of other packages change nothing but `updated_at`."""
+        self.updated_at = event.time or self.updated_at
+        match event:
+            case AttemptStarted():
+                unit = self.running[event.run_id] = self.units[event.unit]
+                unit.running, unit.spoiled_by = event, None
+                self.attempts_by_task[unit.task.id] += 1
+                self._move(unit, "running")
+            case AttemptPhase() if event.run_id in self.running:
+                self.running[event.run_id].phase = event.phase
+            case AttemptFinished():
+                self._attempt_finished(self.running.pop(event.run_id), event)
+            case TaskRetrying():
+                self._retrying(self.units[event.unit], event)
+            case TaskFinished():
+                unit = self.units[event.unit]
+                unit.outcome, unit.reason = event.outcome, event.reason
+                unit.blocked_by = event.blocked_by
+                self._finish(unit, event.state)
+                if event.state == "failed":
+                    self.first_failure = self.first_failure or unit
+            case TaskCancelled():
+                for unit in self.units:
+                    if unit.task.id == event.task_id and unit.state in UNFINISHED:
+                        unit.cancelled = True
+                        self._reconsider(unit)
+            case AgentPaused():
+                agent = self.agents[event.agent]
+                agent.paused_until, agent.pause_reason = seconds_of(event.until), event.reason
+                agent.unavailable_since = seconds_of(event.since)
+                agent.pauses += 1
+            case AgentStopped():
+                self.agents[event.agent].stopped = event.reason
+                for unit in self.units:
+                    if unit.spec.agent == event.agent:
+                        self._reconsider(unit)
+            case BatchStopping():
+                self.stopping = event
+                for index in self.queue:
+                    if self.units[index].state == "retry_wait":
+                        self._reconsider(self.units[index])
+            case BatchWarning():
+                self.warnings.append(event.message)
+            case BatchFinished():
+                self.finished = event
+
+    def _attempt_finished(self, unit: UnitState, event: AttemptFinished) -> None:
+        result, started_seq = event.result, unit.running.seq if unit.running else 0
+        unit.attempts.append(result)
+        unit.running, unit.phase, unit.finished_seq = None, None, event.seq
+        unit.cancelled |= event.cancelled
+        self.undecided[unit.index] = None
+        if result.usage:
+            self.cost_usd += result.usage.cost_usd or 0.0
+            self.tokens += result.usage.total_tokens or 0
+        if result.outage is None:
+            agent = self.agents[unit.spec.agent]
+            agent.unavailable_since, agent.pauses = None, 0
+        shared = self.started.kind == "workflow" and self.started.plan.isolation == "shared"
+        if shared and "workspace.read-only" in result.failed_policies:
+            for other in self.units:
+                if other is not unit and (other.running or other.finished_seq > started_seq):
+                    other.spoiled_by = other.spoiled_by or unit.task.id
+                    if other.state in ("succeeded", "retry_wait"):
+                        self.undecided[other.index] = None
+
+    def _retrying(self, unit: UnitState, event: TaskRetrying) -> None:
+        last = unit.attempts[-1]
+        unit.attempts[-1] = replace(last, retry_reason=last.outcome, retry_delay_ms=event.delay_ms)
+        unit.retry_at = seconds_of(event.retry_at)
+        unit.tries_used += event.counted
+        self.undecided.pop(unit.index, None)
+        self._move(unit, "retry_wait")
+
+    def _finish(self, unit: UnitState, verdict: TaskState) -> None:
+        self.undecided.pop(unit.index, None)
+        self._move(unit, verdict)
+        for dependent in (self.units[index] for index in unit.dependents):
+            if verdict != "succeeded":
+                self._reconsider(dependent)
+                continue
+            dependent.unmet_needs -= 1
+            if not dependent.unmet_needs and dependent.state == "pending":
+                self._move(dependent, "ready")
+
+    def _reconsider(self, unit: UnitState) -> None:
+        if unit.state in WAITING:
+            self.undecided[unit.index] = None
+
+    def _move(self, unit: UnitState, state: TaskState) -> None:
+        if unit.state in ("ready", "retry_wait"):
+            del self.queue[bisect_left(self.queue, unit.index)]
+        if state in ("ready", "retry_wait"):
+            insort(self.queue, unit.index)
+        self.counts[unit.state] -= 1
+        self.counts[state] += 1
+        unit.state = state
+
+    def ancestors(self, unit: UnitState) -> list[UnitState]:
+        """All that `unit` depends on, directly or not, in plan order."""
+        found: set[int] = set()
+        stack = list(unit.spec.needs)
+        while stack:
+            if (index := stack.pop()) not in found:
+                found.add(index)
+                stack += self.units[index].spec.needs
+        return [self.units[index] for index in sorted(found)]

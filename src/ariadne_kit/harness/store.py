@@ -1,0 +1,160 @@
+"""Where records live under `.ariadne/`, and how they are written."""
+
+import os
+import re
+from pathlib import Path
+
+from ariadne_kit.documents import encode_record, write_atomic
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import seconds_of, timestamp
+
+from .batch_record import BatchRecord
+from .events import AttemptStarted
+from .outcomes import AttemptStatus, Outcome, run_status
+from .records import AttemptResult, RunRecord
+
+HOME = ".ariadne"
+ID_PATTERN = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{10}")
+
+_POINTER_VERSION = 1
+_IGNORE = """\
+# Ariadne's records stay on this machine. Tasks are meant to be committed.
+/.gitignore
+/actions/
+/batches/
+/cache/
+/exports/
+/locks/
+/onboarding/
+/promotions/
+/runs/
+/scratch/
+/sessions/
+/worktrees/
+/latest.json
+/latest-report.html
+"""
+
+_last_id = ""
+
+
+def new_id() -> str:
+    """An id that sorts by time, and after every other that this process has made."""
+    global _last_id
+    moment = re.sub(r"[-:.]", "", timestamp())
+    suffix = int.from_bytes(os.urandom(5)) >> 1
+    if _last_id.startswith(moment):
+        suffix = int(_last_id[-10:], 16) + 1 + (suffix >> 8)
+    _last_id = f"{moment}-{suffix:010x}"
+    return _last_id
+
+
+def run_manifest(run_id: str) -> str:
+    return f"{HOME}/runs/{run_id}/run.json"
+
+
+def unrecorded_result(
+    started: AttemptStarted, outcome: Outcome, status: AttemptStatus, failure: str, at: str = ""
+) -> AttemptResult:
+    """Stands in for the result of an attempt that ended, now or `at`, without a final record."""
+    at = at or timestamp()
+    return AttemptResult(
+        attempt=started.attempt,
+        run_id=started.run_id,
+        manifest=run_manifest(started.run_id),
+        status=status,
+        outcome=outcome,
+        started_at=started.time,
+        completed_at=at,
+        duration_ms=round((seconds_of(at) - seconds_of(started.time)) * 1000),
+        retry_eligible=False,
+        failure=failure,
+    )
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.home = root / HOME
+        self.runs = self.home / "runs"
+        self.batches = self.home / "batches"
+
+    @classmethod
+    def find(cls, folder: Path) -> "Store":
+        """The store of the project whose root is `folder`. Writes nothing."""
+        folder = folder.resolve()
+
+        def is_root(candidate: Path) -> bool:
+            return (candidate / HOME).is_dir() or (candidate / "ariadne.yml").exists()
+
+        if is_root(folder):
+            return cls(folder)
+        above = next(filter(is_root, folder.parents), None)
+        raise AriadneError(
+            "CONFIG_NOT_FOUND",
+            "This folder is not the root of an Ariadne project.",
+            source=str(folder),
+            correction=f"Run the command in {above}." if above else "Run `ariadne init` first.",
+        )
+
+    def prepare(self) -> None:
+        """Make the folders for records, hidden from Git."""
+        self.home.mkdir(exist_ok=True)
+        if not (ignore := self.home / ".gitignore").exists():
+            write_atomic(ignore, _IGNORE.encode(), sync=False)
+        for name in ("runs", "batches", "locks"):
+            (self.home / name).mkdir(exist_ok=True)
+
+    def inside(self, path: str | Path) -> Path:
+        """A path that the user gave, which must stay in the project."""
+        resolved = (self.root / path).resolve()
+        if not resolved.is_relative_to(self.root):
+            raise AriadneError(
+                "PATH_OUTSIDE_ROOT",
+                "The path is outside the project.",
+                value=str(path),
+                correction=f"Choose a path inside {self.root}.",
+            )
+        return resolved
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def write_run(self, record: RunRecord) -> None:
+        """Only a result is worth waiting for the disk."""
+        path = self.runs / record.run_id / "run.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(path, encode_record(record), sync=record.status != "running")
+
+    def write_batch(self, record: BatchRecord) -> None:
+        path = self.batches / record.batch_id / "batch.json"
+        write_atomic(path, encode_record(record), sync=record.status != "running")
+        if record.status != "running":
+            self._point_at(record)
+
+    def _point_at(self, batch: BatchRecord) -> None:
+        def write(folder: Path, **fields: str) -> None:
+            pointer = {"schemaVersion": _POINTER_VERSION, **fields}
+            write_atomic(folder / "latest.json", encode_record(pointer), sync=False)
+
+        for folder, prefix in ((self.batches, ""), (self.home, f"{HOME}/batches/")):
+            write(
+                folder,
+                kind="batch",
+                batchId=batch.batch_id,
+                manifest=f"{prefix}{batch.batch_id}/batch.json",
+                status=batch.status,
+                batchStatus=batch.batch_status,
+                outcome=batch.outcome,
+                updatedAt=batch.updated_at,
+            )
+        # An attempt without a score has no final record to point at.
+        attempts = [a for task in batch.tasks for a in task.attempts if a.score is not None]
+        if last := max(attempts, key=lambda attempt: attempt.completed_at, default=None):
+            write(
+                self.runs,
+                runId=last.run_id,
+                manifest=f"{last.run_id}/run.json",
+                status=run_status(last.outcome),
+                updatedAt=last.completed_at,
+            )

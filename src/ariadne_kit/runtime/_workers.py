@@ -1,0 +1,224 @@
+"""A supervised pool of warm Python processes, for CPU work that must be killable.
+
+Each worker is an actor that owns one process. A call that times out, is cancelled or crashes costs
+that worker and nothing else. Workers start by exec: a fork would inherit the wardens' lifelines.
+"""
+
+import importlib
+import math
+import os
+import pickle
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, final
+
+import trio
+
+from ._actors import Actor, Stopped, open_actor, open_nursery
+from ._events import CancelReason, ProcessStarted
+from ._process import Command, Process, open_process
+
+# Importing scipy without bytecode, on a machine that is busy.
+_START_SECONDS = 120.0
+_STDERR_BYTES = 2_000
+_HEADER_BYTES = 8
+_BOOT = "import sys; from ariadne_kit.runtime._workers import serve; serve(sys.argv[1:])"
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class WorkerError(Exception):
+    """The function raised, or its process could not start or died."""
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.actor: Actor | None = None
+        self.process: Process | None = None
+        self.settled = trio.Event()
+        """Set once it is ready, or has failed to start."""
+        self.gone = trio.Event()
+        self.fate = "was stopped"
+        self.stderr = b""
+        self.idle_since = trio.current_time()
+
+    async def run(self, command: Command) -> None:
+        async with open_process(command) as process, open_nursery() as nursery:
+            assert self.actor is not None
+            self.actor.emit(ProcessStarted(pid=process.pid, command="python worker"))
+            nursery.start_soon(self._keep_stderr, process)
+            with trio.fail_after(_START_SECONDS):
+                ready = await _receive(process.stdout) is not None
+            if ready:
+                self.process = process
+                self.settled.set()
+            code = await process.wait()
+            self.fate = (
+                f"exited with status {code}" if code >= 0 else f"was killed by signal {-code}"
+            )
+            nursery.cancel_scope.deadline = trio.current_time() + 0.1
+
+    async def _keep_stderr(self, process: Process) -> None:
+        async for chunk in process.stderr:
+            self.stderr = (self.stderr + chunk)[-_STDERR_BYTES:]
+
+    async def exchange(self, request: bytes) -> bytes:
+        reply = None
+        if self.process is not None:
+            try:
+                await self.process.stdin.send_all(_frame(request))
+                reply = await _receive(self.process.stdout)
+            except (trio.BrokenResourceError, trio.ClosedResourceError):
+                pass
+        if reply is None:
+            await self.gone.wait()
+            last_line = self.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise WorkerError(
+                f"the worker process {self.fate}" + f": {last_line}" * bool(last_line)
+            )
+        return reply
+
+
+@final
+class WorkerPool:
+    """Get one from `open_worker_pool`. Workers start when needed, and retire when long idle."""
+
+    def __init__(self, actor: Actor, command: Command, size: int, idle_seconds: float) -> None:
+        self._actor = actor
+        self._command = command
+        self._slots = trio.Semaphore(size)
+        self._idle_seconds = idle_seconds
+        self._workers: dict[Actor, _Worker] = {}
+        self._idle: list[_Worker] = []
+
+    async def call(
+        self,
+        function: str,
+        *args: object,
+        timeout: float = math.inf,
+        on_start: Callable[[int], object] = lambda pid: None,
+    ) -> Any:
+        """Run `"module:function"` in a worker. Its arguments and result must pickle.
+
+        `timeout` counts from `on_start`, when a worker is ready for it. Raises `trio.TooSlowError`
+        or `WorkerError`. A timeout or a cancellation kills the worker, and another takes its place.
+        """
+        request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
+        async with self._slots:
+            worker = await self._acquire()
+            try:
+                if worker.process is not None:
+                    on_start(worker.process.pid)
+                with trio.fail_after(timeout):
+                    reply = await worker.exchange(request)
+            except BaseException as error:
+                self._retire(worker, "timeout" if isinstance(error, trio.TooSlowError) else "user")
+                if worker.process is not None and not self._actor.cancel_reason:
+                    self._idle.insert(0, self._start())
+                raise
+            self._release(worker)
+        succeeded, value = pickle.loads(reply)
+        if not succeeded:
+            raise WorkerError(value)
+        return value
+
+    async def _acquire(self) -> _Worker:
+        ready = [worker for worker in self._idle if worker.settled.is_set()] or self._idle
+        worker = ready[-1] if ready else self._start()
+        if ready:
+            self._idle.remove(worker)
+        try:
+            await worker.settled.wait()
+        except BaseException:
+            self._release(worker)
+            raise
+        return worker
+
+    def _release(self, worker: _Worker) -> None:
+        if not worker.gone.is_set():
+            worker.idle_since = trio.current_time()
+            self._idle.append(worker)
+
+    def _start(self) -> _Worker:
+        worker = _Worker()
+        name = self._actor.next_name("worker")
+        worker.actor = self._actor.spawn(name, worker.run, self._command)
+        self._workers[worker.actor] = worker
+        return worker
+
+    def _retire(self, worker: _Worker, reason: CancelReason) -> None:
+        if worker in self._idle:
+            self._idle.remove(worker)
+        if worker.actor is not None:
+            worker.actor.cancel(reason)
+
+    async def _supervise(self) -> None:
+        while True:
+            with trio.move_on_after(self._idle_seconds / 4):
+                message = await self._actor.receive()
+                assert isinstance(message, Stopped)
+                worker = self._workers.pop(message.actor)
+                if message.error is not None:
+                    worker.fate = f"could not start ({message.error or 'it took too long'})"
+                self._retire(worker, "supervisor")
+                worker.settled.set()
+                worker.gone.set()
+            for worker in list(self._idle):
+                if trio.current_time() - worker.idle_since > self._idle_seconds:
+                    self._retire(worker, "supervisor")
+
+
+@asynccontextmanager
+async def open_worker_pool(
+    name: str, *, size: int, preload: Sequence[str] = (), idle_seconds: float = 300.0
+) -> AsyncIterator[WorkerPool]:
+    """A child actor with up to `size` workers, each of which first imports `preload`."""
+    # A worker finds the modules that we would, and none that merely lie in its directory.
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)
+    env = {**os.environ, **_ONE_THREAD, "PYTHONPATH": path, "PYTHONHASHSEED": "0"}
+    command = Command([sys.executable, "-P", "-c", _BOOT, *preload], "/", env, grace=0.1)
+    async with open_actor(name) as actor, open_nursery() as nursery:
+        pool = WorkerPool(actor, command, size, idle_seconds)
+        nursery.start_soon(pool._supervise)
+        yield pool
+        nursery.cancel_scope.cancel()
+
+
+def _frame(payload: bytes) -> bytes:
+    return len(payload).to_bytes(_HEADER_BYTES) + payload
+
+
+async def _receive(stream: trio.abc.ReceiveStream) -> bytes | None:
+    """The one frame that is on its way, or None if the stream ends first."""
+    data = bytearray()
+    while len(data) < _HEADER_BYTES + int.from_bytes(data[:_HEADER_BYTES]):
+        chunk = await stream.receive_some()
+        if not chunk:
+            return None
+        data += chunk
+    return bytes(data[_HEADER_BYTES:])
+
+
+def serve(preload: Sequence[str]) -> None:
+    """The worker process: answers calls until its input closes."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # A stray `print` or `input` must not touch the frames.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    for module in preload:
+        importlib.import_module(module)
+    reply = b""
+    while True:
+        replies.write(_frame(reply))
+        replies.flush()
+        header = requests.read(_HEADER_BYTES)
+        if not header:
+            return
+        request = requests.read(int.from_bytes(header))
+        try:
+            function, args = pickle.loads(request)
+            module, _, name = function.partition(":")
+            value = getattr(importlib.import_module(module), name)(*args)
+            reply = pickle.dumps((True, value), pickle.HIGHEST_PROTOCOL)
+        except Exception as error:
+            reply = pickle.dumps((False, f"{type(error).__name__}: {error}"))
