@@ -36,7 +36,7 @@ async def compact(
     room = max(window - fixed, 0)
     start = _start_of_recent(messages, int(room * _RECENT_SHARE))
     older, recent = messages[:start], _shrunk(messages[start:], int(room * _RECENT_SHARE))
-    prompts = _prompts_to_keep(older, int(room * _PROMPTS_SHARE))
+    prompts = _prompts_to_keep(older, recent, int(room * _PROMPTS_SHARE))
     needs_summary = any(m not in prompts and not _is_synthetic(m) for m in older)
     if not needs_summary and recent == list(messages[start:]):
         return None
@@ -48,6 +48,10 @@ async def compact(
     summary = clip(await _summarize(older, window, limit, model, reporter), limit)
     note = f"The conversation up to here was shortened. This is its summary:\n\n{summary}"
     return [*prompts, UserMessage(note, synthetic=True), *recent]
+
+
+def _is_prompt(message: Message) -> bool:
+    return isinstance(message, UserMessage) and not message.synthetic
 
 
 def _is_synthetic(message: Message) -> bool:
@@ -84,12 +88,12 @@ def _shrunk(messages: Sequence[Message], budget: int) -> list[Message]:
     ]
 
 
-def _prompts_to_keep(older: Sequence[Message], budget: int) -> list[Message]:
-    """The latest prompt, which may be the task in hand, and as many before it as fit."""
-    prompts = [m for m in older if isinstance(m, UserMessage) and not m.synthetic]
+def _prompts_to_keep(older: Sequence[Message], recent: Sequence[Message], budget: int) -> list[Message]:
+    """The task in hand, whatever its size, and as many of the prompts before it as fit."""
     kept: list[Message] = []
-    for prompt in reversed(prompts):
-        if kept and tokens([prompt, *kept]) > budget:
+    for prompt in reversed(list(filter(_is_prompt, older))):
+        is_the_task = not kept and not any(map(_is_prompt, recent))
+        if not is_the_task and tokens([prompt, *kept]) > budget:
             break
         kept.insert(0, prompt)
     return kept

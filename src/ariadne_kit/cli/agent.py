@@ -71,7 +71,8 @@ def agent(
     from . import _agent_setup as setup
 
     if list_sessions:
-        return setup.list_sessions()
+        setup.list_sessions()
+        return None
     choices = setup.Choices(
         model=setup.ModelChoice(model, provider, base_url, api_key_env, context_window, thinking),
         agent=agent,

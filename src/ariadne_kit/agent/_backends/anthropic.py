@@ -35,7 +35,8 @@ class AnthropicBackend(Backend):
     path = "/v1/messages"
 
     def key_headers(self, key: str) -> dict[str, str]:
-        return {"x-api-key": key}
+        # Compatible servers know one or the other.
+        return {"x-api-key": key, "authorization": f"Bearer {key}"}
 
     def reader(self, on_text: OnText) -> "_Reader":
         return _Reader(on_text)

@@ -115,7 +115,7 @@ class Backend(ABC):
         import httpx2
 
         endpoint = self.settings.endpoint
-        reader = self.reader(on_text)
+        reader = self.reader(_by_whole_characters(on_text))
         try:
             await self._read(self.encode(request) | dict(self.settings.extra_body), reader)
         except self.library.APIStatusError as error:
@@ -185,11 +185,30 @@ def whole(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def _by_whole_characters(on_text: OnText) -> OnText:
+    half = ""
+
+    def pass_on(piece: str) -> None:
+        nonlocal half
+        piece = half + piece
+        half = piece[-1:] if "\ud800" <= piece[-1:] <= "\udbff" else ""
+        if piece := piece.removesuffix(half):
+            on_text(whole(piece))
+
+    return pass_on
+
+
+def _cause_of(error: BaseException) -> BaseException | None:
+    if isinstance(error, BaseExceptionGroup):
+        return error.exceptions[0]
+    return error.__cause__ or error.__context__
+
+
 def _root_cause(error: BaseException) -> str:
     if "Timeout" in type(error).__name__:
         return "it timed out"
     text = str(error)
-    while cause := (error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__):
+    while cause := _cause_of(error):
         error = cause
-        text = str(error) or text
+        text = getattr(error, "strerror", None) or str(error) or text
     return text.rstrip(".") or type(error).__name__

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import trio
+
+from ariadne_kit.agent import open_mcp_tools
+from ariadne_kit.errors import AriadneError
+from tests.agent.support import DONE, calls
+from tests.support.processes import alive
+
+SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+
+
+async def use_until_it_crashes(make_agent, tools):
+    agent = make_agent(tools=tools)
+    assert (await agent.use("t_math_add", a=1, b=2)).result == "3"
+    assert agent.requests[0].system.count("Add before you subtract.") == 1
+    assert "'x' is not of type 'integer'" in (await agent.use("t_math_add", a="x", b=2)).error
+    assert "it did not work" in (await agent.use("t_fail")).error
+    assert [tool.name for tool in tools if tool.metadata.concurrent_safe] == ["t_math_add"]
+
+    agent.server.script.append(calls(("t_hang",)))
+    async with agent.session.run("Hang.") as events:
+        async for event in events:
+            if event.type == "tool.call":
+                await trio.sleep(0.05)
+                break
+    assert (await agent.use("t_math_add", a=2, b=2)).result == "4"
+    assert (await agent.use("t_crash")).error
+    assert (await agent.use("t_math_add", a=1, b=2)).error
+
+
+async def test_a_server_on_stdio(make_agent):
+    async with open_mcp_tools(SERVER, prefix="t_") as tools:
+        await use_until_it_crashes(make_agent, tools)
+
+
+async def test_a_server_on_http(make_agent):
+    with subprocess.Popen([*SERVER, "http"], stdout=subprocess.PIPE) as server:
+        try:
+            url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
+            async with open_mcp_tools(url, prefix="t_") as tools:
+                await use_until_it_crashes(make_agent, tools)
+        finally:
+            server.kill()
+
+
+def test_without_trio_the_server_ends_with_the_block(make_agent):
+    with open_mcp_tools(SERVER) as tools:
+        agent = make_agent(calls(("pid",), ("math_add", {"a": 1, "b": 1})), DONE, tools=tools)
+        agent.events = list(agent.session.run_sync("Do it."))
+        pid = int(agent.results[0].result)
+        assert alive([pid])
+    assert not alive([pid])
+    assert [event.text for event in agent.of("observation")] == ["carrying the one"]
+
+
+@pytest.mark.parametrize(
+    ("server", "text"),
+    [
+        ("no-such-program", "no-such-program"),
+        ("sh -c 'echo no token >&2'", "no token"),
+        ("", "empty"),
+    ],
+)
+def test_a_server_that_does_not_start_says_why(server, text):
+    with (
+        pytest.raises(AriadneError, match="MCP_SERVER_UNAVAILABLE") as raised,
+        open_mcp_tools(server),
+    ):
+        pass
+    assert text in raised.value.message

@@ -1,0 +1,256 @@
+import enum
+import sys
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import pytest
+import trio
+
+from ariadne_kit.agent import Policy, ToolContext, ToolError, create_tool_registry, define_tool
+from ariadne_kit.errors import AriadneError
+from tests.agent.support import DONE, calls, shell
+
+
+async def lookup(args):
+    return {"result": f"ticket:{args['id']}"}
+
+
+LOOKUP_TICKET = define_tool(
+    name="lookup_ticket",
+    schema={
+        "name": "lookup_ticket",
+        "description": "Look up a ticket by id.",
+        "parameters": {
+            "type": "object",
+            "properties": {"id": {"type": "string"}},
+            "required": ["id"],
+        },
+    },
+    execute=lookup,
+    metadata={"sideEffects": "none", "concurrentSafe": True, "timeout_ms": 0, "kind": "tool"},
+)
+
+
+class Size(enum.Enum):
+    SMALL = "small"
+
+
+@dataclass
+class Point:
+    x: int
+
+
+async def test_a_tool_with_a_schema_sits_beside_the_built_in_ones(make_agent, provider):
+    agent = make_agent(tools=[LOOKUP_TICKET], provider=provider)
+    assert (await agent.use("lookup_ticket", id="7")).result == "ticket:7"
+    assert agent.requests[0].tool_names == [
+        *("read_file", "write_file", "edit_file", "list_files", "search", "run_command"),
+        "lookup_ticket",
+    ]
+
+
+async def test_the_decorator_reads_hints_and_the_docstring(make_agent, workspace):
+    @define_tool
+    def draw(
+        at: Point,
+        context: ToolContext,
+        size: Size,
+        label: Annotated[str, "What to write."] = "",
+        mode: Literal["a", "b"] = "a",
+    ):
+        """Draw a thing.
+
+        Args:
+            at: Where.
+        """
+        return {"x": at.x, "size": size.name, "in": context.cwd}
+
+    properties = draw.parameters["properties"]
+    assert (draw.name, draw.description) == ("draw", "Draw a thing.")
+    assert list(properties) == ["at", "size", "label", "mode"]
+    assert draw.parameters["required"] == ["at", "size"]
+    assert properties["at"]["description"] == "Where."
+    assert properties["label"] == {"type": "string", "default": "", "description": "What to write."}
+    assert properties["mode"]["enum"] == ["a", "b"]
+    result = await make_agent(tools=[draw]).use("draw", at={"x": "3"}, size="small")
+    assert result.result == f'{{"x":3,"size":"SMALL","in":"{workspace}"}}'
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"name": "two words"}, "a name is"),
+        ({"metadata": {"sideEffect": "none"}}, "unknown field `side_effect`"),
+        ({"permission_tier": "root"}, "Invalid enum value 'root'"),
+        (
+            {"schema": {"properties": {"a": {"type": "text"}}}},
+            r"schema is wrong at \$.properties.a",
+        ),
+        ({"schema": {"type": "string"}}, 'the type "object"'),
+    ],
+)
+def test_a_wrong_definition_says_why(options, problem):
+    with pytest.raises(AriadneError, match=problem):
+        define_tool(lookup, **options)
+
+
+def test_a_name_is_not_taken_over_by_accident():
+    mine = define_tool(lookup, name="search")
+    with pytest.raises(AriadneError, match="TOOL_NAME_TAKEN"):
+        create_tool_registry([mine])
+    assert list(create_tool_registry([mine], builtins=False)) == [mine]
+
+
+async def test_every_failure_goes_back_to_the_model(make_agent, provider):
+    @define_tool
+    def fails(how: str):
+        if how == "returns":
+            return {"error": "no such ticket"}
+        if how == "exits":
+            sys.exit(2)
+        raise ToolError("just this") if how == "politely" else KeyError("boom")
+
+    @define_tool(timeout_ms=1)
+    async def hangs():
+        await trio.sleep_forever()
+
+    expected = [
+        (("lookup_ticket", {"id": 7}), "Invalid arguments for lookup_ticket: 7 is not of type"),
+        (("read_file", {}), "missing required field `path`"),
+        (("read_file", {"path": "a", "file": "a"}), "unknown field `file`"),
+        (("read_file", "[1]"), "not a JSON object"),
+        (("readfile",), "Unknown tool 'readfile'. Did you mean read_file?"),
+        (("fails", {"how": "raises"}), "KeyError: 'boom'"),
+        (("fails", {"how": "politely"}), "just this"),
+        (("fails", {"how": "returns"}), "no such ticket"),
+        (("fails", {"how": "exits"}), "tried to exit with 2"),
+        (("hangs",), "hangs timed out after 1 ms"),
+    ]
+    script = [calls(*(call for call, _ in expected)), DONE]
+    agent = make_agent(*script, tools=[LOOKUP_TICKET, fails, hangs], provider=provider)
+    assert (await agent.run()).status == "completed"
+    for (_, text), event, sent in zip(
+        expected, agent.results, agent.requests[1].results, strict=True
+    ):
+        assert text in event.error
+        assert text in sent
+    assert [event.executed for event in agent.results] == [False] * 5 + [True] * 5
+    if provider == "anthropic":
+        assert all(block["is_error"] for block in agent.requests[1].body["messages"][-1]["content"])
+
+
+async def test_only_safe_neighbours_run_together(make_agent):
+    log, second_began = [], trio.Event()
+
+    @define_tool(concurrent_safe=True)
+    async def safe(name: str):
+        log.append(f"+{name}")
+        if name == "b":
+            second_began.set()
+        await second_began.wait()
+        log.append(f"-{name}")
+        return name
+
+    @define_tool
+    async def alone(name: str):
+        return await safe(name)
+
+    names = [("safe", "a"), ("safe", "b"), ("alone", "c"), ("alone", "d"), ("safe", "e")]
+    agent = make_agent(calls(*((t, {"name": n}) for t, n in names)), DONE, tools=[safe, alone])
+    await agent.run()
+    assert log[4:] == ["+c", "-c", "+d", "-d", "+e", "-e"]
+    assert agent.requests[1].results == list("abcde")
+
+
+@pytest.mark.parametrize("idempotent", [True, False])
+async def test_only_an_idempotent_call_is_repeated(make_agent, idempotent):
+    tries = []
+
+    @define_tool(idempotent=idempotent)
+    def flaky():
+        tries.append(1)
+        if len(tries) == 1:
+            raise ConnectionResetError
+
+    result = await make_agent(tools=[flaky]).use("flaky")
+    assert (len(tries), result.error) == ((2, None) if idempotent else (1, "ConnectionResetError"))
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_only_a_streaming_tool_is_observed(make_agent, streaming):
+    def work(args, context):
+        context.observe("progress", "half way")
+
+    agent = make_agent(tools=[define_tool(work, schema={}, streaming=streaming)])
+    result = await agent.use("work")
+    seen = [(event.text, event.actor) for event in agent.of("observation")]
+    assert seen == [("half way", result.actor)] * streaming
+
+
+async def test_a_long_result_keeps_its_start_and_end(make_agent):
+    tool = define_tool(lambda: "start" + "x" * 10**6 + "end\udcff", name="long")
+    text = (await make_agent(tools=[tool]).use("long")).result
+    assert len(text) <= 30_000
+    assert (text[:5], text[-7:]) == ("start", r"end\xff")
+    assert "characters left out" in text
+
+
+@pytest.mark.parametrize(
+    "metadata", [{"requires_approval": True}, {"permission_tier": "privileged"}]
+)
+@pytest.mark.parametrize(
+    ("decision", "asked", "ran"), [("allow", 2, 2), ("always", 1, 2), ("deny", 2, 0)]
+)
+async def test_approval_decides_whether_a_tool_runs(make_agent, metadata, decision, asked, ran):
+    runs = []
+    deploy = define_tool(
+        lambda to: runs.append(to), name="deploy", concurrent_safe=True, **metadata
+    )
+    agent = make_agent(tools=[deploy], approval_handler=lambda request: decision)
+    await agent.use_all("deploy", [{"to": "a"}, {"to": "b"}])
+    assert [event.decision for event in agent.of("approval.resolved")] == [decision] * asked
+    assert {e.command for e in agent.of("approval.required")} <= {
+        'deploy {"to":"a"}',
+        'deploy {"to":"b"}',
+    }
+    assert len(runs) == ran
+
+
+@pytest.mark.parametrize("handler", [None, lambda request: True, lambda request: 1 / 0])
+async def test_without_a_proper_answer_the_call_is_denied(make_agent, workspace, handler):
+    (workspace / "data").mkdir()
+    agent = make_agent(approval_handler=handler)
+    result = await agent.use("run_command", command="rm -rf data")
+    assert (workspace / "data").exists()
+    assert result.error.startswith("Denied") and not result.executed
+    assert ("the approval handler" in agent.warnings) == bool(handler)
+
+
+async def test_always_covers_one_command_in_one_session(make_agent, workspace):
+    asked = []
+
+    async def handler(request):
+        asked.append((request.command, request.denial))
+        return "always"
+
+    script = [
+        shell("rm -rf a"),
+        shell("rm -rf a"),
+        shell("rm -rf b"),
+        DONE,
+        shell("rm -rf a"),
+        DONE,
+    ]
+    agent = make_agent(*script, approval_handler=handler)
+    await agent.run()
+    await agent.client.create_session(workspace).complete("Again.")
+    assert [command for command, _ in asked] == ["rm -rf a", "rm -rf b", "rm -rf a"]
+    assert asked[0][1] == "`rm -rf` deletes files beyond recovery"
+
+
+async def test_a_read_only_session_withholds_what_may_change_things(make_agent, workspace):
+    agent = make_agent(tools=[LOOKUP_TICKET], policy=Policy(read_only=True))
+    result = await agent.use("write_file", path="a", content="")
+    assert agent.requests[0].tool_names == ["read_file", "list_files", "search", "lookup_ticket"]
+    assert "read-only" in result.error
+    assert not (workspace / "a").exists()
