@@ -56,9 +56,9 @@ class BatchFeed:
             await trio.lowlevel.checkpoint()
             # Asked first, so that what is written just before the end is still read.
             is_over = has_finished(self._folder) or not (self._owner and self._owner.is_alive())
-            if events := self._tail.read():
-                return events
-            if events is None:
+            if stored := self._tail.read():
+                return stored
+            if stored is None:
                 if is_over:
                     return []
                 await trio.sleep(_POLL_SECONDS)

@@ -37,7 +37,7 @@ _CLOSE_SECONDS = 2
 _BACKLOG_EVENTS = 64
 # A frame costs the same for one event as for many. So a subscriber that is up to date pauses, for
 # longer the more there are: together they get about this many frames a second at most.
-_FRAMES_PER_SECOND = 1000
+_FRAMES_PER_SECOND = 500
 
 _decode_message = msgspec.json.Decoder(ClientMessage).decode
 

@@ -1,0 +1,82 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.bridge.batches import WAIT, running
+from tests.support.project import Project
+
+DASHBOARD = Path(__file__).parents[2] / "examples/dashboard.html"
+CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+TALK = 'until [ -e "$OUTSIDE/go" ]; do echo "<b>working</b>"; sleep 0.1; done'
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_page() as page:
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(DASHBOARD.as_uri())
+        yield page
+    assert errors == []
+
+
+def test_it_joins_late_watches_cancels_drops_and_still_has_exactly_the_journal(tmp_path, page):
+    project = Project(tmp_path)
+    project.configure(isolation="worktree", concurrency=2)
+    project.task("talker", TALK)
+    project.task("stuck", WAIT)
+    project.task("after", depends_on=["stuck"])
+    frames = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
+
+    def row(task):
+        return page.locator(f"[data-task={task}]")
+
+    with running(project, "--allow-origin", "null", agents=2) as batch:
+        page.set_input_files("#file", batch.folder / "live.json")
+        expect(row("stuck")).to_contain_text("agent running")
+        row("talker").get_by_text("Watch").click()
+        expect(page.locator("#output")).to_contain_text("<b>working</b>")
+        row("stuck").get_by_text("Cancel").click()
+        expect(row("after")).to_contain_text("blocked")
+        with page.expect_websocket() as reconnection:
+            page.evaluate("socket.close(4000)")
+        assert "since=0" not in reconnection.value.url
+        expect(page.locator("#status")).to_have_text("Live")
+        finished = batch.finish()
+
+    expect(page.locator("#status")).to_contain_text("Ended")
+    assert finished.states == {"talker": "succeeded", "stuck": "interrupted", "after": "blocked"}
+    for task, state in finished.states.items():
+        expect(row(task).locator("td").nth(1)).to_have_text(state)
+    journal = project.events()
+    shown = page.locator("#events").text_content().splitlines()
+    assert shown == [f"{event['seq']} {event['type']} {event['actor']}" for event in journal]
+    assert [event for frame in frames for event in json.loads(frame) if "seq" in event] == journal
+
+
+def test_it_says_what_to_do_when_its_origin_is_not_allowed(tmp_path, page):
+    page.fill("#pasted", "nonsense")
+    page.get_by_role("button", name="Connect").click()
+    expect(page.locator("#problem")).to_contain_text("not a live.json")
+
+    project = Project(tmp_path)
+    project.task("a", WAIT)
+    with running(project) as batch:
+        page.fill("#pasted", json.dumps(batch.live))
+        page.get_by_role("button", name="Connect").click()
+        expect(page.locator("#problem")).to_contain_text("--allow-origin null")
+        expect(page.locator("#board")).to_be_hidden()
