@@ -1,0 +1,122 @@
+"""The value of a tree, and what is left of it when only some names are known."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from itertools import pairwise
+
+from . import _numbers as numbers
+from ._numbers import Real, Undefined, is_exact, settle
+from ._tree import ZERO, Node, const
+
+MAX_STRING = 10_000
+# Rounded values this close compare as equal, so that noise cannot trip `I <= 16`.
+_ROUNDING = 1e-12
+
+OPERATIONS: dict[str, Callable[..., Real]] = {
+    "neg": operator.neg,
+    "inv": numbers.reciprocal,
+    "**": numbers.power,
+    "//": numbers.floor_divide,
+    "%": numbers.remainder,
+    "abs": abs,
+    "sqrt": numbers.sqrt,
+    "exp": numbers.exp,
+    "log": numbers.log,
+    "log10": numbers.log10,
+    "sin": numbers.sin,
+    "cos": numbers.cos,
+    "tan": numbers.tan,
+    "asin": numbers.asin,
+    "acos": numbers.acos,
+    "atan": numbers.atan,
+    "atan2": numbers.atan2,
+    "floor": lambda x: math.floor(settle(x)),
+    "ceil": lambda x: math.ceil(settle(x)),
+    "round": numbers.round_half_away,
+    "min": lambda *xs: min(xs, key=_order(xs)),
+    "max": lambda *xs: max(xs, key=_order(xs)),
+    "pi": lambda: +numbers.mp().pi,
+    "e": lambda: +numbers.mp().e,
+    "sign": lambda x: (x > 0) - (x < 0),  # only derivatives hold it
+}
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def _order(values: tuple[Real, ...]) -> Callable[[Real], Real]:
+    return settle if all(map(is_exact, values)) else numbers.wide
+
+
+def evaluate(node: Node, values: Mapping[str, Real], tolerance: float = 0.0) -> Real:
+    """The value of a well-typed tree. Raises `Undefined`. `==` allows for `tolerance`."""
+    op = node.op
+    if op == "var":
+        return values[node.value]
+    if op == "const":
+        return node.value
+    if op == "if":
+        condition, yes, no = node.args
+        return evaluate(yes if evaluate(condition, values, tolerance) else no, values, tolerance)
+    if op in ("and", "or"):
+        for arg in node.args:
+            result = evaluate(arg, values, tolerance)
+            if bool(result) == (op == "or"):
+                break
+        return result
+    if op == "compare":
+        pairs = pairwise(evaluate(arg, values, tolerance) for arg in node.args)
+        return all(compare(a, o, b, tolerance) for o, (a, b) in zip(node.value, pairs, strict=True))
+    args = [evaluate(arg, values, tolerance) for arg in node.args]
+    if op == "not":
+        return not args[0]
+    if op == "in":
+        return any(compare(args[0], "==", item, tolerance) for item in args[1:])
+    return apply(op, args)
+
+
+def apply(op: str, args: list[Real]) -> Real:
+    if op == "*":
+        return numbers.multiply(args)
+    if op != "+":
+        return OPERATIONS[op](*args)
+    if not isinstance(args[0], str):
+        return numbers.add(args)
+    if sum(map(len, args)) > MAX_STRING:
+        raise Undefined(f"the string is longer than {MAX_STRING:,} characters")
+    return "".join(args)
+
+
+def compare(a: Real, op: str, b: Real, tolerance: float = 0.0) -> bool:
+    if isinstance(a, str) or isinstance(b, str) or (isinstance(a, int) and isinstance(b, int)):
+        equal = a == b
+    elif is_exact(a) and is_exact(b):
+        equal = a == b or (op in ("==", "!=") and numbers.close(a, b, tolerance))
+    else:
+        a, b = settle(a), settle(b)
+        equal = numbers.close(a, b, max(tolerance, _ROUNDING))
+    if op in ("==", "!="):
+        return equal == (op == "==")
+    return op in ("<=", ">=") if equal else bool(_ORDERINGS[op](a, b))
+
+
+def fold(node: Node, values: Mapping[str, Real]) -> Node:
+    """A numeric tree with its known parts worked out. A product with a zero in it is zero."""
+    op = node.op
+    if op == "var":
+        return const(values[node.value]) if node.value in values else node
+    if op == "const":
+        return node
+    args = [fold(arg, values) for arg in node.args]
+    known = [arg.value for arg in args if arg.op == "const"]
+    if len(known) == len(args):
+        return const(apply(op, known))
+    if op in ("+", "*") and known:
+        args = [arg for arg in args if arg.op != "const"]
+        constant = apply(op, known) if len(known) > 1 else known[0]
+        if op == "*" and not constant:
+            return ZERO
+        if constant != (0 if op == "+" else 1):
+            args.insert(0, const(constant))
+        if len(args) == 1:
+            return args[0]
+    return Node(op, tuple(args))

@@ -1,0 +1,291 @@
+"""Reads a graph file. It is data: nothing in it is executed."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from msgspec import Meta, Struct
+
+from ariadne_kit.documents import Document, Verbatim, parse_yaml, read_yaml
+from ariadne_kit.errors import AriadneError, closest
+
+from ._errors import GraphError, InputError, quote
+from ._graph import Example, Graph, RelationError
+from ._model import Settings
+from ._relations import Constraint, Equation, Function, Relation
+from ._solution import IssueKind
+from ._tables import RowError, Table
+from ._variables import DomainName, Variable, VariableType, unknown_variable
+
+Functions: TypeAlias = Mapping[str, Callable[..., object]]
+Kinds: TypeAlias = Mapping[str, Callable[[dict[str, Any]], Relation]]
+_Path: TypeAlias = tuple[str | int, ...]
+
+
+class _Variable(Struct):
+    type: VariableType = "number"
+    unit: Verbatim | None = None
+    description: str = ""
+    domain: DomainName = "real"
+    min: Any = None
+    max: Any = None
+    choices: list[Any] | None = None
+    default: Any = None
+    guess: Any = None
+    askable: bool = True
+
+
+class _Relation(Struct, kw_only=True):
+    id: Verbatim
+    kind: str
+    description: str = ""
+
+
+class _Equation(_Relation):
+    expr: Verbatim
+
+
+class _Constraint(_Relation):
+    expr: Verbatim
+    message: str = ""
+
+
+class _Function(_Relation):
+    output: Verbatim
+    expr: Verbatim | None = None
+    fn: str | None = None
+    inputs: list[Verbatim] | None = None
+
+
+class _Table(_Relation):
+    inputs: list[Verbatim]
+    outputs: list[Verbatim]
+    rows: list[dict[str, Any]]
+
+
+class _Test(Struct):
+    name: Verbatim | None = None
+    description: str = ""
+    given: dict[str, Any] = {}
+    expect: dict[str, Any] = {}
+    expect_issues: list[IssueKind] = []
+    tolerance: Annotated[float, Meta(ge=0)] = 1e-9
+
+
+class _Settings(Struct):
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] = Settings.tolerance
+    timeout: Annotated[float, Meta(gt=0)] = Settings.timeout
+    max_system_size: Annotated[int, Meta(ge=1)] | None = None
+    workers: Annotated[int, Meta(ge=1)] | None = None
+
+
+class _File(Struct):
+    variables: Annotated[dict[str, Any], Meta(min_length=1)]
+    relations: list[dict[str, Any]] = []
+    name: Verbatim | None = None
+    version: Verbatim | None = None
+    description: str = ""
+    settings: _Settings | None = None
+    tests: list[_Test] = []
+
+
+_KINDS = ("equation", "function", "table", "constraint")
+
+
+def load(
+    path: str | os.PathLike[str], *, functions: Functions | None = None, kinds: Kinds | None = None
+) -> Graph:
+    """Read a graph file. Raises `GraphError`, with the line.
+
+    `functions` are the callables that `fn:` may name. Each of `kinds` is given a relation's
+    mapping from the file, and returns a `Relation`.
+    """
+    with _as_graph_error():
+        document = read_yaml(path, code_prefix="GRAPH")
+        return _Reader(document, functions, kinds).graph(Path(path).stem)
+
+
+def loads(text: str, *, functions: Functions | None = None, kinds: Kinds | None = None) -> Graph:
+    """Like `load`, from the text of a file."""
+    with _as_graph_error():
+        return _Reader(parse_yaml(text, code_prefix="GRAPH"), functions, kinds).graph("graph")
+
+
+@contextmanager
+def _as_graph_error() -> Iterator[None]:
+    try:
+        yield
+    except AriadneError as error:
+        converted = GraphError(error.message)
+        converted.__dict__.update(error.__dict__)
+        raise converted from None
+
+
+class _Reader:
+    def __init__(
+        self, document: Document, functions: Functions | None, kinds: Kinds | None
+    ) -> None:
+        self._document = document
+        self._functions = {} if functions is None else functions
+        self._kinds = kinds or {}
+        self._variables: dict[str, Variable] = {}
+
+    @contextmanager
+    def _at(self, *path: str | int) -> Iterator[None]:
+        try:
+            yield
+        except (GraphError, InputError) as error:
+            raise self._error(path, error) from None
+
+    def _error(self, path: _Path, error: AriadneError) -> AriadneError:
+        return self._document.error(
+            path, error.message, code="INVALID", correction=error.correction
+        )
+
+    def graph(self, default_name: str) -> Graph:
+        file = self._document.convert(_File)
+        self._variables = {
+            name: self._variable(name, spec) for name, spec in file.variables.items()
+        }
+        relations = [self._relation(index, spec) for index, spec in enumerate(file.relations)]
+        tests = [self._test(index, test) for index, test in enumerate(file.tests)]
+        given = file.settings or _Settings()
+        try:
+            return Graph(
+                self._variables.values(),
+                relations,
+                name=file.name or default_name,
+                version=file.version or "",
+                description=file.description,
+                settings=Settings(**{key: getattr(given, key) for key in given.__struct_fields__}),
+                tests=tests,
+            )
+        except RelationError as error:
+            path: _Path = ("relations", error.index)
+            if isinstance(error.cause, RowError):
+                path += ("rows", error.cause.index)
+            elif self._document.has(*path, "expr"):
+                path += ("expr",)
+            raise self._error(path, error) from None
+
+    def _variable(self, name: str, spec: object) -> Variable:
+        path = ("variables", name)
+        with self._at(*path):
+            if spec is None or isinstance(spec, str):
+                return Variable(name, description=spec or "")
+            self._refuse_split_numbers(path)
+            keys = self._document.convert(_Variable, *path)
+            if not self._document.has(*path, "type") and keys.choices:
+                keys.type = "string" if any(isinstance(c, str) for c in keys.choices) else "number"
+            if keys.type == "string":
+                keys.choices = self._as_written((*path, "choices"))
+                keys.default = self._as_written((*path, "default"))
+            return Variable(name, **{key: getattr(keys, key) for key in keys.__struct_fields__})
+
+    def _refuse_split_numbers(self, path: _Path) -> None:
+        """In `{max: 1,000}` YAML sees the number 1, and then a key `000`."""
+        mapping = self._document.get(*path)
+        keys = list(mapping) if isinstance(mapping, dict) else []
+        for before, key in zip(keys, keys[1:], strict=False):
+            if key[:1].isdigit() and mapping[key] is None:
+                written = f"{self._document.text(*path, before)},{key}"
+                raise GraphError(
+                    f"{before} is written {quote(written)}, and the comma splits it in two",
+                    correction="Write the number without separators, as 1000 or 1.5.",
+                )
+
+    def _as_written(self, path: _Path) -> Any:
+        """For a string variable, `007` and `true` are that text."""
+        value = self._document.get(*path)
+        if isinstance(value, list):
+            return [self._as_written((*path, index)) for index in range(len(value))]
+        return self._document.text(*path) if isinstance(value, int | float) else value
+
+    def _cells(self, path: _Path) -> dict[str, object]:
+        """A mapping from variables to values, each read for its variable's type."""
+        with self._at(*path):
+            self._refuse_split_numbers(path)
+        cells = dict(self._document.get(*path) or {})
+        for name, value in cells.items():
+            variable = self._variables.get(name)
+            if variable is not None and variable.type == "string":
+                cells[name] = self._as_written((*path, name))
+            elif (
+                isinstance(value, float)
+                and len(text := self._document.text(*path, name) or "") > 17
+            ):
+                # More digits than a float holds.
+                cells[name] = text
+        return cells
+
+    def _relation(self, index: int, spec: dict[str, Any]) -> Relation:
+        path, convert = ("relations", index), self._document.convert
+        kind = spec.get("kind")
+        if isinstance(kind, str) and kind in self._kinds:
+            return self._custom(path, kind, spec)
+        if kind not in _KINDS:
+            options = [*_KINDS, *self._kinds]
+            guess = closest(str(kind)[:100], options)
+            raise self._document.error(
+                (*path, "kind"),
+                "The key 'kind' is missing." if kind is None else f"Unknown kind {quote(kind)}.",
+                expected=f"one of {', '.join(options)}",
+                correction=f"Did you mean {guess!r}?"
+                if guess
+                else "Other kinds are passed to load().",
+            )
+        if kind == "table":
+            table = convert(_Table, *path)
+            rows = [self._cells((*path, "rows", row)) for row in range(len(table.rows))]
+            with self._at(*path):
+                return Table(
+                    table.id, table.inputs, table.outputs, rows, description=table.description
+                )
+        with self._at(*path, "expr" if "expr" in spec else "fn"):
+            if kind == "function":
+                return self._function(convert(_Function, *path))
+            if kind == "equation":
+                equation = convert(_Equation, *path)
+                return Equation(equation.id, equation.expr, description=equation.description)
+            rule = convert(_Constraint, *path)
+            return Constraint(rule.id, rule.expr, rule.message, description=rule.description)
+
+    def _function(self, spec: _Function) -> Function:
+        try:
+            fn = None if spec.fn is None else self._functions[spec.fn]
+        except KeyError:
+            raise GraphError(
+                f"the function {quote(spec.fn)} was not passed in",
+                correction=f"Load the graph from Python, with functions={{{spec.fn!r}: ...}}.",
+            ) from None
+        return Function(
+            spec.id, spec.output, spec.expr, fn=fn, inputs=spec.inputs, description=spec.description
+        )
+
+    def _custom(self, path: _Path, kind: str, spec: dict[str, Any]) -> Relation:
+        with self._at(*path):
+            try:
+                relation = self._kinds[kind](dict(spec))
+            except GraphError:
+                raise
+            except Exception as error:
+                raise GraphError(
+                    f"the kind {kind!r} rejected it: {type(error).__name__}: {error}"
+                ) from None
+            if not isinstance(relation, Relation):
+                raise GraphError(f"the kind {kind!r} gave {quote(relation)}, not a Relation")
+            return relation
+
+    def _test(self, index: int, test: _Test) -> Example:
+        path = ("tests", index)
+        given, expect = self._cells((*path, "given")), self._cells((*path, "expect"))
+        for key, values in (("given", given), ("expect", expect)):
+            for name in values:
+                if name not in self._variables:
+                    raise self._error(
+                        (*path, key, name), GraphError(unknown_variable(name, self._variables))
+                    )
+        name, line = test.name or test.description, self._document.line(*path)
+        return Example(given, expect, tuple(test.expect_issues), test.tolerance, name, line)

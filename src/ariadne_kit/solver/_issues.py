@@ -1,0 +1,134 @@
+"""Puts a finding into words."""
+
+from collections.abc import Iterable, Sequence
+
+from ._conflicts import Blame
+from ._errors import shorten
+from ._methods.problem import Extent
+from ._model import Model
+from ._numbers import Scalar, public, show
+from ._relations import Constraint
+from ._solution import DERIVED, Fact, Issue, record
+from ._steps import Outcome, Values
+from ._sweep import Finding
+
+MAX_CANDIDATES = 64
+_LISTED = 8
+_EXPRESSION_LENGTH = 200
+
+
+def listed(items: Sequence[str], separator: str = ", ") -> str:
+    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return separator.join(items[:_LISTED]) + more
+
+
+def name_relations(model: Model, ids: Sequence[str]) -> str:
+    if len(ids) > 3:
+        return listed(ids)
+    texts = (" ".join(model.relations[id].describe().split()) for id in ids)
+    return " and ".join(
+        f"{id} ({shorten(t, _EXPRESSION_LENGTH)})" for id, t in zip(ids, texts, strict=True)
+    )
+
+
+def _cite(names: Iterable[str], facts: dict[str, Fact]) -> str:
+    def origin(fact: Fact) -> str:
+        return f"derived by {listed(fact.via[:_LISTED])}" if fact.source == DERIVED else fact.source
+
+    return listed([f"{n} = {shorten(show(facts[n].value))} ({origin(facts[n])})" for n in names])
+
+
+def describe(
+    model: Model,
+    finding: Finding,
+    facts: dict[str, Fact],
+    blame: Blame | None,
+    withheld: Iterable[str],
+) -> Issue:
+    step, outcome = finding
+    assert outcome.issue is not None
+    unknowns = tuple(name for name in step.unknowns if name not in facts)
+    if outcome.candidates:
+        unknowns = tuple(outcome.candidates[0])
+    nearest = sorted(outcome.candidates, key=_distance)[:MAX_CANDIDATES]
+    shown = [c for c in outcome.candidates if any(c is near for near in nearest)]
+    candidates: list[Scalar | dict[str, Scalar]] = [
+        public(c[unknowns[0]]) if len(c) == 1 else {n: public(v) for n, v in c.items()}
+        for c in shown
+    ]
+    message = _message(model, finding, unknowns, _cite(step.inputs, facts))
+    complete = outcome.extent is Extent.ALL and len(shown) == len(outcome.candidates)
+    return Issue(
+        outcome.issue,
+        message + (_advice(blame) if blame else ""),
+        step.relations,
+        model.in_order([*unknowns, *withheld]),
+        tuple(record(name, facts[name]) for name in step.inputs),
+        tuple(candidates),
+        blame.inputs if blame else (),
+        blame.retract if blame else (),
+        complete and (blame is None or blame.minimal),
+    )
+
+
+def _distance(candidate: Values) -> float:
+    return sum(abs(float(v)) for v in candidate.values() if not isinstance(v, str))
+
+
+def _message(model: Model, finding: Finding, unknowns: Sequence[str], cited: str) -> str:
+    step, outcome = finding
+    relations, names = name_relations(model, step.relations), listed(unknowns)
+    given = f", given {cited}" if cited else ""
+    detail = f": {outcome.detail}" if outcome.detail else ""
+    unproved = "" if outcome.extent is Extent.ALL else " (by a search, which may miss a root)"
+    match outcome.issue:
+        case "conflict" if cited:
+            return f"known values contradict {relations}: {cited}{detail.replace(':', ';', 1)}{unproved}"
+        case "conflict":
+            return f"{relations} contradict each other{unproved}"
+        case "violation":
+            constraint = model.relations[step.relations[0]]
+            assert isinstance(constraint, Constraint)
+            opening = f"{constraint.message}: " if constraint.message else ""
+            return f"{opening}{relations} does not hold{given}"
+        case "ambiguous":
+            return f"{relations} {_ambiguity(outcome, names)}{given}"
+        case "no_solution":
+            subject = f"no value of {names} satisfies" if names else "nothing comes of"
+            return f"{subject} {relations}{unproved}{given}{detail}"
+        case "timeout":
+            return (
+                f"solving {relations} for {names} did not finish within the solve's "
+                f"{model.settings.timeout:g} s; bounds on the variables or a longer timeout may help"
+            )
+    return f"{relations} failed{given}{detail}"
+
+
+def _ambiguity(outcome: Outcome, names: str) -> str:
+    def text(candidate: Values) -> str:
+        values = listed([shorten(show(value)) for value in candidate.values()])
+        return values if len(candidate) == 1 else f"({values})"
+
+    count = len(outcome.candidates)
+    nearest = sorted(outcome.candidates, key=_distance)[:_LISTED]
+    examples = ", ".join(text(c) for c in outcome.candidates if c in nearest)
+    how_many = {
+        Extent.ALL: f"{count} values",
+        Extent.FOUND: f"at least {count} values",
+        Extent.FIRST: "many values",
+        Extent.SAMPLES: "a whole range of values",
+    }[outcome.extent]
+    whole = outcome.extent in (Extent.ALL, Extent.FOUND) and count <= _LISTED
+    ending = (f": {examples}" if whole else f", such as {examples}") if examples else ""
+    return f"can be satisfied by {how_many} of {names}{ending}"
+
+
+def _advice(blame: Blame) -> str:
+    if not blame.inputs:
+        return ". No input is to blame: the relations conflict by themselves"
+    if len(blame.inputs) == 1:
+        return f". Retract {listed(blame.retract)} to end it"
+    return (
+        f". The inputs {listed(blame.inputs)} cannot all hold; "
+        f"one way out is to retract {listed(blame.retract)}"
+    )

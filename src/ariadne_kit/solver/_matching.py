@@ -1,0 +1,187 @@
+"""The structure of a set of equations, whatever they say. Nothing here recurses.
+
+Each function takes a mapping from an equation's key to the unknowns in it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def _users(equations: Mapping[Key, Sequence[str]]) -> dict[str, list[Key]]:
+    users: dict[str, list[Key]] = {}
+    for key, names in equations.items():
+        for name in names:
+            users.setdefault(name, []).append(key)
+    return users
+
+
+def components(equations: Mapping[Key, Sequence[str]]) -> list[list[Key]]:
+    """The groups that are linked by shared unknowns."""
+    users, groups = _users(equations), []
+    position = {key: index for index, key in enumerate(equations)}
+    seen: set[Key] = set()
+    for start in equations:
+        if start in seen:
+            continue
+        seen.add(start)
+        group = [start]
+        for key in group:
+            for name in equations[key]:
+                fresh = [other for other in users.pop(name, ()) if other not in seen]
+                seen.update(fresh)
+                group += fresh
+        groups.append(sorted(group, key=position.__getitem__))
+    return groups
+
+
+def peel(equations: Mapping[Key, Sequence[str]]) -> list[Key]:
+    """Drops each equation that has an unknown of its own to absorb whatever the others are."""
+    users = _users(equations)
+    counts = {name: len(keys) for name, keys in users.items()}
+    private = [name for name, count in counts.items() if count == 1]
+    dropped: set[Key] = set()
+    for name in private:
+        for key in users[name]:
+            if key not in dropped and len(equations[key]) > 1:
+                dropped.add(key)
+                for other in equations[key]:
+                    counts[other] -= 1
+                    if counts[other] == 1:
+                        private.append(other)
+    return [key for key in equations if key not in dropped]
+
+
+def match(equations: Mapping[Key, Sequence[str]]) -> dict[str, Key]:
+    """A largest pairing of unknowns with equations: greedy first, then by augmenting paths."""
+    owner: dict[str, Key] = {}
+    chosen: dict[Key, str] = {}
+    users = _users(equations)
+    for key in _by_adjacency(equations, users):
+        options = [name for name in equations[key] if name not in owner]
+        if options:
+            chosen[key] = min(options, key=lambda name: len(users[name]))
+            owner[chosen[key]] = key
+        for name in equations[key]:
+            if len(users[name]) < 64:
+                users[name].remove(key)
+    dead_ends: set[str] = set()
+    for start in equations:
+        if start not in chosen:
+            _augment(start, equations, owner, chosen, dead_ends)
+    return owner
+
+
+def _by_adjacency(equations: Mapping[Key, Sequence[str]], users: dict[str, list[Key]]) -> list[Key]:
+    """Breadth first from the shortest equations, so that a band is matched along its length."""
+    order: dict[Key, None] = {}
+    unvisited = dict(users)
+    for start in sorted(equations, key=lambda key: len(equations[key])):
+        queue = deque([start])
+        while queue:
+            key = queue.popleft()
+            if key not in order:
+                order[key] = None
+                for name in equations[key]:
+                    queue.extend(unvisited.pop(name, ()))
+    return list(order)
+
+
+def _augment(
+    start: Key,
+    equations: Mapping[Key, Sequence[str]],
+    owner: dict[str, Key],
+    chosen: dict[Key, str],
+    dead_ends: set[str],
+) -> None:
+    reached_from: dict[str, Key] = {}
+    queue = [start]
+    for key in queue:
+        for name in equations[key]:
+            if name in reached_from or name in dead_ends:
+                continue
+            reached_from[name] = key
+            if name in owner:
+                queue.append(owner[name])
+                continue
+            freed: str | None = name
+            while freed is not None:
+                taker = reached_from[freed]
+                owner[freed] = taker
+                chosen[taker], freed = freed, chosen.get(taker)
+            return
+    dead_ends.update(reached_from)
+
+
+class Parts(NamedTuple, Generic[Key]):
+    """The Dulmage-Mendelsohn decomposition."""
+
+    over: list[list[Key]]
+    """Groups with more equations than unknowns. They depend on nothing else."""
+    square: list[list[Key]]
+    """The smallest blocks with as many equations as unknowns, each after those that it needs."""
+
+
+def decompose(equations: Mapping[Key, Sequence[str]]) -> Parts[Key]:
+    """The equations that can determine their unknowns. The rest are too few to."""
+    owner = match(equations)
+    chosen = {key: name for name, key in owner.items()}
+    users = _users(equations)
+    spare = [key for key in equations if key not in chosen]
+    over = _reach(spare, lambda key: (owner[name] for name in equations[key]))
+    loose = [key for name, keys in users.items() if name not in owner for key in keys]
+    under = _reach(loose, lambda key: users[chosen[key]])
+    square = {key for key in equations if key not in over and key not in under}
+    needs = {
+        key: [owner[name] for name in names if owner[name] in square]
+        for key, names in equations.items()
+        if key in square
+    }
+    position = {key: index for index, key in enumerate(equations)}
+    return Parts(
+        components({key: names for key, names in equations.items() if key in over}),
+        [sorted(block, key=position.__getitem__) for block in _strong_components(needs)],
+    )
+
+
+def _reach(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> set[Key]:
+    queue = list(dict.fromkeys(starts))
+    seen = set(queue)
+    for key in queue:
+        for other in following(key):
+            if other not in seen:
+                seen.add(other)
+                queue.append(other)
+    return seen
+
+
+def _strong_components(needs: Mapping[Key, Sequence[Key]]) -> Iterator[list[Key]]:
+    """Tarjan's algorithm: each component comes after all that it needs."""
+    low: dict[Key, float] = {}
+    pending: list[Key] = []
+    for root in needs:
+        if root in low:
+            continue
+        path = [(root, len(pending), iter(needs[root]))]
+        low[root] = len(pending)
+        pending.append(root)
+        while path:
+            key, depth, rest = path[-1]
+            for other in rest:
+                if other not in low:
+                    path.append((other, len(pending), iter(needs[other])))
+                    low[other] = len(pending)
+                    pending.append(other)
+                    break
+                low[key] = min(low[key], low[other])
+            else:
+                path.pop()
+                if path:
+                    low[path[-1][0]] = min(low[path[-1][0]], low[key])
+                if low[key] == depth:
+                    block = pending[depth:]
+                    del pending[depth:]
+                    low.update(dict.fromkeys(block, float("inf")))
+                    yield block

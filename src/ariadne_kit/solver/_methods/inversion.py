@@ -1,0 +1,184 @@
+"""Solves for an unknown that appears once, by undoing each operation above it, on every branch."""
+
+import math
+from collections.abc import Mapping
+
+from .. import _numbers as numbers
+from .._evaluate import evaluate, fold
+from .._numbers import Number, Real, Undefined
+from .._residual import STRICT, holds
+from .._tree import Node
+from .._variables import Domain
+from .intervals import Enclosure
+from .problem import FREE, Extent, Roots
+
+MAX_BRANCHES = 512
+_PERIODS = 16
+"""How many periods are listed when there are too many to list all."""
+
+
+class _Anything(Exception):
+    """Every value of the unknown will do, as in `0 = 0*R`."""
+
+
+class _NotInvertible(Exception):
+    pass
+
+
+def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
+    """The candidates, or None if an operation on the way, such as `floor`, has no inverse."""
+    inversion = _Inversion(domain, known)
+    node, targets = residual, [0]
+    try:
+        for index in reversed(_path_to(residual, name) or []):
+            targets = inversion.undo(node, index, targets)
+            node = node.args[index]
+    except _Anything:
+        return FREE
+    except _NotInvertible:
+        return None
+    if inversion.stretched:
+        targets = [x for x in targets if holds(residual, {**known, name: x}, STRICT)]
+    if len(targets) == 1 and inversion.cancelled and holds(residual, {**known, name: 0}, 0):
+        # What is left of a difference of rounded values is noise, not a tiny root.
+        targets = [0.0]
+    return Roots([{name: target} for target in targets], "inversion", inversion.extent)
+
+
+def _path_to(node: Node, name: str) -> list[int] | None:
+    """The argument to follow at each level, innermost first."""
+    for index, arg in enumerate(node.args):
+        if arg.op == "var" and arg.value == name:
+            return [index]
+        if arg.args and (path := _path_to(arg, name)) is not None:
+            path.append(index)
+            return path
+    return None
+
+
+class _Inversion:
+    def __init__(self, domain: Domain, known: Mapping[str, Number]) -> None:
+        self._domain = domain
+        self._known = known
+        self.extent = Extent.ALL
+        self.stretched = False
+        """Whether a target beyond an operation's range was moved to the edge of it."""
+        self.cancelled = False
+        """Whether rounded values were added, so that they may have cancelled."""
+
+    def undo(self, node: Node, index: int, targets: list[Real]) -> list[Real]:
+        """The values of argument `index` that give `node` one of these values."""
+        if not targets:
+            return []
+        op = node.op
+        others = [evaluate(arg, self._known) for i, arg in enumerate(node.args) if i != index]
+        if op == "+":
+            rest = -numbers.add(others)
+            self.cancelled = self.cancelled or float in map(type, self._known.values())
+            return [numbers.add((target, rest)) for target in targets]
+        if op == "*":
+            rest = numbers.multiply(others)
+            if rest:
+                return [numbers.divide(target, rest) for target in targets]
+            if not all(targets):
+                raise _Anything
+            return []
+        results = []
+        for target in targets:
+            try:
+                if op == "**":
+                    results += (self._exponents if index else self._bases)(others[0], target)
+                elif op in ("sin", "cos", "tan"):
+                    results += self._angles(op, node.args[0], target, MAX_BRANCHES // len(targets))
+                else:
+                    results += self._arguments(op, target)
+            except numbers.TooLarge:
+                raise
+            except Undefined:
+                continue
+        if len(results) > MAX_BRANCHES:
+            self.extent = Extent.FIRST
+        return results[:MAX_BRANCHES]
+
+    def _clamp(self, target: Real, low: Real, high: Real = math.inf) -> Real:
+        if low <= target <= high:
+            return target
+        self.stretched = True
+        return low if target < low else high
+
+    def _arguments(self, op: str, target: Real) -> list[Real]:
+        match op:
+            case "neg":
+                return [-target]
+            case "inv":
+                return [numbers.reciprocal(target)]
+            case "abs":
+                return _both_signs(self._clamp(target, 0))
+            case "sqrt":
+                return [numbers.power(self._clamp(target, 0), 2)]
+            case "exp":
+                return [numbers.log(target)]
+            case "log":
+                return [numbers.exp(target)]
+            case "log10":
+                return [numbers.power(10, target)]
+            case "asin" | "acos" | "atan":
+                # A target beyond the principal range gives a candidate that fails its check.
+                return [getattr(numbers, op[1:])(target)]
+        raise _NotInvertible
+
+    def _bases(self, exponent: Real, target: Real) -> list[Real]:
+        if not exponent:
+            if target == 1:
+                raise _Anything
+            return []
+        inverse = numbers.reciprocal(exponent)
+        whole = numbers.is_whole(exponent)
+        if whole and exponent % 2:
+            root = numbers.power(abs(target), inverse)
+            return [-root if target < 0 else root]
+        root = numbers.power(self._clamp(target, 0), inverse)
+        return _both_signs(root) if whole else [root]
+
+    def _exponents(self, base: Real, target: Real) -> list[Real]:
+        if base == 1:
+            if target == 1:
+                raise _Anything
+            return []
+        if base in (0, -1):
+            raise _NotInvertible
+        exponent = numbers.divide(numbers.log(abs(target)), numbers.log(abs(base)))
+        whole = round(numbers.store(exponent))
+        exact = numbers.is_exact(base) and numbers.is_exact(target)
+        if base < 0 or (exact and abs(exponent - whole) < 1e-30):
+            return [whole] if base < 0 or numbers.power(base, whole) == target else [exponent]
+        return [exponent]
+
+    def _angles(self, op: str, argument: Node, target: Real, room: int) -> list[Real]:
+        pi = +numbers.mp().pi
+        if op == "tan":
+            angles, period = [numbers.atan(target)], pi
+        else:
+            target = self._clamp(target, -1, 1)
+            first = numbers.asin(target) if op == "sin" else numbers.acos(target)
+            second = numbers.add((pi, -first)) if op == "sin" else -first
+            angles, period = [first] if abs(target) == 1 else [first, second], 2 * pi
+        turns = self._turns(argument, float(period), room // 2)
+        return [numbers.add((a, numbers.multiply((k, period)))) for k in turns for a in angles]
+
+    def _turns(self, argument: Node, period: float, room: int) -> list[int]:
+        """The periods that the argument can reach while the unknown stays in its domain."""
+        bounds = Enclosure(fold(argument, self._known)).over(*self._domain.span)
+        if bounds is None:
+            return []
+        low, high = (max(-1e15, min(end / period, 1e15)) for end in bounds)
+        first, last = math.floor(low) - 1, math.ceil(high) + 1
+        if last - first > room:
+            self.extent = Extent.FIRST
+            centre = min(max(0, first), last)
+            first, last = max(first, centre - _PERIODS), min(last, centre + _PERIODS)
+        return sorted(range(first, last + 1), key=abs)
+
+
+def _both_signs(value: Real) -> list[Real]:
+    return [-value, value] if value else [value]

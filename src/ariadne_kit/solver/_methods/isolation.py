@@ -1,0 +1,256 @@
+"""Finds every root of one equation in one unknown by splitting its domain.
+
+A range is done with when its bounds miss zero, or when the tree is monotonic on it. If that
+settles the whole domain, the list of roots is proved complete. Whatever is left is sampled with
+160 bits, and the list is then only what was found.
+"""
+
+import math
+import sys
+from collections import deque
+from fractions import Fraction
+from itertools import pairwise
+
+from .. import _numbers as numbers
+from .._clock import Clock
+from .._evaluate import evaluate
+from .._numbers import Real, Undefined
+from .._residual import STRICT, holds, sign
+from .._tree import Node, size, walk
+from .._variables import Domain
+from . import intervals
+from .calculus import derivative, polish
+from .intervals import Enclosure, Interval
+from .problem import FREE, Extent, Roots
+
+MAX_ROOTS = 64
+_MAX_SPLITS = 2_000
+_SAMPLES = 600
+_MAX_TURNS = 40
+_LARGEST = sys.float_info.max
+_PIECEWISE = frozenset({"abs", "min", "max", "floor", "ceil", "round", "//", "%"})
+
+
+def isolate(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
+    """The candidates for a folded tree."""
+    search = _Search(f, name, domain, clock)
+    if search.is_identity():
+        return FREE
+    unsettled = search.split()
+    search.sample(unsettled)
+    extent = Extent.FOUND if unsettled or search.doubtful else Extent.ALL
+    if search.flat:
+        extent = Extent.SAMPLES
+    elif len(search.roots) >= MAX_ROOTS:
+        extent = Extent.FIRST
+    return Roots([{name: root} for root in search.roots], "isolation", extent)
+
+
+def _middle(low: float, high: float) -> float:
+    """A point to split at, which reaches ordinary magnitudes long before extreme ones."""
+    if low < 0 < high:
+        return 0.0
+    if high <= 0:
+        return -_middle(-high, -low)
+    if high <= 4 * low:
+        return low / 2 + high / 2
+    if low < 1 < high:
+        return 1.0
+    geometric = math.sqrt(low) * math.sqrt(high)
+    if low >= 1:
+        return min(geometric, 4 * low * low)
+    return max(geometric, high * high / 4) or min(high / 2, 1e-300)
+
+
+def _spread(low: float, high: float, depth: int) -> list[float]:
+    points = [low, high]
+    for _ in range(depth):
+        points = sorted({*points, *(_middle(a, b) for a, b in pairwise(points))})
+    return points
+
+
+def _misses_zero(bounds: Interval | None) -> bool:
+    return bounds is None or bounds[0] > 0 or bounds[1] < 0
+
+
+class _Search:
+    def __init__(self, f: Node, name: str, domain: Domain, clock: Clock) -> None:
+        self._f, self._name, self._domain, self._clock = f, name, domain, clock
+        self._slope = derivative(f, name)
+        self._values, self._slopes = Enclosure(f), Enclosure(self._slope)
+        self._turns = 0
+        self.roots: list[Real] = []
+        self.flat = False
+        self.doubtful = False
+
+    def is_identity(self) -> bool:
+        if any(node.op in _PIECEWISE for node in walk(self._f)):
+            return False
+        probes = [self._value(x) for x in (0.137, 0.618, 1.713, 7.31, 113.7, -0.731, -3.17)]
+        defined = [value for value in probes if value is not None]
+        return len(defined) > 1 and not any(defined) and size(self._f) > 1
+
+    def _value(self, x: float) -> Real | None:
+        try:
+            return evaluate(self._f, {self._name: numbers.decimal(x)})
+        except Undefined:
+            return None
+
+    def split(self) -> list[Interval]:
+        """Settles what it can, and returns the ranges that are left."""
+        low, high = self._domain.span
+        queue, left = deque([(max(low, -_LARGEST), min(high, _LARGEST))]), []
+        for _ in range(_MAX_SPLITS):
+            if not queue or len(self.roots) >= MAX_ROOTS:
+                break
+            self._clock.check()
+            low, high = queue.popleft()
+            if self._settle(low, high):
+                continue
+            middle = _middle(low, high)
+            narrow = high - low <= 1e-9 * abs(middle) or not low < middle < high
+            if narrow or all(map(self._is_murky, (middle, low, high))):
+                left.append((low, high))
+            else:
+                queue += [(low, middle), (middle, high)]
+        return [*left, *queue]
+
+    def _settle(self, low: float, high: float) -> bool:
+        if self._domain.integer and high - low <= 4:
+            for whole in range(math.ceil(low), math.floor(high) + 1):
+                if holds(self._f, {self._name: whole}, STRICT):
+                    self._keep(whole)
+            return True
+        if _misses_zero(self._values.over(low, high)):
+            return True
+        if not self._values.smooth:
+            return self._values.avoids_zero_beside_poles(low, high)
+        slopes = self._slopes.over(low, high)
+        if slopes is None:
+            return False
+        if _misses_zero(slopes):
+            return self._settle_monotonic(low, high)
+        middle = _middle(low, high)
+        at_middle = self._values.over(middle, middle)
+        rise = intervals.multiply(slopes, intervals.add((low, high), (-middle, -middle)))
+        return at_middle is not None and _misses_zero(intervals.add(at_middle, rise))
+
+    def _settle_monotonic(self, low: float, high: float) -> bool:
+        at_low, at_high = self._sign(self._f, low), self._sign(self._f, high)
+        if at_low is None or at_high is None:
+            return False
+        if at_low and at_high:
+            if at_low != at_high:
+                self._close_in(low, high, at_low)
+        else:
+            self._keep(self._polish(high if at_low else low))
+        return True
+
+    def _is_murky(self, x: float) -> bool:
+        """Whether floats cannot tell the tree from zero here, so that splitting gains nothing."""
+        return not self._domain.integer and not _misses_zero(self._values.over(x, x))
+
+    def _sign(self, tree: Node, x: float) -> int | None:
+        """None where the tree is undefined, or too near zero to tell."""
+        bounds = (self._values if tree is self._f else self._slopes).over(x, x)
+        if bounds is None:
+            return None
+        if _misses_zero(bounds):
+            return 1 if bounds[0] > 0 else -1
+        try:
+            return sign(tree, {self._name: Fraction(x)})
+        except Undefined:
+            return None
+
+    def _bisect(self, tree: Node, low: float, high: float, at_low: int) -> float:
+        """A point where the sign stops being `at_low`."""
+        while low < (middle := _middle(low, high)) < high:
+            here = self._sign(tree, middle)
+            if not here:
+                return middle
+            low, high = (middle, high) if here == at_low else (low, middle)
+        return low if abs(low) < abs(high) else high
+
+    def _close_in(self, low: float, high: float, at_low: int) -> None:
+        self._clock.check()
+        x = self._bisect(self._f, low, high, at_low)
+        # A sign also changes across a pole or a step.
+        if holds(self._f, {self._name: x}, 1e-9):
+            self._keep(self._polish(x))
+        else:
+            self.doubtful = self.doubtful or self._values.smooth
+
+    def _polish(self, x: float) -> Real:
+        return polish(self._f, self._slope, self._name, x)
+
+    def _keep(self, root: Real) -> None:
+        if len(self.roots) < MAX_ROOTS and not any(
+            numbers.close(root, r, 1e-12) for r in self.roots
+        ):
+            self.roots.append(root)
+
+    def sample(self, ranges: list[Interval]) -> None:
+        depth = max(0, min(6, int(math.log2(_SAMPLES / (len(ranges) or 1)))))
+        runs: list[list[float]] = []
+        for low, high in sorted(ranges):
+            points = _spread(low, high, depth)
+            if runs and runs[-1][-1] == low:
+                runs[-1] += points[1:]
+            else:
+                runs.append(points)
+        for run in sorted(runs, key=lambda run: min(abs(math.log(abs(x) or 1)) for x in run)):
+            if len(self.roots) < MAX_ROOTS:
+                self._sample_run(run)
+
+    def _sample_run(self, points: list[float]) -> None:
+        signs = []
+        for x in points:
+            self._clock.check()
+            signs.append((x, self._sign(self._f, x)))
+        zeros = [x for x, here in signs if here == 0]
+        for x in sorted(zeros, key=lambda x: abs(math.log(abs(x) or 1)))[:8]:
+            self._keep(numbers.decimal(x))
+        if zeros and not numbers.close(zeros[0], zeros[-1], 1e-9):
+            self.flat = self.flat or any(a == b == 0 for (_, a), (_, b) in pairwise(signs))
+        certain = [(x, here) for x, here in signs if here is not None]
+        for (low, at_low), (high, at_high) in pairwise(certain):
+            if at_low and at_high and len(self.roots) < MAX_ROOTS:
+                if at_low != at_high:
+                    self._close_in(low, high, at_low)
+                else:
+                    self._look_at_turn(low, high, at_low)
+        if not zeros:
+            self._try_edges(signs)
+
+    def _look_at_turn(self, low: float, high: float, side: int) -> None:
+        """Between two points on one side of zero, the tree may touch it or cross it twice."""
+        if self._turns >= _MAX_TURNS:
+            return
+        if self._sign(self._slope, low) != -side or self._sign(self._slope, high) != side:
+            return
+        self._turns += 1
+        turn = self._bisect(self._slope, low, high, -side)
+        if self._sign(self._f, turn) == -side:
+            self._close_in(low, turn, side)
+            self._close_in(turn, high, -side)
+        else:
+            self._try_touch(turn)
+
+    def _try_edges(self, signs: list[tuple[float, int | None]]) -> None:
+        """A root can lie where the tree stops being defined, or on a bound, with no sign change."""
+        for (low, at_low), (high, at_high) in pairwise(signs):
+            if (at_low is None) != (at_high is None) and high - low <= 1e-9 * abs(low):
+                inside, outside = (low, high) if at_high is None else (high, low)
+                while (middle := inside / 2 + outside / 2) not in (inside, outside):
+                    defined = self._sign(self._f, middle) is not None
+                    inside, outside = (middle, outside) if defined else (inside, middle)
+                self._try_touch(inside)
+        for x, here in signs:
+            if here is None and (not x or x in self._domain.span) and self._value(x) == 0:
+                self._keep(self._polish(x))
+
+    def _try_touch(self, x: float) -> None:
+        # Near zero a tree can fade into its rounding without a root: only zero itself counts.
+        x = x if abs(x) > 1e-20 else 0.0
+        if holds(self._f, {self._name: x}, STRICT):
+            self._keep(self._polish(x))

@@ -1,0 +1,211 @@
+"""Several unknowns: picks the cheapest sound method for a system of any shape."""
+
+import random
+from collections.abc import Iterator
+
+from .. import _numbers as numbers
+from .._clock import Clock
+from .._evaluate import evaluate, fold
+from .._matching import components, peel
+from .._numbers import Real, TooLarge, Undefined
+from .._residual import holds
+from .._tree import Node, names_in, size
+from .calculus import derivative
+from .elimination import Row, eliminate
+from .expansion import UNIT, Form, Monomial, as_tree, as_variable, expand, monomial_names
+from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
+from .single import solve_single
+from .substitution import Reduction
+
+_INLINE_NODES = 3_000
+_EXACT_UNKNOWNS = 40
+_SYMBOLIC_UNKNOWNS = 16
+_CONTRADICTION = Roots([], "elimination", contradiction=True)
+
+
+def solve(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
+    """The candidates for a block. Raises `NeedsWorker` if `inline` and the cost may be large."""
+    if len(problem.unknowns) == 1:
+        return solve_single(problem, clock, inline=inline)
+    if inline and len(problem.equations) >= len(problem.unknowns):
+        _require_small(problem.equations)
+    try:
+        parts = list(_useful_parts(problem))
+        for part in parts:
+            roots = _CONTRADICTION if part is None else _solve_part(part, problem, clock, inline)
+            if not roots.is_free:
+                return roots
+    except TooLarge:
+        raise
+    except Undefined:
+        return Roots([], "evaluation")
+    return FREE
+
+
+def _require_small(trees: tuple[Node, ...]) -> None:
+    total = 0
+    for tree in trees:
+        total += size(tree)
+        if total > _INLINE_NODES:
+            raise NeedsWorker
+
+
+class _Part:
+    """Connected equations, folded, with the known values already in them."""
+
+    def __init__(self, originals: list[Node], trees: list[Node], forms: list[Form]) -> None:
+        self.originals, self.trees, self.forms = originals, trees, forms
+
+    def rows(self, problem: Problem) -> list[Row[Monomial]]:
+        rows = []
+        for original, form in zip(self.originals, self.forms, strict=True):
+            factors = {monomial: value for monomial, value in form.items() if monomial}
+            rows.append(Row(factors, form.get(UNIT, 0), _largest_constant(original, problem)))
+        return rows
+
+
+def _largest_constant(equation: Node, problem: Problem) -> Real:
+    """So that `x + a = b` is judged by the size of `a` and `b`, not of their difference."""
+    terms = (fold(term, problem.known) for term in equation.args)
+    return max((abs(numbers.store(term.value)) for term in terms if term.op == "const"), default=0)
+
+
+def _useful_parts(problem: Problem) -> Iterator[_Part | None]:
+    """The groups of equations that may determine something. None stands for a false one."""
+    trees = [fold(equation, problem.known) for equation in problem.equations]
+    forms = [expand(tree) for tree in trees]
+    names = {}
+    for index, form in enumerate(forms):
+        used = {name for monomial in form for name in monomial_names(monomial)}
+        if len(used) < len(names_in(trees[index])):
+            trees[index] = fold(as_tree(form), {})
+        if used:
+            names[index] = sorted(used)
+        elif form and not numbers.close(
+            numbers.add(
+                (scale := _largest_constant(problem.equations[index], problem), form[UNIT])
+            ),
+            scale,
+            problem.tolerance,
+        ):
+            yield None
+    for group in components({index: names[index] for index in peel(names)}):
+        yield _Part(*([items[i] for i in group] for items in (problem.equations, trees, forms)))  # type: ignore[arg-type]
+
+
+def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Roots:
+    names = dict.fromkeys(name for tree in part.trees for name in names_in(tree))
+    unknowns = {name: whole.unknowns[name] for name in names}
+    problem = Problem(tuple(part.trees), unknowns, {}, whole.tolerance)
+    if len(unknowns) == 1:
+        return solve_single(problem, clock, inline=inline)
+    if inline:
+        _require_small(problem.equations)
+    if all(not monomial or as_variable(monomial) for form in part.forms for monomial in form):
+        return _solve_linear(part, whole, len(unknowns), clock, inline)
+    short = len(part.trees) < len(unknowns)
+    if len(unknowns) <= _EXACT_UNKNOWNS:
+        roots = _solve_monomials(part, whole, clock, inline)
+        if roots.contradiction or (short and not roots.is_free):
+            return roots
+        if short and not _may_determine(problem, clock, inline):
+            return FREE
+    found = _solve_reduced(problem, clock, inline) if len(unknowns) <= _SYMBOLIC_UNKNOWNS else None
+    if found is not None and found.extent is Extent.ALL:
+        return found
+    if inline:
+        raise NeedsWorker
+    return _solve_nonlinear(problem, found, clock)
+
+
+def _solve_linear(part: _Part, whole: Problem, count: int, clock: Clock, inline: bool) -> Roots:
+    if not inline and count > _EXACT_UNKNOWNS:
+        from .sparse import solve_sparse
+
+        roots = solve_sparse(part.forms, whole.tolerance)
+        if roots is not None:
+            return roots
+    rows = eliminate(part.rows(whole), whole.tolerance, clock, inline=inline)
+    if rows is None:
+        return _CONTRADICTION
+    point: Point = {}
+    for row in rows:
+        if len(row.factors) == 1:
+            name = as_variable(*row.factors) or ""
+            point[name] = -row.constant if row.exact else numbers.wide(-row.constant)
+    return Roots([point], "elimination")
+
+
+def _solve_monomials(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Roots:
+    """Takes each monomial for a variable of its own: `x*y + c = 10` and `x*y = 4` give `c`."""
+    names = {monomial: monomial_names(monomial) for form in part.forms for monomial in form}
+    last = frozenset(monomial for monomial, used in names.items() if len(used) == 1)
+    rows = eliminate(part.rows(whole), whole.tolerance, clock, inline=inline, last=last)
+    if rows is None:
+        return _CONTRADICTION
+    for row in rows:
+        used = {name for monomial in row.factors for name in names[monomial]}
+        if len(used) == 1:
+            form = {**row.factors, UNIT: row.constant}
+            tree = as_tree(form if row.exact else {m: numbers.wide(v) for m, v in form.items()})
+            unknowns = {name: whole.unknowns[name] for name in used}
+            roots = solve_single(
+                Problem((tree,), unknowns, {}, whole.tolerance), clock, inline=inline
+            )
+            if not roots.is_free:
+                return roots
+    return FREE
+
+
+def _may_determine(problem: Problem, clock: Clock, inline: bool) -> bool:
+    """Whether too few equations can still pin something, by their Jacobian at a random point."""
+    draw = random.Random(0)
+    point = {name: draw.uniform(0.3, 0.9) for name in problem.unknowns}
+    try:
+        rows = [
+            Row({n: v for n in names_in(tree) if (v := evaluate(derivative(tree, n), point))}, 0.0)
+            for tree in problem.equations
+        ]
+    except Undefined:
+        return True
+    reduced = eliminate(rows, problem.tolerance, clock, inline=inline) or []
+    return len(reduced) < len(rows) or any(len(row.factors) == 1 for row in reduced)
+
+
+def _solve_reduced(problem: Problem, clock: Clock, inline: bool) -> Roots | None:
+    reduction = Reduction(problem.equations, list(problem.unknowns))
+    if len(reduction.unknowns) > 1:
+        return None
+    unknowns = {name: problem.unknowns[name] for name in reduction.unknowns}
+    reduced = Problem(tuple(reduction.equations), unknowns, {}, problem.tolerance)
+    roots = solve_single(reduced, clock, inline=inline)
+    if roots.is_free:
+        return None
+    points = [full for point in roots.points if (full := reduction.extend(point)) is not None]
+    return Roots(points, "substitution", roots.extent, roots.contradiction)
+
+
+def _solve_nonlinear(problem: Problem, found: Roots | None, clock: Clock) -> Roots:
+    from .groebner import solve_polynomial
+    from .newton import search
+
+    spare = len(problem.equations) > len(problem.unknowns)
+    roots = solve_polynomial(problem, clock)
+    if roots is not None and any(_is_root(point, problem) for point in roots.points):
+        return roots
+    # sympy's word that there is no root is not the last.
+    searched = search(problem)
+    if roots is not None and not searched.points:
+        return Roots(roots.points, roots.method, contradiction=roots.contradiction and spare)
+    if found is None or any(len(point) < len(problem.unknowns) for point in searched.points):
+        return Roots(
+            searched.points, searched.method, searched.extent, spare and not searched.points
+        )
+    return Roots(found.points + searched.points, found.method, found.extent, found.contradiction)
+
+
+def _is_root(point: Point, problem: Problem) -> bool:
+    return all(
+        domain.admit(numbers.store(point[name])) is not None
+        for name, domain in problem.unknowns.items()
+    ) and all(holds(equation, point, problem.tolerance) for equation in problem.equations)

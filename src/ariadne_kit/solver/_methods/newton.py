@@ -1,0 +1,232 @@
+"""The last resort: a seeded multistart search. It finds roots, and proves nothing about others."""
+
+import numpy as np
+
+from .. import _numbers as numbers
+from .._evaluate import evaluate
+from .._numbers import Undefined
+from .._residual import holds
+from .._tree import walk
+from .arrays import Array, System
+from .descent import DENSE_UNKNOWNS, Descent, dense
+from .problem import Extent, Point, Problem, Roots
+
+MAX_ROOTS = 64
+_MAX_STARTS = 512
+_MIN_STARTS = 6
+# Starts times the cost of one evaluation: a fixed amount of work, so that results repeat.
+_WORK = 120_000
+_EXTRA_ROUNDS = 3
+_POLISH_STEPS = 120
+
+
+def search(problem: Problem) -> Roots:
+    """The roots of folded trees. Where they form a curve, only the values that all share."""
+    with np.errstate(all="ignore"):
+        return _Search(problem).run()
+
+
+class _Search:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._names = list(problem.unknowns)
+        self._system = System(problem.equations, self._names)
+        self._low, self._high = np.array([domain.span for domain in problem.unknowns.values()]).T
+        self._descent = Descent(self._system, self._low, self._high)
+        self._random = np.random.default_rng(0)
+        self._small = max(self._system.shape) <= DENSE_UNKNOWNS
+
+    def run(self) -> Roots:
+        count = min(max(_WORK // self._system.cost, _MIN_STARTS), _MAX_STARTS)
+        roots: list[Array] = []
+        for attempt in range(1 + _EXTRA_ROUNDS):
+            arrived = _distinct(self._descent.run(self._starts(count, attempt)))
+            if (shared := self._shared_along_curve(arrived)) is not None:
+                return Roots([shared], "newton", Extent.FOUND)
+            roots = self._confirm(arrived)
+            if roots:
+                break
+        extent = Extent.FIRST if len(roots) >= MAX_ROOTS else Extent.FOUND
+        return Roots([self._shorten(self._point(root)) for root in roots], "newton", extent)
+
+    def _point(self, x: Array) -> Point:
+        return dict(zip(self._names, x.tolist(), strict=True))
+
+    def _starts(self, count: int, attempt: int) -> Array:
+        """The guess first, then random points of many magnitudes, with and without a common one."""
+        random, shape = self._random, (len(self._names), count)
+        low, high = self._low[:, None], self._high[:, None]
+        kind = np.arange(count) // 2 % 8
+        reach = np.array([0.0, 0.5, 1, 1, 2, 3, 4, 8])[kind] * (1 + attempt / 2)
+        common = random.uniform(-1, 1, count) * reach
+        own = random.uniform(-1, 1, shape) * np.where(kind % 2, reach, 0.5)
+        size = 10 ** (np.where(kind % 2, 0, common) + own)
+        # The problem's own constants hint at magnitudes such as 1e-19.
+        size = np.where((kind == 7) & (random.random(shape) < 0.5), self._hints(shape), size)
+        signs = np.where(
+            random.random(count) < 0.25,
+            random.choice([-1, 1], count),
+            random.choice([-1, 1], shape),
+        )
+        x = np.where(low >= 0, low + size, np.where(high <= 0, high - size, signs * size))
+        anywhere = low + random.random(shape) * (high - low)
+        bounded = np.isfinite(high - low)
+        x = np.where(bounded & ((x <= low) | (x >= high) | (kind < 5)), anywhere, x)
+        x = np.where(x <= low, low + size, np.where(x >= high, high - size, x))
+        x = np.clip(x, low, high)
+        if attempt == 0:
+            middle = np.where(bounded, (low + high) / 2, np.clip(0, low + 1, high - 1))[:, 0]
+            guesses = [domain.guess for domain in self._problem.unknowns.values()]
+            x[:, 0] = x[:, 1] = [
+                m if g is None else g for m, g in zip(middle, guesses, strict=True)
+            ]
+            x[:, 1] = np.where(bounded[:, 0], x[:, 2], x[:, 1] + (x[:, 1] == 0))
+            x[:, 2] = np.where(bounded[:, 0], x[:, 3], np.where(middle == 0, -1, middle))
+        return np.clip(x, low, high)
+
+    def _hints(self, shape: tuple[int, int]) -> Array:
+        trees = self._problem.equations[:DENSE_UNKNOWNS]
+        constants = {abs(float(n.value)) for tree in trees for n in walk(tree) if n.op == "const"}
+        pool = np.array(sorted(constants - {0.0}) or [1.0])
+        pool = np.concatenate([pool, 1 / pool, np.sqrt(pool)])
+        return self._random.choice(pool, shape) * 10 ** self._random.uniform(-1, 1, shape)
+
+    def _confirm(self, arrived: list[Array]) -> list[Array]:
+        roots: list[Array] = []
+        for start in sorted(arrived, key=lambda x: float(abs(x).max()))[: 4 * MAX_ROOTS]:
+            root = self._polish(start) if self._small else self._without_noise(start)
+            if root is not None and not any(self._is_same(root, other) for other in roots):
+                roots.append(root)
+            if len(roots) >= MAX_ROOTS:
+                break
+        return roots
+
+    def _holds(self, x: Array, tolerance: float) -> bool:
+        point = self._point(x)
+        return all(holds(equation, point, tolerance) for equation in self._problem.equations)
+
+    def _polish(self, x: Array) -> Array | None:
+        """Newton steps on a 160-bit residual, which also reach a multiple root.
+
+        A point that only fades towards zero, as `exp(-x)` does, keeps moving and is dropped.
+        """
+        start = x
+        for _ in range(_POLISH_STEPS):
+            point = self._point(x)
+            try:
+                exact = [float(evaluate(tree, point)) for tree in self._problem.equations]
+            except Undefined:
+                return start if self._holds(start, 0) else None
+            column = x[:, None]
+            units = np.maximum(abs(column), abs(start[:, None]) * 1e-3 + 1e-300)
+            units[column == 0] = 1
+            entries = self._system.linearise(column)[1]
+            step = self._descent.scaled_step(column, entries, np.array(exact)[:, None], units)[0][
+                :, 0
+            ]
+            moved = np.clip(x + step, self._low, self._high)
+            if not np.isfinite(moved).all():
+                break
+            # A value that shrinks by a steady ratio is on its way to zero.
+            fading = (abs(moved) < 1e-8 * abs(start)) | (abs(moved) < 1e-25 * abs(moved).max())
+            fading |= (abs(moved) < 1e-18) & (abs(moved) < 0.9 * abs(x))
+            settled = abs(moved - x) <= 4e-16 * abs(x)
+            x = moved
+            if (settled | fading).all():
+                for root in (np.where(fading, 0.0, x), x)[: 1 + settled.all()]:
+                    if self._holds(root, 1e-13):
+                        return root
+                if settled.all():
+                    return None
+        near = (abs(x - start) <= 1e-3 * abs(start) + 1e-6).all()
+        return x if near and self._holds(x, 1e-13) else None
+
+    def _without_noise(self, x: Array) -> Array:
+        """For a large system: one more step, and zero where the value is only rounding error."""
+        residuals, entries, sizes = self._system.linearise(x[:, None])
+        units = np.full((len(x), 1), abs(x).max() or 1.0)
+        step = self._descent.scaled_step(x[:, None], entries, residuals, units)[0][:, 0]
+        if (abs(step) <= 1e-6 * units[:, 0]).all():
+            x = np.clip(x + step, self._low, self._high)
+        cleared = np.where(abs(x) < 1e-15 * units[:, 0], 0.0, x)
+        fits = abs(self._system.residuals(cleared[:, None])) <= 1e-13 * sizes + 1e-40
+        return cleared if fits.all() else x
+
+    def _is_same(self, a: Array, b: Array) -> bool:
+        gap, size = abs(a - b), np.maximum(abs(a), abs(b))
+        if (gap <= 1e-10 * size).all():
+            return True
+        # Around a multiple root, floats stall at points that all satisfy the equations.
+        return (
+            bool((gap <= 1e-6 * size.max()).all())
+            and all(self._holds(a + share * (b - a), 1e-15) for share in (0.37, 0.71))
+            and (not self._small or self._null_space(a).size > 0)
+        )
+
+    def _null_space(self, x: Array) -> Array:
+        """The directions in which the equations do not change, relative to each value's size."""
+        system, column = self._system, x[:, None]
+        _, entries, sizes = system.linearise(column)
+        units = np.where(abs(column) > 1e-12 * abs(column).max(), abs(column), 1.0)
+        entries = entries * units[system.columns]
+        scales = np.maximum(system.sum_rows @ abs(entries), 1e-7 * sizes + 1e-300)
+        matrix = np.nan_to_num(dense(system, entries / scales[system.rows])[0])
+        _, strengths, directions = np.linalg.svd(matrix)
+        return np.asarray(directions[int((strengths > 1e-9).sum()) :])
+
+    def _shared_along_curve(self, arrived: list[Array]) -> Point | None:
+        """If the roots are not isolated points, the values that are the same in all of them."""
+        rows, columns = self._system.shape
+        if rows >= columns:
+            sample = arrived[:: max(1, len(arrived) // 24)]
+            if len(arrived) < 3 or columns > 1_000:
+                return None
+            loose = [x for x in sample if self._null_space(x).size and self._slides(x)]
+            if 2 * len(loose) < len(sample):
+                return None
+        if len(arrived) < 2:
+            return {}
+        points = np.array(arrived)
+        middle = np.median(points, axis=0)
+        fixed = (abs(points - middle) <= 1e-8 * abs(middle)).all(axis=0)
+        zero = (abs(points) <= 1e-14 * abs(points).max(axis=1, keepdims=True)).all(axis=0)
+        values = np.where(zero, 0.0, middle).tolist()
+        return {
+            name: float(f"{value:.14g}")
+            for name, value, keep in zip(self._names, values, fixed | zero, strict=True)
+            if keep
+        }
+
+    def _slides(self, x: Array) -> bool:
+        """Whether a push along the flat direction lands on another root instead of coming back."""
+        push = 0.01 * self._null_space(x)[0] * np.where(x == 0, 1, abs(x))
+        pushed = np.clip(np.array([x + push, x - push]), self._low, self._high).T
+        landed = self._descent.run(pushed)
+        distances = abs((landed - x[:, None]) * (push != 0)[:, None]).max(axis=0, initial=0)
+        return bool(abs(x).max() > 1e-12 and (distances > 0.3 * abs(push).max()).any())
+
+    def _shorten(self, point: Point) -> Point:
+        """The root exactly, if it is made of short decimals."""
+        if not self._small:
+            return point
+        short = {name: numbers.decimal(float(f"{value:.6g}")) for name, value in point.items()}
+        if not all(numbers.close(short[name], value, 1e-7) for name, value in point.items()):
+            return point
+        try:
+            residuals = [evaluate(tree, short) for tree in self._problem.equations]
+        except Undefined:
+            return point
+        if any(residuals):
+            return point
+        exact = all(map(numbers.is_exact, residuals))
+        return {name: value if exact else float(value) for name, value in short.items()}
+
+
+def _distinct(points: Array) -> list[Array]:
+    """One of each cluster of columns."""
+    found = []
+    while points.shape[1]:
+        first = points[:, :1]
+        found.append(first[:, 0])
+        points = points[:, ~(abs(points - first) <= 1e-9 * abs(first) + 1e-30).all(axis=0)]
+    return found

@@ -1,0 +1,51 @@
+"""What a method is given, and what it answers."""
+
+from enum import Enum
+
+import msgspec
+
+from .._numbers import Number, Real
+from .._tree import Node
+from .._variables import Domain
+
+Point = dict[str, Real]
+
+
+class Problem(msgspec.Struct, frozen=True):
+    equations: tuple[Node, ...]
+    """Trees that should be zero."""
+    unknowns: dict[str, Domain]
+    known: dict[str, Number]
+    tolerance: float
+
+
+class Extent(Enum):
+    """How much of the set of roots a list holds."""
+
+    ALL = "all"
+    FOUND = "found"
+    """Those that a search found. There may be others."""
+    FIRST = "first"
+    """The first of too many to list."""
+    SAMPLES = "samples"
+    """A few points from a whole range of roots."""
+
+
+class Roots(msgspec.Struct, frozen=True):
+    points: list[Point]
+    """A point leaves out the unknowns that the equations do not determine."""
+    method: str
+    extent: Extent = Extent.ALL
+    contradiction: bool = False
+    """Whether there are no points because the equations disagree with each other."""
+
+    @property
+    def is_free(self) -> bool:
+        return self.points == [{}]
+
+
+FREE = Roots([{}], "elimination")
+
+
+class NeedsWorker(Exception):
+    """The cost of going on is not known to be small."""

@@ -1,0 +1,115 @@
+"""One unknown: each equation proposes candidates, and the others filter them."""
+
+from collections.abc import Mapping, Sequence
+
+from .._clock import Clock
+from .._evaluate import fold
+from .._numbers import Number, TooLarge, Undefined, store
+from .._residual import holds
+from .._tree import Node, occurrences, size
+from .._variables import Domain
+from .inversion import invert
+from .isolation import isolate
+from .polynomials import solve_ratio
+from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
+
+# The cost of a search grows with the tree, and of its derivative with the square.
+_INLINE_NODES = 400
+_MAX_ENUMERATED = 2_000
+_PREFERENCE = list(Extent)
+
+
+def solve_single(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
+    ((name, domain),) = problem.unknowns.items()
+    known, equations = problem.known, problem.equations
+    if len(equations) == 1:
+        return _roots(equations[0], name, domain, known, clock, inline)
+    results, rootless = [], False
+    for equation in sorted(equations, key=lambda tree: occurrences(tree).count(name)):
+        roots = _roots(equation, name, domain, known, clock, inline)
+        if roots.is_free:
+            continue
+        allowed = [point for point in roots.points if _is_allowed(point[name], domain)]
+        rootless = rootless or not allowed
+        kept = [point for point in allowed if _fits(point, equations, problem)]
+        if kept and roots.extent is Extent.ALL:
+            return Roots(kept, roots.method)
+        results.append(Roots(kept, roots.method, roots.extent))
+    if not results:
+        return FREE
+    # A rounded input can spoil one equation's candidate while another's satisfies them all.
+    best = min(results, key=lambda roots: (not roots.points, _PREFERENCE.index(roots.extent)))
+    return Roots(best.points, best.method, best.extent, not best.points and not rootless)
+
+
+def _is_allowed(value: Number, domain: Domain) -> bool:
+    try:
+        return domain.admit(store(value)) is not None
+    except TooLarge:
+        return False
+
+
+def _fits(point: Point, equations: Sequence[Node], problem: Problem) -> bool:
+    values = {**problem.known, **point}
+    return all(holds(equation, values, problem.tolerance) for equation in equations)
+
+
+def _roots(
+    equation: Node,
+    name: str,
+    domain: Domain,
+    known: Mapping[str, Number],
+    clock: Clock,
+    inline: bool,
+) -> Roots:
+    try:
+        if occurrences(equation).count(name) == 1:
+            roots = invert(equation, name, domain, known)
+            if roots is not None and (roots.extent is Extent.ALL or not domain.integer):
+                return roots
+        if inline and size(equation) > _INLINE_NODES:
+            raise NeedsWorker
+        return _search(fold(equation, known), name, domain, clock)
+    except TooLarge:
+        raise
+    except Undefined:
+        return Roots([], "evaluation")
+
+
+def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
+    if f.op == "const":
+        return Roots([], "evaluation") if f.value else FREE
+    if f.op == "*":
+        return _factor_by_factor(f, name, domain, clock)
+    if f.op in ("neg", "abs", "sqrt"):
+        return _search(f.args[0], name, domain, clock)
+    if f.op == "**" and f.args[1].op == "const" and f.args[1].value > 0:
+        return _search(f.args[0], name, domain, clock)
+    if f.op in ("exp", "inv"):
+        return Roots([], "inversion")
+    roots = solve_ratio(f, name, clock)
+    if roots is not None:
+        return roots
+    options = _options(domain)
+    if options is not None:
+        return Roots([{name: option} for option in options], "enumeration")
+    if occurrences(f) == [name] and (roots := invert(f, name, domain, {})) is not None:
+        if roots.extent is Extent.ALL or not domain.integer:
+            return roots
+    return isolate(f, name, domain, clock)
+
+
+def _options(domain: Domain) -> Sequence[Number] | None:
+    low, high = domain.span
+    if domain.choices is None and domain.integer and high - low <= _MAX_ENUMERATED:
+        return range(int(low), int(high) + 1)
+    return domain.choices
+
+
+def _factor_by_factor(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
+    """A product is zero only where a factor is, however small the others become."""
+    parts = [_search(factor, name, domain, clock) for factor in f.args]
+    if any(part.is_free for part in parts):
+        return FREE
+    weakest = max(parts, key=lambda part: (_PREFERENCE.index(part.extent), len(part.points)))
+    return Roots([point for part in parts for point in part.points], weakest.method, weakest.extent)

@@ -1,0 +1,22 @@
+"""What runs in a worker process."""
+
+from msgspec.structs import replace
+
+from .._clock import Clock
+from .._numbers import TooLarge, store
+from . import newton, sparse  # noqa: F401  (a warm worker has numpy and scipy loaded)
+from .joint import solve
+from .problem import Point, Problem, Roots
+
+
+def solve_block(problem: Problem) -> Roots:
+    roots = solve(problem, Clock(), inline=False)
+    stored = (_stored(point) for point in roots.points)
+    return replace(roots, points=[point for point in stored if point is not None])
+
+
+def _stored(point: Point) -> Point | None:
+    try:
+        return {name: store(value) for name, value in point.items()}
+    except TooLarge:
+        return None

@@ -1,0 +1,182 @@
+"""Backward planning: the smallest sets of inputs from which a target would follow.
+
+"Would follow" is the planner's own verdict, so joint systems count. It is structural: a set can
+still lead to an issue, as when a table has no row for it.
+"""
+
+import random
+from collections import deque
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import final
+
+from ._clock import Clock, OutOfTime
+from ._methods.problem import NeedsWorker, Problem
+from ._methods.single import solve_single
+from ._model import Model
+from ._numbers import Number, Undefined, store
+from ._planner import Planner
+from ._residual import holds
+from ._solution import Solution
+
+MAX_OPTIONS = 64
+# Uses of a variable that the planner may look at, over all the sets tried: about a second.
+_WORK = 400_000
+_MAX_WITNESS_EQUATIONS = 200
+
+
+@final
+class Options(list[tuple[str, ...]]):
+    """Sets of names, smallest first. Each is enough, and would not be with a name left out."""
+
+    def __init__(self, sets: Iterable[tuple[str, ...]] = (), *, truncated: bool = False) -> None:
+        super().__init__(sets)
+        self.truncated = truncated
+        """Whether the search stopped early, so that there may be other sets."""
+
+
+class _Exhausted(Exception):
+    pass
+
+
+def missing_for(model: Model, solution: Solution, target: str) -> Options:
+    if target in solution:
+        return Options()
+    search = _Search(model, solution, target)
+    truncated = False
+    try:
+        search.run()
+    except _Exhausted:
+        truncated = True
+    sets = [model.in_order(names) for names in search.found if names]
+    sets.sort(key=lambda names: (len(names), [model.position[name] for name in names]))
+    if not sets and model.variables[target].askable:
+        sets = [(target,)]
+    return Options(sets[:MAX_OPTIONS], truncated=truncated or len(sets) > MAX_OPTIONS)
+
+
+class _Search:
+    def __init__(self, model: Model, solution: Solution, target: str) -> None:
+        self._model, self._target = model, target
+        # A relation that has already failed to give its values will not do so on being asked again.
+        failed = {id for issue in solution.issues for id in issue.relations}
+        ids = model.connected(
+            [target],
+            lambda name: name not in solution,
+            lambda id: id not in failed and bool(model.relations[id].targets),
+        )
+        self._known = {name for name in model.names_of(ids) if name in solution}
+        self._ids = ids
+        self._echoes = _echoes(model, solution, ids)
+        self._cost = 10 + sum(len(model.relations[id].variables) + 4 for id in ids)
+        self._work = _WORK
+        self._verdicts: dict[frozenset[str], bool] = {}
+        self.found: list[frozenset[str]] = []
+
+    def _askable(self) -> list[str]:
+        """Nearest to the target first."""
+        model, scope = self._model, set(self._ids)
+        queue, seen = [self._target], {self._target, *self._known}
+        for name in queue:
+            for id in model.touching[name]:
+                if id in scope:
+                    scope.remove(id)
+                    fresh = [n for n in model.relations[id].variables if n not in seen]
+                    seen.update(fresh)
+                    queue += fresh
+        return [name for name in queue[1:] if model.variables[name].askable]
+
+    def _suffices(self, names: Iterable[str]) -> bool:
+        key = frozenset(names)
+        if key not in self._verdicts:
+            if any(found <= key for found in self.found):
+                return True
+            # The first set is worth a longer wait than the rest.
+            if self._work < (0 if self.found else -8 * _WORK):
+                raise _Exhausted
+            self._work -= self._cost
+            planner = Planner(self._model, self._ids, self._known | key, not_joint=self._echoes)
+            planner.advance()
+            self._verdicts[key] = self._target in planner.derived
+        return self._verdicts[key]
+
+    def run(self) -> None:
+        askable = self._askable()
+        if self._suffices(()) or not self._suffices(askable):
+            return
+        self.found.append(self._shrink([], askable))
+        # The shortest sets first, while that is cheap, in case the search is cut short.
+        for size in (1, 2, 3):
+            if len(askable) ** size * self._cost <= size * _WORK // 2:
+                for names in map(frozenset, combinations(askable, size)):
+                    if not any(found <= names for found in self.found) and self._suffices(names):
+                        self.found.append(names)
+        self._find_the_rest(askable)
+
+    def _find_the_rest(self, askable: list[str]) -> None:
+        """Any other set lacks a name from each one found, so try each way of leaving names out."""
+        queue: deque[frozenset[str]] = deque([frozenset()])
+        seen: set[frozenset[str]] = set()
+        hopeless: list[frozenset[str]] = []
+        while queue:
+            barred = queue.popleft()
+            self._work -= 1 + (len(self.found) + len(hopeless)) // 16
+            if self._work < 0 or len(self.found) > 4 * MAX_OPTIONS:
+                raise _Exhausted
+            if any(names <= barred for names in hopeless):
+                continue
+            option = min((f for f in self.found if f.isdisjoint(barred)), key=len, default=None)
+            if option is None:
+                allowed = [name for name in askable if name not in barred]
+                if not self._suffices(allowed):
+                    hopeless.append(barred)
+                    continue
+                option = self._shrink([], allowed)
+                self.found.append(option)
+            fresh = [more for name in sorted(option) if (more := barred | {name}) not in seen]
+            seen.update(fresh)
+            queue += fresh
+
+    def _shrink(self, base: list[str], names: Sequence[str]) -> frozenset[str]:
+        """A minimal part of `names` that suffices beside `base`, by halving (QuickXplain)."""
+        if len(names) == 1:
+            return frozenset(names)
+        near, far = names[: len(names) // 2], names[len(names) // 2 :]
+        if self._suffices([*base, *near]):
+            return self._shrink(base, near)
+        needed = self._shrink([*base, *near], far)
+        if self._suffices([*base, *needed]):
+            return needed
+        return needed | self._shrink([*base, *needed], near)
+
+
+def _echoes(model: Model, solution: Solution, ids: list[str]) -> set[str]:
+    """Equations that only restate others, as `P = I**2 * R` does Ohm's law and `P = V * I`.
+
+    Counting them would promise values that they cannot give. They show up by holding, unasked,
+    at a random point that was built to satisfy the others.
+    """
+    pending = [model.equations[id] for id in ids if id in model.equations]
+    if not 1 < len(pending) <= _MAX_WITNESS_EQUATIONS:
+        return set()
+    names = model.names_of(equation.id for equation in pending)
+    point: dict[str, Number] = {n: solution._facts[n].value for n in names if n in solution}  # type: ignore[misc]
+    draw, clock, echoes = random.Random(0), Clock(1.0), set()
+    while pending:
+        equation = min(pending, key=lambda e: sum(name not in point for name in e.variables))
+        pending.remove(equation)
+        *free, last = [name for name in equation.variables if name not in point] or [None]
+        if last is None:
+            if holds(equation.residual, point, 1e-11):
+                echoes.add(equation.id)
+            continue
+        point.update({name: draw.uniform(1.1, 1.9) for name in [*free, last] if name})
+        known = {name: point[name] for name in equation.variables if name != last}
+        problem = Problem((equation.residual,), {last: model.variables[last].allowed}, known, 0)
+        try:
+            roots = solve_single(problem, clock, inline=True)
+            if roots.points and not roots.is_free:
+                point[last] = max(store(root[last]) for root in roots.points)
+        except (NeedsWorker, OutOfTime, Undefined):
+            continue
+    return echoes

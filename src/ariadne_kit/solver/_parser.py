@@ -1,0 +1,280 @@
+"""Reads the expression language.
+
+It looks like Python but has its own parser: nothing can be executed, decimals are read exactly,
+every limit is ours, and `lambda` is an ordinary name.
+"""
+
+import math
+import re
+from fractions import Fraction
+from typing import NamedTuple, NoReturn
+
+from ariadne_kit.errors import closest
+
+from ._errors import GraphError, quote
+from ._numbers import Exact, tidy
+from ._tree import Node, call, const, height
+
+MAX_LENGTH = 200_000
+MAX_DEPTH = 100
+MAX_DIGITS = 400
+KEYWORDS = frozenset({"and", "or", "not", "if", "else", "in", "True", "False"})
+NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_UNARY = "abs sqrt exp log10 sin cos tan asin acos atan floor ceil"
+ARITY: dict[str, tuple[int, float]] = {
+    **dict.fromkeys(_UNARY.split(), (1, 1)),
+    "log": (1, 2),
+    "round": (1, 2),
+    "atan2": (2, 2),
+    "min": (2, math.inf),
+    "max": (2, math.inf),
+}
+
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<number>{NUMBER})|(?P<name>[^\W\d]\w*)|(?P<string>'[^'\\]*'|"[^"\\]*")"""
+    r"|(?P<symbol>\*\*|//|[<>=!]=|\S))"
+)
+_CONDITION, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER = range(1, 10)
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=", "in", "not")
+_BINDING = {
+    "if": _CONDITION,
+    "or": _OR,
+    "and": _AND,
+    **dict.fromkeys(_COMPARISONS, _COMPARE),
+    **dict.fromkeys(("+", "-"), _SUM),
+    **dict.fromkeys(("*", "/", "//", "%"), _PRODUCT),
+    "**": _POWER,
+}
+_HINTS = {
+    "^": "write a power as **",
+    ".": "attribute access is not part of the language",
+    "[": "indexing is not part of the language, and a list may only follow 'in'",
+    ",": "write numbers without commas, as 1000 or 1.5",
+    "=": "compare with ==; only an equation has a single =",
+    "&": "write 'and'",
+    "|": "write 'or'",
+    "!": "write 'not'",
+    "'": "a string must be closed, and cannot hold a backslash",
+    '"': "a string must be closed, and cannot hold a backslash",
+}
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    column: int
+
+
+def read_number(text: str) -> Exact | None:
+    """The exact value of a match of `NUMBER`, or None if no float could hold it."""
+    if len(text) > MAX_DIGITS:
+        return None
+    if text.isdigit() and len(text) < 300:
+        return int(text)
+    if not text.lower().partition("e")[0].strip("+-0._"):
+        return 0
+    return tidy(Fraction(text)) if 0 < abs(float(text)) < math.inf else None
+
+
+def parse(text: str) -> Node:
+    """The tree of an expression. Raises `GraphError`."""
+    parser = _Parser(text)
+    return parser.finish(parser.expression())
+
+
+def parse_equation(text: str) -> Node:
+    """The tree of `left - right`. Raises `GraphError`."""
+    parser = _Parser(text)
+    left = parser.expression(_COMPARE)
+    if not (parser.accept("=") or parser.accept("==")):
+        if parser.token.kind == "end" or parser.token.text in _BINDING:
+            parser.fail("an equation is two numeric expressions joined by =")
+        parser.unexpected()
+    right = parser.expression(_COMPARE)
+    if parser.token.text == "=":
+        parser.fail("an equation has exactly one =")
+    if parser.token.text in _BINDING:
+        parser.fail("an equation is numeric; put a condition in a function or a constraint")
+    terms = left.args if left.op == "+" else (left,)
+    return parser.finish(call("+", *terms, call("neg", right)))
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise GraphError(f"an expression is a string, not {quote(text)}")
+        if len(text) > MAX_LENGTH:
+            raise GraphError(f"the expression is longer than {MAX_LENGTH:,} characters")
+        self._text = text
+        self._matches = _TOKEN.finditer(text.rstrip())
+        self._depth = 0
+        self.token = _Token("start", "", 0)
+        self._advance()
+
+    def _advance(self) -> _Token:
+        taken, match = self.token, next(self._matches, None)
+        if match is None:
+            self.token = _Token("end", "", len(self._text) + 1)
+        else:
+            kind = match.lastgroup or ""
+            self.token = _Token(kind, match[kind], match.start(kind) + 1)
+        return taken
+
+    def accept(self, text: str) -> bool:
+        found = self.token.text == text
+        if found:
+            self._advance()
+        return found
+
+    def _expect(self, text: str) -> None:
+        if not self.accept(text):
+            self.unexpected(f"expected {text!r}")
+
+    def fail(self, problem: str, token: _Token | None = None) -> NoReturn:
+        column = (token or self.token).column
+        raise GraphError(f"{problem} (column {column} of {quote(self._text)})")
+
+    def unexpected(self, hint: str | None = None) -> NoReturn:
+        token = self.token
+        if token.kind == "end":
+            self.fail(f"the expression ends too early: {hint or 'expected a value'}")
+        if hint is None and (token.kind in ("name", "number") or token.text == "("):
+            hint = "an operator is missing; write a product with *"
+        hint = _HINTS.get(token.text, hint)
+        self.fail(f"unexpected {quote(token.text)}" + (f": {hint}" if hint else ""))
+
+    def finish(self, node: Node) -> Node:
+        if self.token.kind != "end":
+            self.unexpected()
+        if len(self._text) > MAX_DEPTH:
+            self._limit_depth(height(node))
+        return node
+
+    def _limit_depth(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            self.fail(f"the expression is nested more than {MAX_DEPTH} deep")
+
+    def expression(self, floor: int = 0) -> Node:
+        """Everything that binds more tightly than `floor`."""
+        outer = self._depth
+        self._depth += 1
+        self._limit_depth(self._depth)
+        node = self._operand(floor)
+        chained = 0
+        while (binding := _BINDING.get(self.token.text, 0)) > floor:
+            chained += 1
+            self._limit_depth(chained)
+            node = self._continue(node, binding)
+        self._depth = outer
+        return node
+
+    def _continue(self, left: Node, binding: int) -> Node:
+        if binding == _COMPARE:
+            return self._comparison(left)
+        if self.token.text in ("+", "-"):
+            return self._series(left, "+", "-", "neg", binding)
+        if self.token.text in ("*", "/"):
+            return self._series(left, "*", "/", "inv", binding)
+        op = self._advance().text
+        if op == "if":
+            condition = self.expression(_CONDITION)
+            self._expect("else")
+            return call("if", condition, left, self.expression())
+        if op in ("and", "or"):
+            parts = [left, self.expression(binding)]
+            while self.accept(op):
+                parts.append(self.expression(binding))
+            return call(op, *parts)
+        return call(op, left, self.expression(_SIGN if op == "**" else binding))
+
+    def _series(self, first: Node, op: str, opposite: str, wrapper: str, binding: int) -> Node:
+        parts = [first]
+        while self.token.text in (op, opposite):
+            plain = self._advance().text == op
+            part = self.expression(binding)
+            parts.append(part if plain else call(wrapper, part))
+        return call(op, *parts)
+
+    def _comparison(self, first: Node) -> Node:
+        parts, operators = [first], []
+        while self.token.text in _COMPARISONS:
+            op = self._advance().text
+            if op == "not":
+                self._expect("in")
+            if op in ("in", "not"):
+                return self._membership(parts, operators, negated=op == "not")
+            operators.append(op)
+            parts.append(self.expression(_COMPARE))
+        return Node("compare", tuple(parts), tuple(operators))
+
+    def _membership(self, parts: list[Node], operators: list[str], *, negated: bool) -> Node:
+        closer = {"[": "]", "(": ")"}.get(self.token.text)
+        if closer is None:
+            self.fail("'in' takes a list, such as ['a', 'b']")
+        self._advance()
+        test = call("in", parts[-1], *self._items(closer))
+        if operators or self.token.text in _COMPARISONS:
+            self.fail("'in' cannot be chained with a comparison; join them with 'and'")
+        return call("not", test) if negated else test
+
+    def _items(self, closer: str) -> list[Node]:
+        items = []
+        while not self.accept(closer):
+            items.append(self.expression())
+            if not self.accept(","):
+                self._expect(closer)
+                break
+        return items
+
+    def _operand(self, floor: int) -> Node:
+        token = self.token
+        if token.kind == "number":
+            return self._number()
+        if token.kind == "string":
+            return const(self._advance().text[1:-1])
+        if token.kind == "name" and token.text not in KEYWORDS:
+            self._advance()
+            return self._call(token) if self.accept("(") else Node("var", (), token.text)
+        if token.text in ("True", "False"):
+            return const(self._advance().text == "True")
+        if floor <= _NOT and self.accept("not"):
+            return call("not", self.expression(_AND))
+        if self.accept("-"):
+            return call("neg", self.expression(_SIGN))
+        if self.accept("+"):
+            return self.expression(_SIGN)
+        if self.accept("("):
+            inner = self.expression()
+            self._expect(")")
+            return inner
+        keyword = token.text in KEYWORDS
+        self.unexpected(
+            "it is a keyword, so it cannot be a name" if keyword else "expected a value"
+        )
+
+    def _number(self) -> Node:
+        text = self.token.text
+        if text[0] == "0" and text[1:2].isdigit():
+            self.fail(f"{quote(text)} has a leading zero: {_HINTS[',']}")
+        value = read_number(text)
+        if value is None:
+            self.fail(f"the number {quote(text)} is out of range")
+        self._advance()
+        return const(value)
+
+    def _call(self, token: _Token) -> Node:
+        name = token.text
+        if name not in ARITY:
+            guess = "log" if name == "ln" else closest(name[:100], ARITY)
+            hint = f"did you mean {guess!r}?" if guess else f"there are {', '.join(sorted(ARITY))}"
+            self.fail(f"unknown function {quote(name)}; {hint}", token)
+        args = self._items(")")
+        least, most = ARITY[name]
+        if not least <= len(args) <= most:
+            count = {least: f"{least}", math.inf: f"{least} or more"}.get(
+                most, f"{least} or {most}"
+            )
+            self.fail(f"{name} takes {count} argument{'s' * (most > 1)}, not {len(args)}", token)
+        if name == "log" and len(args) == 2:
+            return call("*", call("log", args[0]), call("inv", call("log", args[1])))
+        return call(name, *args)

@@ -1,0 +1,161 @@
+"""Orders relations into the smallest steps, from the known names alone. It computes no values."""
+
+from collections import deque
+from collections.abc import Collection, Container, Sequence
+from typing import Literal
+
+import msgspec
+
+from ._matching import components, decompose
+from ._model import Model
+from ._relations import Forward
+
+StepKind = Literal["solve", "loose", "compute", "check", "default"]
+
+
+class Step(msgspec.Struct, frozen=True, gc=False):
+    """`solve` has enough equations for its unknowns, and `loose` may have too few."""
+
+    kind: StepKind
+    relations: tuple[str, ...]
+    unknowns: tuple[str, ...]
+    inputs: tuple[str, ...]
+
+
+class Plan:
+    def __init__(self, steps: list[Step], scope: Sequence[str]) -> None:
+        self.steps = steps
+        self.scope: dict[str, int | None] = dict.fromkeys(scope)
+        """The relations planned for, each with the index of its step if it has one."""
+        self.readers: dict[str, list[int]] = {}
+        for index, step in enumerate(steps):
+            for id in step.relations:
+                self.scope[id] = index
+            for name in step.inputs:
+                self.readers.setdefault(name, []).append(index)
+
+
+def make_plan(
+    model: Model,
+    ids: Sequence[str],
+    known: Container[str],
+    *,
+    idle: Container[str] = (),
+    defaults: Collection[str] = (),
+) -> Plan:
+    """A plan for the relations `ids`. Those that are `idle` may be checked but derive nothing."""
+    planner = Planner(model, ids, known, idle)
+    planner.advance()
+    # A default is a last resort, least of all for what a function could still compute.
+    for name in sorted(defaults, key=planner.is_computed):
+        if name not in known and name not in planner.derived:
+            planner.add(Step("default", (), (name,), ()))
+            planner.advance()
+    return Plan([*planner.steps, *planner.remainder()], ids)
+
+
+class Planner:
+    def __init__(
+        self,
+        model: Model,
+        ids: Sequence[str],
+        known: Container[str],
+        idle: Container[str] = (),
+        not_joint: Container[str] = (),
+    ) -> None:
+        self._not_joint = not_joint
+        self._model, self._known, self._idle = model, known, idle
+        self.steps: list[Step] = []
+        self.derived: set[str] = set()
+        self._missing = {
+            id: {name for name in model.relations[id].variables if name not in known} for id in ids
+        }
+        """The unknowns of each relation that has no step yet."""
+        self._computable: deque[str] = deque()
+        self._solvable: deque[str] = deque()
+        self._changed: set[str] = set()
+        """Equations that have lost an unknown since the last search for joint blocks."""
+        for id in ids:
+            self._consider(id)
+
+    def is_computed(self, name: str) -> bool:
+        relations = (self._model.relations[id] for id in self._model.touching[name])
+        return any(
+            isinstance(relation, Forward) and name in relation.targets for relation in relations
+        )
+
+    def _consider(self, id: str) -> None:
+        missing, relation = self._missing[id], self._model.relations[id]
+        if not missing or id in self._idle:
+            return
+        if id in self._model.equations:
+            if len(missing) == 1:
+                self._solvable.append(id)
+            else:
+                self._changed.add(id)
+        elif len(missing) <= (len(relation.targets) if isinstance(relation, Forward) else 1):
+            if missing.issubset(relation.targets):
+                self._computable.append(id)
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        for id in step.relations:
+            del self._missing[id]
+        self.derived.update(step.unknowns)
+        for name in step.unknowns:
+            for id in self._model.touching[name]:
+                if id in self._missing:
+                    self._missing[id].discard(name)
+                    self._consider(id)
+
+    def advance(self) -> None:
+        """Add every step that can now be taken, those of one unknown first."""
+        while True:
+            if self._computable:
+                id = self._computable.popleft()
+                if self._missing.get(id):
+                    self.add(self._step("compute", [id]))
+            elif self._solvable:
+                for name in tuple(self._missing.get(self._solvable.popleft(), ())):
+                    alone = [id for id in self._model.touching[name] if self._open(id) == 1]
+                    self.add(self._step("solve", alone))
+            elif not self._add_joint_blocks():
+                return
+
+    def _open(self, id: str) -> int:
+        """How many unknowns an equation still has, if it may derive them."""
+        usable = id in self._model.equations and id not in self._idle
+        return len(self._missing.get(id, ())) if usable else 0
+
+    def _is_unknown(self, name: str) -> bool:
+        return name not in self._known and name not in self.derived
+
+    def _unknowns(self, ids: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        return {id: self._model.in_order(self._missing[id]) for id in ids}
+
+    def _add_joint_blocks(self) -> bool:
+        seeds = [name for id in self._changed if self._open(id) for name in self._missing[id]]
+        self._changed.clear()
+        if not seeds:
+            return False
+        ids = self._model.connected(seeds, self._is_unknown, lambda id: self._open(id) > 0)
+        ids = [id for id in ids if id not in self._not_joint]
+        if len(ids) < 2:
+            return False
+        parts = decompose(self._unknowns(ids))
+        for block in (*parts.over, *parts.square):
+            self.add(self._step("solve", block))
+        return bool(parts.over or parts.square)
+
+    def _step(self, kind: StepKind, ids: Sequence[str]) -> Step:
+        model = self._model
+        names = model.names_of(ids)
+        unknowns = tuple([name for name in names if self._is_unknown(name)])
+        inputs = tuple([name for name in names if not self._is_unknown(name)])
+        return Step(kind, tuple(ids), unknowns, inputs)
+
+    def remainder(self) -> list[Step]:
+        """The checks, and the equations that are too few for their unknowns."""
+        checks = [self._step("check", [id]) for id, missing in self._missing.items() if not missing]
+        loose = self._unknowns([id for id in self._missing if self._open(id)])
+        return checks + [self._step("loose", group) for group in components(loose)]

@@ -1,0 +1,203 @@
+"""Carries on where a plan met a value that its structure could not foresee.
+
+A step may be ambiguous, singular or impossible. Then the relations around it are planned again,
+with three remedies in turn: let other equations rule candidates out, solve a singular block with
+its neighbours, and look for a way round.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ._matching import peel
+from ._methods.problem import Extent
+from ._planner import Plan, Step, make_plan
+from ._solution import DERIVED, Fact
+from ._steps import Outcome, Values, choose, shared
+from ._sweep import Context, Finding, Sweep, facts_from
+
+_MAX_DEPTH = 12
+# Past the deadline, these few rounds still let the values that are cheap to get come through.
+_GRACE_ROUNDS = 8
+
+
+def conclude(context: Context, sweep: Sweep, facts: dict[str, Fact]) -> list[Finding]:
+    """The issues that remain after a sweep. What more can be derived is added to `facts`."""
+    if not sweep.troubled:
+        return [sweep.findings[index] for index in sorted(sweep.findings)]
+    names = [name for index in sweep.troubled for name in sweep.plan.steps[index].unknowns]
+    reached = context.model.connected(
+        names, lambda n: n not in facts, sweep.plan.scope.__contains__
+    )
+    # A value of a troubled step may have let later steps run; they need not run again.
+    pending = [id for id in reached if sweep.is_open(id)]
+    settled = [f for index, f in sorted(sweep.findings.items()) if index not in sweep.troubled]
+    return settled + _Recovery(context, pending, facts, 0).run()
+
+
+class _Recovery:
+    def __init__(
+        self, context: Context, ids: Sequence[str], facts: dict[str, Fact], depth: int
+    ) -> None:
+        self._context, self._model, self._facts, self._depth = context, context.model, facts, depth
+        self._pending = list(ids)
+        self._idle: set[str] = set()
+        self._stuck: list[Finding] = []
+        self._failed_checks: list[Finding] = []
+
+    def run(self) -> list[Finding]:
+        rounds = 0
+        while True:
+            count = len(self._facts)
+            stuck = self._sweep()
+            rounds += 1
+            if rounds > _GRACE_ROUNDS and self._context.clock.remaining < 0:
+                return self._findings([*stuck, self._timeout()])
+            if len(self._facts) == count:
+                stuck = [
+                    self._remedy(finding, stuck) if len(self._facts) == count else finding
+                    for finding in stuck
+                ]
+            if len(self._facts) > count:
+                self._idle.clear()
+                self._stuck.clear()
+            elif stuck:
+                self._stuck += stuck
+                self._idle.update(id for step, _ in stuck for id in step.relations)
+            else:
+                return self._findings([])
+
+    def _findings(self, more: list[Finding]) -> list[Finding]:
+        return [f for f in (*self._failed_checks, *self._stuck, *more) if f.outcome.issue]
+
+    def _timeout(self) -> Finding:
+        return Finding(self._joint_step(self._pending), Outcome(issue="timeout", retry=True))
+
+    def _sweep(self) -> list[Finding]:
+        """Runs a fresh plan, and returns the steps that ran without finding all their unknowns."""
+        sweep = Sweep(
+            make_plan(self._model, self._pending, self._facts, idle=self._idle), self._facts
+        )
+        sweep.run_all(self._context)
+        done: set[str] = set()
+        for index, step in enumerate(sweep.plan.steps):
+            if index not in sweep.troubled and step.kind != "loose":
+                done.update(step.relations)
+                if index in sweep.findings:
+                    self._failed_checks.append(sweep.findings[index])
+        self._pending = [id for id in self._pending if id not in done]
+        return [
+            Finding(sweep.plan.steps[index], outcome)
+            for index, outcome in sorted(sweep.troubled.items())
+            if outcome is not None
+        ]
+
+    def _remedy(self, finding: Finding, stuck: list[Finding]) -> Finding:
+        step, outcome = finding
+        singular = outcome.issue is None and step.kind == "solve" and len(step.unknowns) > 1
+        listed = outcome.issue == "ambiguous" and outcome.extent is not Extent.SAMPLES
+        if not (singular or listed) or self._context.clock.remaining < 0:
+            return finding
+        usable = set(self._pending) - self._idle
+        usable -= {id for s, o in stuck if o.issue not in (None, "ambiguous") for id in s.relations}
+        around = self._model.connected(
+            step.unknowns,
+            lambda name: name not in self._facts,
+            lambda id: id in usable and id in self._model.equations,
+        )
+        if set(around) <= set(step.relations):
+            return finding
+        return self._widen(finding, around) if singular else self._narrow(finding, around)
+
+    def _joint_step(self, ids: Sequence[str]) -> Step:
+        names = self._model.names_of(ids)
+        unknowns = tuple(name for name in names if name not in self._facts)
+        inputs = tuple(name for name in names if name in self._facts)
+        return Step("loose", tuple(sorted(set(ids))), unknowns, inputs)
+
+    def _widen(self, finding: Finding, around: list[str]) -> Finding:
+        relations = self._model.relations
+        core = peel(
+            {id: [n for n in relations[id].variables if n not in self._facts] for id in around}
+        )
+        if set(core) <= set(finding.step.relations):
+            return finding
+        sweep = Sweep(Plan([self._joint_step(core)], core), self._facts)
+        sweep.run_all(self._context)
+        return sweep.findings.get(0, finding)
+
+    def _narrow(self, finding: Finding, around: list[str]) -> Finding:
+        """Follows each candidate through the equations around it."""
+        step, outcome = finding
+        if self._depth >= _MAX_DEPTH or self._context.branches_left < len(outcome.candidates):
+            return finding
+        self._context.branches_left -= len(outcome.candidates)
+        survivors: list[Values] = []
+        futures: list[dict[str, Fact]] = []
+        objections: list[Finding] = []
+        for candidate in outcome.candidates:
+            facts, failures = self._follow(candidate, around)
+            objections += failures[:1]
+            if not failures:
+                survivors.append(candidate)
+                futures.append(facts)
+        doubted = any(objection.outcome.extent is not Extent.ALL for objection in objections)
+        extent = Extent.FOUND if doubted and outcome.extent is Extent.ALL else outcome.extent
+        if objections:
+            step = self._joint_step(
+                [*step.relations, *(id for o in objections for id in o.step.relations)]
+            )
+        if not survivors:
+            if extent is Extent.FIRST:
+                return finding
+            worst = min(objections, key=lambda objection: objection.outcome.issue != "conflict")
+            detail = "" if worst.outcome.issue == "conflict" else worst.outcome.detail
+            return Finding(step, replace(worst.outcome, extent=extent, detail=detail))
+        narrowed = choose(survivors, "filtering", extent)
+        if narrowed.values:
+            self._facts.update(facts_from(step, narrowed, self._facts))
+        else:
+            self._keep_agreed(step, futures, extent)
+        return Finding(step, narrowed)
+
+    def _follow(self, candidate: Values, ids: list[str]) -> tuple[dict[str, Fact], list[Finding]]:
+        """What follows from a candidate, and what rules it out, with the relations that lead there."""
+        facts = {
+            name: self._facts[name] for name in self._model.names_of(ids) if name in self._facts
+        }
+        facts.update({name: Fact(value, DERIVED) for name, value in candidate.items()})
+        findings = _Recovery(self._context, ids, facts, self._depth + 1).run()
+        return facts, [
+            Finding(
+                replace(step, relations=(*step.relations, *self._trail(step.inputs, facts))),
+                outcome,
+            )
+            for step, outcome in findings
+            if outcome.issue in ("conflict", "no_solution")
+        ]
+
+    def _trail(self, names: Sequence[str], facts: dict[str, Fact]) -> list[str]:
+        """The relations by which a branch reached these names."""
+        queue = [name for name in names if name not in self._facts]
+        seen, ids = set(queue), set[str]()
+        for name in queue:
+            if not ids.issuperset(facts[name].via):
+                ids.update(facts[name].via)
+                fresh = [n for n in facts[name].inputs if n not in seen and n not in self._facts]
+                seen.update(fresh)
+                queue += fresh
+        return sorted(ids)
+
+    def _keep_agreed(self, step: Step, futures: list[dict[str, Fact]], extent: Extent) -> None:
+        """With `x**2 = 4` and `y = abs(x)`, `y` is 2 whichever `x` is."""
+        agreed = shared(
+            [{n: f.value for n, f in each.items() if n not in self._facts} for each in futures]
+        )
+        if not agreed:
+            return
+        trails = [id for facts in futures for id in self._trail(list(agreed), facts)]
+        proved = all(facts[name].proved for facts in futures for name in agreed)
+        outcome = Outcome(agreed, "agreement", extent if proved else Extent.FOUND)
+        self._facts.update(
+            facts_from(self._joint_step([*step.relations, *trails]), outcome, self._facts)
+        )

@@ -1,0 +1,142 @@
+"""The values for one task."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import final
+
+from ._clock import Clock
+from ._engine import Engine
+from ._errors import InputError, quote
+from ._explain import explain
+from ._missing import Options, missing_for
+from ._model import Model
+from ._solution import DEFAULT, DERIVED, Fact, Solution, Value, record
+from ._threads import holding, in_thread
+from ._variables import MAX_NAME
+
+
+@final
+class Session:
+    """Holds only asserted values; the rest is derived from them, so it cannot go stale.
+
+    Get one from `Graph.session`. A change is all or nothing: after `InputError` or a cancellation
+    the session is as it was. It may be used from several threads, which take turns.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._engine = Engine(model)
+        self._given: dict[str, Fact] = {}
+        self._solution: Solution | None = None
+        self._turn = threading.Lock()
+        self._cancelled = threading.Event()
+
+    @property
+    def asserted(self) -> dict[str, Value]:
+        """The values that were set, each with its source."""
+        given = self._given
+        return {name: record(name, given[name]) for name in self._model.in_order(given)}
+
+    @property
+    def solution(self) -> Solution:
+        """What follows from the asserted values."""
+        solution = self._solution
+        return self.update({}) if solution is None else solution
+
+    def update(self, values: Mapping[str, object], source: str = "user") -> Solution:
+        """Assert these values. A number may be text with a unit, as in `"12 mV"`."""
+        return self._change(self._read(values, source), (), threading.Event())
+
+    def set(self, name: str, value: object, source: str = "user") -> Solution:
+        return self.update({name: value}, source)
+
+    def unset(self, *names: str) -> Solution:
+        """Retract these values, and with them whatever was derived from them."""
+        return self._change({}, self._retractable(names), threading.Event())
+
+    async def update_async(self, values: Mapping[str, object], source: str = "user") -> Solution:
+        """Like `update`, under Trio or asyncio. Cancelling the task cancels the solve."""
+        return await in_thread(lambda stop: self._change(self._read(values, source), (), stop))
+
+    async def set_async(self, name: str, value: object, source: str = "user") -> Solution:
+        return await self.update_async({name: value}, source)
+
+    async def unset_async(self, *names: str) -> Solution:
+        return await in_thread(lambda stop: self._change({}, self._retractable(names), stop))
+
+    def cancel(self) -> None:
+        """From any thread: make the solve that is under way raise `SolveCancelled`."""
+        self._cancelled.set()
+
+    def explain(self, name: str) -> str:
+        """The tree of values that `name` rests on, and how each was found."""
+        return "\n".join(explain(self._model, self.solution, self._model.variable(name).name))
+
+    def missing_for(self, name: str) -> Options:
+        """The smallest sets of inputs from which `name` would follow; empty if it is known."""
+        return missing_for(self._model, self.solution, self._model.variable(name).name)
+
+    def _read(self, values: Mapping[str, object], source: str) -> dict[str, Fact]:
+        if not isinstance(values, Mapping):
+            raise InputError(f"values must map names to values, but it is {quote(values)}")
+        if (
+            not isinstance(source, str)
+            or not 0 < len(source) <= MAX_NAME
+            or not source.isprintable()
+        ):
+            raise InputError(
+                f"a source is a label of up to {MAX_NAME} characters, not {quote(source)}"
+            )
+        if source in (DERIVED, DEFAULT):
+            raise InputError(f"the source {source!r} is reserved for the solver's own values")
+        variable = self._model.variable
+        return {name: Fact(variable(name).read(value), source) for name, value in values.items()}
+
+    def _retractable(self, names: Iterable[str]) -> list[str]:
+        return [self._model.variable(name).name for name in names]
+
+    def _change(
+        self, asserted: dict[str, Fact], retracted: Iterable[str], cancelled: threading.Event
+    ) -> Solution:
+        with holding(self._turn, cancelled):
+            self._cancelled = cancelled
+            before = self._given
+            changed = [name for name, fact in asserted.items() if before.get(name) != fact]
+            given = {**before, **asserted}
+            for name in retracted:
+                given.pop(name, None)
+            same_names = given.keys() == before.keys()
+            solution = self._solve(given, changed if same_names else None, cancelled)
+            self._given, self._solution = given, solution
+            return solution
+
+    def _solve(
+        self, given: dict[str, Fact], changed: list[str] | None, cancelled: threading.Event
+    ) -> Solution:
+        clock = Clock(self._model.settings.timeout, cancelled)
+        # Without the runtime there is no bus, and importing it would slow a small script down.
+        if "ariadne_kit.runtime" not in sys.modules:
+            return self._engine.solve(given, changed, clock)
+        from ariadne_kit.runtime import publish
+
+        from ._events import SolveFinished, SolveStarted
+
+        name, started, solution = self._model.name, time.monotonic(), None
+        publish(SolveStarted(solve_id=clock.id, graph=name, given=len(given)))
+        try:
+            solution = self._engine.solve(given, changed, clock)
+            return solution
+        finally:
+            issues = () if solution is None else solution.issues
+            publish(
+                SolveFinished(
+                    solve_id=clock.id,
+                    graph=name,
+                    status="cancelled" if solution is None else "finished",
+                    known=len(solution or ()),
+                    issues=tuple(dict.fromkeys(issue.kind for issue in issues)),
+                    duration_ms=round(1000 * (time.monotonic() - started)),
+                )
+            )

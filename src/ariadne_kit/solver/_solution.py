@@ -1,0 +1,130 @@
+"""What a solve gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias, final
+
+from ._model import Model
+from ._numbers import Scalar, Stored, public
+
+IssueKind = Literal["conflict", "violation", "ambiguous", "no_solution", "timeout", "error"]
+Json: TypeAlias = "Scalar | list[Json] | dict[str, Json] | None"
+JsonObject: TypeAlias = dict[str, Json]
+
+DERIVED, DEFAULT = "derived", "default"
+
+
+class Fact(NamedTuple):
+    """A `Value` as the solver holds it, with its number still exact."""
+
+    value: Stored
+    source: str
+    via: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    method: str | None = None
+    unique: bool = True
+    """Whether this step had no other root."""
+    proved: bool = True
+    """Whether that is also so of every step that it rests on."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A known value, and where it came from."""
+
+    name: str
+    value: Scalar
+    source: str
+    """`derived`, `default`, or what was given when it was set."""
+    via: tuple[str, ...] = ()
+    """The relations that gave it."""
+    inputs: tuple[str, ...] = ()
+    method: str | None = field(default=None, repr=False, compare=False)
+    proved: bool = field(default=True, repr=False, compare=False)
+    """False if it, or a value that it rests on, is only the one root that a search found."""
+    exact: bool = field(default=True, repr=False, compare=False)
+    """Whether it was worked out without rounding."""
+
+
+@dataclass(frozen=True)
+class Issue:
+    """Something that the values do not settle, or that is wrong with them."""
+
+    kind: IssueKind
+    message: str
+    relations: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The variables that are unknown because of it."""
+    values: tuple[Value, ...] = ()
+    """The known values involved."""
+    candidates: tuple[Scalar | Mapping[str, Scalar], ...] = ()
+    """For `ambiguous`: values of the one variable, or a mapping for each root of several."""
+    inputs: tuple[str, ...] = ()
+    """For `conflict`: inputs that cannot all hold."""
+    retract: tuple[str, ...] = ()
+    """For `conflict`: inputs to unset, to end it and those linked with it. None is needless."""
+    proved: bool = True
+    """False if there may be other roots, or if `inputs` and `retract` may not be minimal."""
+
+    def to_json(self) -> JsonObject:
+        lists: dict[str, list[Json]] = {
+            "relations": [*self.relations],
+            "variables": [*self.variables],
+            "values": [{"name": v.name, "value": v.value, "source": v.source} for v in self.values],
+            "candidates": [{**c} if isinstance(c, Mapping) else c for c in self.candidates],
+            "inputs": [*self.inputs],
+            "retract": [*self.retract],
+        }
+        present = {key: items for key, items in lists.items() if items}
+        return {"kind": self.kind, "message": self.message, **present, "proved": self.proved}
+
+
+def record(name: str, fact: Fact) -> Value:
+    value, source, via, inputs, method, _, proved = fact
+    return Value(name, public(value), source, via, inputs, method, proved, type(value) is not float)
+
+
+@final
+class Solution(Mapping[str, Scalar]):
+    """Everything that follows from a session's values at one moment, as a mapping by name."""
+
+    def __init__(self, model: Model, facts: dict[str, Fact], issues: tuple[Issue, ...]) -> None:
+        self._model = model
+        self._facts = facts
+        self.issues = issues
+
+    def __getitem__(self, name: str) -> Scalar:
+        return public(self._facts[name].value)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._model.variables if name in self._facts)
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+    @property
+    def known(self) -> dict[str, Scalar]:
+        """The values, in the order that their variables were declared."""
+        return {name: self[name] for name in self}
+
+    @property
+    def unknown(self) -> tuple[str, ...]:
+        return tuple(name for name in self._model.variables if name not in self._facts)
+
+    @cached_property
+    def records(self) -> Mapping[str, Value]:
+        return {name: record(name, self._facts[name]) for name in self}
+
+    def to_json(self) -> JsonObject:
+        facts = {name: self._facts[name] for name in self}
+        return {
+            "known": {**self.known},
+            "issues": [issue.to_json() for issue in self.issues],
+            "unknown": [*self.unknown],
+            "sources": {name: f.source for name, f in facts.items() if f.source != DERIVED},
+            "unproved": [name for name, fact in facts.items() if not fact.proved],
+        }
+
+    def __repr__(self) -> str:
+        return f"Solution(known={self.known!r}, issues={self.issues!r})"

@@ -1,0 +1,209 @@
+"""Takes one step of a plan. No candidate becomes a value here without satisfying its equations."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import cast
+
+import msgspec
+
+from ._errors import InputError, shorten
+from ._evaluate import compare, evaluate
+from ._methods.problem import Extent, Point, Problem, Roots
+from ._model import Model
+from ._numbers import Number, Stored, TooLarge, Undefined, close, is_exact, public, show, store
+from ._planner import Step
+from ._relations import Constraint, Equation, Forward, Function, Relation
+from ._residual import holds
+from ._solution import IssueKind
+
+Values = dict[str, Stored]
+
+_MAX_CUSTOM_CANDIDATES = 1_000
+_SAME_ROOT = 1e-12
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    values: Values = {}
+    method: str | None = None
+    extent: Extent = Extent.ALL
+    issue: IssueKind | None = None
+    detail: str = ""
+    candidates: Sequence[Values] = ()
+    retry: bool = False
+    """Whether the same inputs may do better next time."""
+
+
+NOTHING = Outcome()
+
+
+def as_problem(model: Model, step: Step, values: Values) -> Problem:
+    return Problem(
+        tuple([model.equations[id].residual for id in step.relations]),
+        {name: model.variables[name].allowed for name in step.unknowns},
+        cast(dict[str, Number], values),
+        model.settings.tolerance,
+    )
+
+
+def judge(model: Model, step: Step, values: Values, roots: Roots) -> Outcome:
+    """What a method's candidates come to, once each is held against the domains and equations."""
+    if roots.is_free:
+        return NOTHING
+    equations = [model.equations[id] for id in step.relations]
+    accepted: list[Values] = []
+    refusal, refuted = "", False
+    for point in roots.points:
+        candidate = _admit(model, point)
+        if isinstance(candidate, str):
+            refusal = refusal or candidate
+        elif _satisfies(equations, {**values, **candidate}, model.settings.tolerance):
+            accepted.append(candidate)
+        else:
+            refuted = True
+    if accepted or roots.extent is Extent.SAMPLES:
+        return choose(accepted, roots.method, roots.extent)
+    spare = len(equations) > len(step.unknowns) and roots.method != "enumeration"
+    if roots.contradiction or (refuted and spare):
+        return Outcome(extent=roots.extent, method=roots.method, issue="conflict")
+    return Outcome(extent=roots.extent, method=roots.method, issue="no_solution", detail=refusal)
+
+
+def _admit(model: Model, point: Point) -> Values | str:
+    """The point as its variables would hold it, or why they cannot."""
+    admitted = {}
+    for name, proposed in point.items():
+        variable = model.variables[name]
+        try:
+            value = proposed if isinstance(proposed, str | bool) else store(proposed)
+        except TooLarge:
+            return f"{name} would be too large (over 1.8e308)"
+        held = variable.admit(value)
+        if held is None:
+            return f"{name} would be {shorten(show(value))}, but must be {variable.limits()}"
+        admitted[name] = held
+    return admitted
+
+
+def _satisfies(equations: list[Equation], values: Values, tolerance: float) -> bool:
+    """Where a point is partial, the equations that still have an unknown are checked later."""
+    return all(
+        holds(equation.residual, values, tolerance)
+        for equation in equations
+        if all(name in values for name in equation.variables)
+    )
+
+
+def same(a: Stored, b: Stored) -> bool:
+    if isinstance(a, str) or isinstance(b, str) or (is_exact(a) and is_exact(b)):
+        return a == b
+    return close(float(a), float(b), _SAME_ROOT)
+
+
+def shared(candidates: Sequence[Mapping[str, Stored]]) -> Values:
+    """The values on which all the candidates agree."""
+    first, *others = candidates
+    return {
+        name: value
+        for name, value in first.items()
+        if all(name in other and same(value, other[name]) for other in others)
+    }
+
+
+def choose(candidates: list[Values], method: str | None, extent: Extent) -> Outcome:
+    """One candidate is the answer. Of several, only what they share is."""
+    if len(candidates) == 1 and extent is not Extent.SAMPLES:
+        return Outcome(candidates[0], method, extent)
+    distinct: list[Values] = []
+    for candidate in sorted(candidates, key=lambda values: list(values.values())):
+        if not distinct or len(shared([candidate, distinct[-1]])) < len(candidate):
+            distinct.append(candidate)
+        elif all(map(is_exact, candidate.values())):
+            distinct[-1] = candidate
+    if extent is Extent.SAMPLES:
+        return Outcome({}, method, extent, "ambiguous", candidates=distinct)
+    if len(distinct) == 1:
+        return Outcome(distinct[0], method, extent)
+    common = shared(distinct)
+    rest = [{name: v for name, v in each.items() if name not in common} for each in distinct]
+    return Outcome(common, method, extent, "ambiguous", candidates=rest)
+
+
+def apply_relation(model: Model, step: Step, values: Values) -> Outcome:
+    """A `compute` or `check` step. A caller's own code may raise anything."""
+    relation, tolerance = model.relations[step.relations[0]], model.settings.tolerance
+    try:
+        if isinstance(relation, Equation):
+            return (
+                NOTHING
+                if holds(relation.residual, values, tolerance)
+                else _unequal(relation, values)
+            )
+        if isinstance(relation, Constraint):
+            return (
+                NOTHING
+                if evaluate(relation.tree, values, tolerance)
+                else Outcome(issue="violation")
+            )
+        if isinstance(relation, Forward):
+            return _forward(model, relation, values)
+        return _custom(model, relation, step, values)
+    except Undefined as error:
+        return Outcome(issue="error", detail=str(error))
+    except InputError as error:
+        return Outcome(issue="error", detail=f"its result is invalid: {error.message}", retry=True)
+    except Exception as error:
+        return Outcome(
+            issue="error", detail=shorten(f"{type(error).__name__}: {error}", 500), retry=True
+        )
+
+
+def _unequal(equation: Equation, values: Values) -> Outcome:
+    *left, right = equation.residual.args
+    try:
+        sides = [msgspec.structs.replace(equation.residual, args=tuple(left)), right.args[0]]
+        a, b = (show(store(evaluate(side, values))) for side in sides)
+    except Undefined as error:
+        return Outcome(issue="conflict", detail=f"it is undefined here ({error})")
+    return Outcome(issue="conflict", detail=f"the left side is {a} but the right side is {b}")
+
+
+def _forward(model: Model, relation: Forward, values: Values) -> Outcome:
+    results = relation.compute(values)
+    if results is None:
+        empty = "it returned None" if isinstance(relation, Function) else "no row matches"
+        return Outcome(issue="no_solution", detail=empty)
+    return agree(model, results, values, relation.kind)
+
+
+def agree(model: Model, results: Mapping[str, Stored], values: Values, method: str) -> Outcome:
+    """The results that are news, provided that the rest match what is known."""
+    for name, result in results.items():
+        if name in values and not compare(values[name], "==", result, model.settings.tolerance):
+            return Outcome(issue="conflict", detail=f"it gives {name} = {shorten(show(result))}")
+    admitted = _admit(model, {name: v for name, v in results.items() if name not in values})
+    if isinstance(admitted, str):
+        return Outcome(issue="no_solution", detail=admitted)
+    return Outcome(admitted, method)
+
+
+def _custom(model: Model, relation: Relation, step: Step, values: Values) -> Outcome:
+    given = {name: public(value) for name, value in values.items()}
+    tolerance = model.settings.tolerance
+    if not step.unknowns:
+        return NOTHING if relation.check(given, tolerance) else Outcome(issue="conflict")
+    (name,) = step.unknowns
+    proposed = list(islice(relation.solve(name, given), _MAX_CUSTOM_CANDIDATES))
+    points = [_admit(model, {name: model.variables[name].read_type(value)}) for value in proposed]
+    accepted = [
+        point
+        for point in points
+        if not isinstance(point, str)
+        and relation.check({**given, name: public(point[name])}, tolerance)
+    ]
+    if not accepted:
+        return Outcome(
+            issue="no_solution", detail=next((p for p in points if isinstance(p, str)), "")
+        )
+    return choose(
+        accepted, "custom", Extent.ALL if len(proposed) < _MAX_CUSTOM_CANDIDATES else Extent.FIRST
+    )

@@ -1,0 +1,217 @@
+"""Runs a plan. After a change it runs only the steps that read what changed."""
+
+import heapq
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from ._clock import Clock, OutOfTime
+from ._methods.joint import solve
+from ._methods.problem import Extent, NeedsWorker, Problem, Roots
+from ._model import Model
+from ._numbers import Stored, TooLarge
+from ._planner import Plan, Step
+from ._relations import Function
+from ._solution import DEFAULT, DERIVED, Fact
+from ._steps import NOTHING, Outcome, Values, agree, apply_relation, as_problem, judge
+
+if TYPE_CHECKING:
+    from ._pool import Jobs
+
+_MEMO_ENTRIES = 8
+_MAX_BRANCHES = 512
+
+
+class Finding(NamedTuple):
+    step: Step
+    outcome: Outcome
+
+
+class Memo:
+    """The outcomes of costly steps, which outlast a change of plan."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._entries: dict[object, list[tuple[list[tuple[Stored, type]], Outcome]]] = {}
+
+    def get(self, key: object, values: Values) -> Outcome | None:
+        entries = self._entries.get(key)
+        if entries is None:
+            return None
+        wanted = _typed(values)
+        return next((outcome for inputs, outcome in entries if inputs == wanted), None)
+
+    def put(self, key: object, values: Values, outcome: Outcome, keep: int = _MEMO_ENTRIES) -> None:
+        if len(self._entries) >= self._capacity:
+            self._entries.clear()
+        self._entries[key] = [(_typed(values), outcome), *self._entries.get(key, [])][:keep]
+
+    def forget_retries(self) -> None:
+        for key, entries in self._entries.items():
+            if any(outcome.retry for _, outcome in entries):
+                self._entries[key] = [entry for entry in entries if not entry[1].retry]
+
+
+def _typed(values: Values) -> list[tuple[Stored, type]]:
+    """An exact half and a rounded one are equal, but lead to different results."""
+    return [(value, type(value)) for value in values.values()]
+
+
+class Context:
+    """What all the sweeps of one solve share."""
+
+    def __init__(self, model: Model, clock: Clock, memo: Memo) -> None:
+        self.model, self.clock, self.memo = model, clock, memo
+        self.branches_left = _MAX_BRANCHES
+        self.probing = False
+        """Whether values are being tried out, so that the caller's functions must not be called."""
+        self.has_retries = False
+
+    def attempt(self, step: Step, values: Values) -> Outcome | Problem:
+        """The outcome, or else the problem for a worker."""
+        model = self.model
+        if step.kind == "default":
+            return Outcome({name: model.defaults[name] for name in step.unknowns})
+        remembered = self.memo.get(step, values)
+        if remembered is not None:
+            return remembered
+        if step.kind in ("compute", "check"):
+            return self._apply(step, values)
+        limit = model.settings.max_system_size
+        if limit is not None and min(len(step.relations), len(step.unknowns)) > limit:
+            detail = f"that is more than settings.max_system_size ({limit})"
+            return NOTHING if step.kind == "loose" else Outcome(issue="error", detail=detail)
+        problem = as_problem(model, step, values)
+        try:
+            return self.conclude(step, values, solve(problem, self.clock, inline=True))
+        except NeedsWorker:
+            return problem
+        except OutOfTime:
+            return self.conclude(step, values, Outcome(issue="timeout", retry=True))
+        except (TooLarge, OverflowError):
+            return Outcome(issue="error", detail=str(TooLarge()))
+
+    def _apply(self, step: Step, values: Values) -> Outcome:
+        relation = self.model.relations[step.relations[0]]
+        if not isinstance(relation, Function) or relation.fn is None:
+            return apply_relation(self.model, step, values)
+        # One call serves both to derive the output and to check it.
+        arguments = {name: values[name] for name in relation.inputs}
+        result = self.memo.get(relation.id, arguments)
+        if result is None:
+            if self.probing:
+                return NOTHING
+            result = apply_relation(self.model, step, arguments)
+            self.memo.put(relation.id, arguments, result, keep=1)
+            self.has_retries = self.has_retries or result.retry
+        return result if result.issue else agree(self.model, result.values, values, relation.kind)
+
+    def conclude(self, step: Step, values: Values, result: Roots | Outcome) -> Outcome:
+        outcome = judge(self.model, step, values, result) if isinstance(result, Roots) else result
+        if outcome.method != "inversion" or outcome.issue:
+            self.memo.put(step, values, outcome)
+        self.has_retries = self.has_retries or outcome.retry
+        return outcome
+
+
+class Sweep:
+    """A plan, and the facts that it has been run on, which it keeps up to date."""
+
+    def __init__(self, plan: Plan, facts: dict[str, Fact]) -> None:
+        self.plan = plan
+        self.facts = facts
+        self.findings: dict[int, Finding] = {}
+        """The steps that have an issue."""
+        self.troubled: dict[int, Outcome | None] = {}
+        """The steps that did not go as planned. None is for one that lacked an input."""
+        self._queue: list[int] = []
+        self._queued: set[int] = set()
+
+    def is_open(self, id: str) -> bool:
+        """Whether a relation has yet to give its values or be checked."""
+        index = self.plan.scope[id]
+        return index is None or index in self.troubled or self.plan.steps[index].kind == "loose"
+
+    def run_all(self, context: Context) -> None:
+        self.run(context, range(len(self.plan.steps)))
+
+    def run(self, context: Context, dirty: Iterable[int]) -> None:
+        self._queued = set(dirty)
+        self._queue = sorted(self._queued)
+        jobs: Jobs[tuple[int, Values]] | None = None
+        try:
+            while self._queue or (jobs is not None and jobs.unfinished):
+                context.clock.check_cancelled()
+                if not self._queue:
+                    assert jobs is not None
+                    (index, values), answer = jobs.next_result()
+                    step = self.plan.steps[index]
+                    self._commit(index, context.conclude(step, values, answer))
+                    continue
+                index = heapq.heappop(self._queue)
+                self._queued.remove(index)
+                work = self._start(context, index)
+                if work is not None:
+                    jobs = jobs or _open_jobs(context)
+                    jobs.submit((index, work[0]), work[1], self.plan.steps[index].relations)
+        finally:
+            if jobs is not None:
+                jobs.close()
+
+    def _start(self, context: Context, index: int) -> tuple[Values, Problem] | None:
+        step, facts = self.plan.steps[index], self.facts
+        try:
+            values = {name: facts[name].value for name in step.inputs}
+        except KeyError:
+            self._commit(index, None)
+            return None
+        result = context.attempt(step, values)
+        if isinstance(result, Outcome):
+            self._commit(index, result)
+            return None
+        # Until the worker answers, the steps that need this one lack an input.
+        self._commit(index, None)
+        return values, result
+
+    def _commit(self, index: int, outcome: Outcome | None) -> None:
+        step, facts = self.plan.steps[index], self.facts
+        fresh = {} if outcome is None else facts_from(step, outcome, facts)
+        for name in step.unknowns:
+            old, new = facts.get(name), fresh.get(name)
+            if old == new and (old is None or new is None or type(old.value) is type(new.value)):
+                continue
+            if new is None:
+                del facts[name]
+            else:
+                facts[name] = new
+            for reader in self.plan.readers.get(name, ()):
+                if reader not in self._queued:
+                    self._queued.add(reader)
+                    heapq.heappush(self._queue, reader)
+        self.findings.pop(index, None)
+        self.troubled.pop(index, None)
+        if outcome is not None and outcome.issue:
+            self.findings[index] = Finding(step, outcome)
+        if outcome is None or (
+            bool(fresh or outcome.issue)
+            if step.kind == "loose"
+            else len(fresh) < len(step.unknowns)
+        ):
+            self.troubled[index] = outcome
+
+
+def facts_from(step: Step, outcome: Outcome, facts: dict[str, Fact]) -> dict[str, Fact]:
+    if not outcome.values:
+        return {}
+    source = DEFAULT if step.kind == "default" else DERIVED
+    unique = outcome.extent is Extent.ALL
+    proved = unique and all([facts[name].proved for name in step.inputs])
+    return {
+        name: Fact(value, source, step.relations, step.inputs, outcome.method, unique, proved)
+        for name, value in outcome.values.items()
+    }
+
+
+def _open_jobs(context: Context) -> "Jobs[tuple[int, Values]]":
+    from ._pool import Jobs
+
+    return Jobs(context.clock, context.model.settings.workers)

@@ -1,0 +1,69 @@
+"""The expression tree, and the rewriting that needs no arithmetic."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+
+class Node(msgspec.Struct, frozen=True, gc=False):
+    """One operation.
+
+    Sums and products take any number of arguments, with `neg` and `inv` for `-` and `/`, so a
+    long formula is wide, not deep. `value` is a literal (`const`), a name (`var`), or the
+    operators of a comparison (`compare`).
+    """
+
+    op: str
+    args: tuple["Node", ...] = ()
+    value: Any = None
+
+
+def const(value: object) -> Node:
+    return Node("const", (), value)
+
+
+def call(op: str, *args: Node) -> Node:
+    return Node(op, args)
+
+
+ZERO, ONE = const(0), const(1)
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Every node, left to right."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        yield node
+        if node.args:
+            stack.extend(node.args[::-1])
+
+
+def occurrences(node: Node) -> list[str]:
+    """The variables in a tree, once for each time they appear."""
+    return [part.value for part in walk(node) if part.op == "var"]
+
+
+def names_in(node: Node) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(occurrences(node)))
+
+
+def size(node: Node) -> int:
+    return sum(1 for _ in walk(node))
+
+
+def height(node: Node) -> int:
+    level, count = [node], 0
+    while level:
+        level, count = [arg for part in level for arg in part.args], count + 1
+    return count
+
+
+def replace(node: Node, trees: Mapping[str, Node]) -> Node:
+    """The tree with these variables replaced by these trees."""
+    if node.op == "var":
+        return trees.get(node.value, node)
+    if not node.args:
+        return node
+    return Node(node.op, tuple([replace(arg, trees) for arg in node.args]), node.value)

@@ -1,0 +1,229 @@
+"""Variables: what values they may take, and how a caller's value is read."""
+
+import math
+import numbers
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal, get_args
+
+import msgspec
+
+from ariadne_kit.errors import closest
+
+from ._errors import GraphError, InputError, quote
+from ._evaluate import MAX_STRING, compare
+from ._numbers import Exact, Number, Scalar, Stored, TooLarge, decimal, public, show, store, tidy
+from ._parser import KEYWORDS, NUMBER, read_number
+from ._units import convert
+
+VariableType = Literal["number", "integer", "boolean", "string"]
+DomainName = Literal["real", "positive", "nonnegative", "negative", "nonpositive", "nonzero"]
+
+MAX_NAME = 100
+_NAME = re.compile(r"[^\W\d]\w*")
+_QUANTITY = re.compile(rf"([-+]?{NUMBER})(?:/([0-9]+))?\s*(.*)", re.DOTALL)
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+# How far a computed value may lie from a whole number or a bound and still be tried as that.
+_NEAR = 1e-6
+
+
+class Domain(msgspec.Struct, frozen=True, gc=False):
+    """The numbers that a variable may take, and where a search for it starts."""
+
+    low: Exact | None = None
+    high: Exact | None = None
+    nonzero: bool = False
+    integer: bool = False
+    choices: tuple[Exact, ...] | None = None
+    guess: float | None = None
+
+    @property
+    def span(self) -> tuple[float, float]:
+        low = -math.inf if self.low is None else float(self.low)
+        return low, math.inf if self.high is None else float(self.high)
+
+    def __contains__(self, value: Number) -> bool:
+        return not (
+            (self.nonzero and not value)
+            or (self.low is not None and value < self.low)
+            or (self.high is not None and value > self.high)
+            or (self.integer and not isinstance(value, int))
+            or (self.choices is not None and value not in self.choices)
+        )
+
+    def admit(self, value: Number) -> Number | None:
+        """`value`, or the allowed value that rounding may have moved it from, or None."""
+        if value in self:
+            return value
+        if self.integer and abs(value - round(value)) <= _NEAR and round(value) in self:
+            return round(value)
+        for allowed in self.choices or (self.low, self.high):
+            if allowed and allowed in self and compare(value, "==", allowed, 1e-12):
+                return allowed
+        return None
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One named quantity. Raises `GraphError` if its settings contradict each other."""
+
+    name: str
+    _: KW_ONLY
+    type: VariableType = "number"
+    unit: str | None = None
+    """Inputs in another unit are converted to this one. An unknown unit is only a label."""
+    description: str = ""
+    domain: DomainName = "real"
+    min: float | None = None
+    max: float | None = None
+    choices: Sequence[Scalar] | None = None
+    default: Scalar | None = None
+    """Used when the variable is neither given nor derivable from what is."""
+    guess: float | None = None
+    """Where a numerical search starts. It never chooses between roots."""
+    askable: bool = True
+    """Whether `missing_for` may suggest asking for it."""
+    allowed: Domain = field(init=False, repr=False, compare=False, default=Domain())
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
+            raise GraphError(
+                f"{quote(name)} cannot name a variable",
+                correction=f"Use up to {MAX_NAME} letters, digits and _, not starting with a digit.",
+            )
+        if name in KEYWORDS:
+            raise GraphError(f"{name!r} is a keyword, so it cannot name a variable")
+        for key, options in (("type", get_args(VariableType)), ("domain", get_args(DomainName))):
+            if getattr(self, key) not in options:
+                raise GraphError(f"the {key} of {name} must be one of {', '.join(options)}")
+        try:
+            self._settle_limits()
+            if self.default is not None:
+                self.read(self.default)
+        except InputError as error:
+            raise GraphError(f"in the declaration of {name}: {error.message}") from None
+
+    def _settle_limits(self) -> None:
+        if self.is_numeric:
+            object.__setattr__(self, "allowed", self._bounds())
+        elif (self.min, self.max, self.guess, self.domain) != (None, None, None, "real"):
+            raise InputError(f"a {self.type} has no domain, min, max or guess")
+        if self.choices is None:
+            return
+        if isinstance(self.choices, str) or not self.choices:
+            raise InputError("choices must be a list of at least one value")
+        choices = tuple(self.read_type(choice) for choice in self.choices)
+        object.__setattr__(self, "choices", tuple(map(public, choices)))
+        if self.is_numeric:
+            object.__setattr__(
+                self, "allowed", msgspec.structs.replace(self.allowed, choices=choices)
+            )
+
+    def _bounds(self) -> Domain:
+        low, high, guess = (
+            None if limit is None or limit == endless else self._read_number(limit)
+            for limit, endless in ((self.min, -math.inf), (self.max, math.inf), (self.guess, None))
+        )
+        if self.domain in ("positive", "nonnegative"):
+            low = max(low or 0, 0)
+        if self.domain in ("negative", "nonpositive"):
+            high = min(high or 0, 0)
+        nonzero = self.domain in ("positive", "negative", "nonzero")
+        if low is not None and high is not None and (low > high or (nonzero and low == high == 0)):
+            raise InputError("its domain, min and max allow no value")
+        start = None if guess is None else float(guess)
+        return Domain(low, high, nonzero, self.type == "integer", None, start)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in ("number", "integer")
+
+    def limits(self) -> str:
+        """The allowed values in words, such as "positive, at most 16"; empty if any will do."""
+        if self.choices is not None:
+            return "one of " + ", ".join(map(show, self.choices))
+        words = [] if self.domain == "real" else [str(self.domain)]
+        words += [] if self.min is None else [f"at least {self.min}"]
+        words += [] if self.max is None else [f"at most {self.max}"]
+        return ", ".join(["a whole number"] * (self.type == "integer") + words)
+
+    def admit(self, value: Stored) -> Stored | None:
+        """A computed value as this variable would hold it, or None if it is not allowed."""
+        if self.is_numeric:
+            return None if isinstance(value, str) else self.allowed.admit(value + 0)
+        if not isinstance(value, str if self.type == "string" else bool):
+            return None
+        return value if self.choices is None or value in self.choices else None
+
+    def read(self, given: object) -> Stored:
+        """A caller's value, exactly and in this variable's unit. Raises `InputError`."""
+        value = self.read_type(given)
+        numeric = self.is_numeric and not isinstance(value, str)
+        if (value in self.allowed) if numeric else (self.admit(value) is not None):  # type: ignore[operator]
+            return value
+        raise InputError(f"{self.name} must be {self.limits()}, not {quote(public(value))}")
+
+    def read_type(self, given: object) -> Stored:
+        """Like `read`, without the limits."""
+        if isinstance(given, str) and len(given) > MAX_STRING:
+            raise InputError(f"the value of {self.name} is over {MAX_STRING:,} characters long")
+        if self.is_numeric:
+            return self._read_number(given)
+        if self.type == "boolean":
+            flag = _BOOLEANS.get(given.strip().lower()) if isinstance(given, str) else given
+            if not isinstance(flag, bool):
+                raise InputError(f"{self.name} must be true or false, not {quote(given)}")
+            return flag
+        if not isinstance(given, str):
+            raise InputError(f"{self.name} must be a string (in quotes), not {quote(given)}")
+        if any("\ud800" <= character <= "\udfff" for character in given):
+            raise InputError(f"the value of {self.name} is not valid Unicode")
+        return given
+
+    def _read_number(self, given: object) -> Exact:
+        if isinstance(given, float) and math.isfinite(given):
+            return decimal(float(given))
+        if isinstance(given, str | Decimal):
+            value = self._read_text(str(given).strip())
+        elif isinstance(given, numbers.Rational) and not isinstance(given, bool):
+            value = tidy(Fraction(int(given.numerator), int(given.denominator)))
+        elif isinstance(given, numbers.Real) and not isinstance(given, bool | float):
+            return self._read_number(str(given))
+        else:
+            raise InputError(f"{self.name} must be a finite number, not {quote(given)}")
+        try:
+            stored = store(value)
+        except TooLarge:
+            raise InputError(f"the value of {self.name} is too large (over 1.8e308)") from None
+        return decimal(stored) if isinstance(stored, float) else stored
+
+    def _read_text(self, text: str) -> Exact:
+        match = _QUANTITY.fullmatch(text.replace("−", "-"))
+        if match is None:
+            raise InputError(f"{self.name} must be a finite number, not {quote(text)}")
+        digits, below, unit = match.groups()
+        if re.match(r"[,.'0-9]", unit) and not unit.startswith("1/"):
+            raise InputError(
+                f"{self.name} is given as {quote(text)}, which can be read in more than one way; "
+                "write it without separators, as 1000 or 1.5"
+            )
+        value, divisor = read_number(digits), read_number(below or "1")
+        if value is None or not divisor:
+            raise InputError(f"the value of {self.name} is out of range: {quote(text)}")
+        value = tidy(Fraction(value, divisor))
+        return convert(self.name, value, unit, self.unit) if unit else value
+
+
+def unknown_variable(name: object, declared: Collection[str]) -> str:
+    if isinstance(name, str) and len(name) <= MAX_NAME:
+        guess = closest(name, declared)
+        if guess is not None:
+            return f"unknown variable {name!r}; did you mean {guess!r}?"
+    if str(name).isdigit() if isinstance(name, str) else isinstance(name, int):
+        return f"unknown variable {quote(name)}; a number is written without commas, as 1000"
+    listed = f"; the variables are {', '.join(declared)}" if 0 < len(declared) <= 12 else ""
+    return f"unknown variable {quote(name)}{listed}"
