@@ -63,7 +63,8 @@ def make_project(root: Path) -> None:
 
 def apply(root: Path, kill_after: float | None) -> float:
     """Returns how long the lock was held."""
-    process = subprocess.Popen([ARIADNE, "apply", "latest"], cwd=root, stdout=subprocess.DEVNULL)
+    argv = [ARIADNE, "apply", "latest", "--quiet"]
+    process = subprocess.Popen(argv, cwd=root, stdout=subprocess.DEVNULL)
     while not (root / LOCK).exists() and process.poll() is None:
         time.sleep(0.001)
     began = time.perf_counter()

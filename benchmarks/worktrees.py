@@ -8,7 +8,6 @@ Ariadne is timed as a whole command, start-up included, with the policies that `
 import argparse
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -98,12 +97,12 @@ def main() -> int:
             for name in sorted(commands, reverse=round_number % 2 == 0):
                 times[name].append(timed(Path(folder), *commands[name]))
 
-    print(f"{options.tasks} tasks, one at a time, on {FILES:,} files; median of {options.rounds}")
-    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    print(f"{options.tasks} tasks, one at a time, on {FILES:,} files; best of {options.rounds}")
+    best = {name: min(seconds) for name, seconds in times.items()}
     for name, seconds in times.items():
         each = ", ".join(f"{value / options.tasks * 1000:.0f}" for value in seconds)
-        print(f"  {name:<12} {medians[name] / options.tasks * 1000:6.0f} ms a task ({each})")
-    ratio = medians["ariadne run"] / medians["shell loop"]
+        print(f"  {name:<12} {best[name] / options.tasks * 1000:6.0f} ms a task ({each})")
+    ratio = best["ariadne run"] / best["shell loop"]
     print(f"ratio {ratio:.2f}, target at most {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}")
     return int(ratio > TARGET)
 

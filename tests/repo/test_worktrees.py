@@ -67,8 +67,12 @@ async def test_a_project_that_is_itself_a_linked_worktree(root, tmp_path):
 
 
 async def test_shared_refs_and_settings_that_change_are_named(root):
-    done = await attempt(root, "git branch sneaky; git config a.b c; echo x > b.txt; git stash -q")
-    assert ".git/config, refs/heads/sneaky, refs/stash." in done.warnings
+    sh(root, "git branch packed; git tag -am v1 v1")
+    script = (
+        "git branch sneaky; git pack-refs --all; git config a.b c; echo x > b.txt; git stash -q"
+    )
+    done = await attempt(root, script)
+    assert "ran: .git/config, refs/heads/sneaky, refs/stash." in done.warnings
 
 
 async def test_worktreeinclude_copies_stay_out_of_results(tmp_path):
@@ -192,3 +196,22 @@ async def test_only_what_a_dead_process_left_is_swept(root, tmp_path):
     assert left == {retained.workspace.record.workspace_id, live.record.workspace_id}
     assert len(list(moved.glob(".git/worktrees/*"))) == 3
     assert [path.name for path in moved.glob(".ariadne/scratch/*")] == [live.record.workspace_id]
+
+
+async def test_edits_of_the_same_size_within_a_second_are_seen(root):
+    workspace = await open_workspace(root)
+    await workspace.create()
+    before = await workspace.baseline(prepared=False)
+    for name, text in [("new", "1"), ("new", "2"), ("b.txt", "x\n"), ("b.txt", "y\n")]:
+        (workspace.path / name).write_text(text)
+        after = await workspace.snapshot()
+        assert [each.path for each in (await workspace.compare(before, after)).changes] == [name]
+        before = after
+    await workspace.close(passed=True)
+
+
+@pytest.mark.parametrize("script", ["echo longer > b.txt", "echo x > b.txt"])
+async def test_line_endings_that_git_would_rewrite_are_not_the_agents_change(tmp_path, script):
+    make_repository(tmp_path, r"printf 'a\r\n' > dos.txt; echo b > b.txt")
+    sh(tmp_path, "echo '* text' > .gitattributes; git add .gitattributes; git commit -qm text")
+    assert (await attempt(tmp_path, script)).changes == {"b.txt": "modified"}

@@ -26,6 +26,7 @@ from ._records import CHANGE_ARTIFACT_VERSION, ChangeArtifact, FileChange, FileD
 from ._snapshots import Snapshotter
 from ._workspace import Capture
 
+_PATCH = "changes.patch"
 # Past this, a file's diff is still in the whole diff, but has no file of its own.
 _FILE_DIFFS_LIMIT = 2000
 
@@ -69,15 +70,18 @@ class ArtifactWriter:
 
         return Capture(await trio.to_thread.run_sync(write), None)
 
-    async def write_result(self, old: str, new: str, draft: ChangeArtifact) -> Capture:
-        """The patch between two trees, its shown forms, and `draft` completed with them."""
-        deltas = await self._snapshots.deltas(old, new)
+    async def write_patch(self, old: str, new: str) -> None:
+        """The exact patch between two trees, if they differ."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        if not deltas:
-            return Capture(None, await trio.to_thread.run_sync(self._write_manifest, draft))
-        patch = self._folder / "changes.patch"
-        await write_patch(self._snapshots.git, old, new, patch, binary=True)
-        return await trio.to_thread.run_sync(self._write_shown, patch, deltas, draft)
+        if old != new:
+            await write_patch(self._snapshots.git, old, new, self._folder / _PATCH, binary=True)
+
+    async def write_result(self, old: str, new: str, draft: ChangeArtifact) -> Capture:
+        """After `write_patch`: the patch's shown forms, and `draft` completed with them."""
+        if deltas := await self._snapshots.deltas(old, new):
+            patch = self._folder / _PATCH
+            return await trio.to_thread.run_sync(self._write_shown, patch, deltas, draft)
+        return Capture(None, await trio.to_thread.run_sync(self._write_manifest, draft))
 
     async def _reasons(self, deltas: Sequence[Delta]) -> list[str | None]:
         prefix, forbidden = self._snapshots.prefix, self._snapshots.forbidden

@@ -20,23 +20,32 @@ class FileState(NamedTuple):
     digest: str
 
 
+class Stamp(NamedTuple):
+    """Changes whenever a file is written. Times are in nanoseconds."""
+
+    inode: int
+    mode: int
+    size: int
+    modified: int
+    changed: int
+
+
 class FileReader:
     """Tells what files hold, reading each again only if it may have changed."""
 
     def __init__(self, top: Path) -> None:
-        self._top = top
-        self._known: dict[str, tuple[tuple[int, ...], FileState]] = {}
+        self._top = str(top)
+        self._known: dict[str, tuple[Stamp, FileState]] = {}
 
-    def stamp(self, path: str) -> tuple[int, ...] | None:
-        """A value that changes whenever the file is written, and costs no reading."""
+    def stamp(self, path: str) -> Stamp | None:
         try:
-            return _stamp(os.lstat(os.path.join(self._top, path)))
+            return _stamp(os.lstat(f"{self._top}/{path}"))
         except OSError:
             return None
 
     def state(self, path: str) -> FileState | None:
         """None for what is missing, or neither a file nor a link."""
-        full = os.path.join(self._top, path)
+        full = f"{self._top}/{path}"
         try:
             info = os.lstat(full)
         except OSError:
@@ -60,8 +69,8 @@ class FileReader:
         return state
 
 
-def _stamp(info: os.stat_result) -> tuple[int, ...]:
-    return (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+def _stamp(info: os.stat_result) -> Stamp:
+    return Stamp(info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
 
 
 def _digest(path: str, *, link: bool) -> str:

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import trio
 
+from ariadne_kit.runtime import open_nursery
+
 from ._checkout import STATE_FOLDER, project_path, status_path
 from ._deltas import GITLINK, Delta, describe, diff_states, diff_trees
 from ._files import FileReader, FileState, walk
+from ._fresh_files import FreshFiles
 from ._git import Git, GitError, nul_separated
 from ._globs import Globs
 from ._submodules import declared_submodules
@@ -61,14 +64,22 @@ class Snapshotter:
         self._aside = {f"{prefix}{STATE_FOLDER}/"}
         self._unvisited: list[str] = []
         self._tree: str | None = None
+        self._fresh: FreshFiles | None = None
         self._deltas: dict[tuple[str, str], list[Delta]] = {}
 
-    async def start(self, index: Path, tree: str | None = None) -> None:
-        """Begin from a copy of `index`, whose `tree` spares a step if it is known."""
-        self._tree = tree
+    async def start(self, index: Path) -> None:
+        """Begin from a copy of `index`."""
         if index.exists():
             # Git compares the index's own time with each file's, so the copy must keep it.
             await trio.to_thread.run_sync(shutil.copy2, index, self._index)
+
+    async def start_fresh(self, index: Path, tree: str) -> TreeSnapshot | None:
+        """Begin from a checkout of `tree` that was just made. Returns its snapshot, if known."""
+        await self.start(index)
+        fresh = await trio.to_thread.run_sync(FreshFiles, self.git.cwd, self._index)
+        self._tree = tree
+        self._fresh = fresh if fresh.precise else None
+        return TreeSnapshot(tree) if fresh.precise else None
 
     async def reveal_hidden_edits(self) -> None:
         """Clear the flags with which a user tells Git not to look at a file."""
@@ -95,13 +106,17 @@ class Snapshotter:
         return [line[2:] for line in lines if line.startswith("? ") and line.endswith("/")]
 
     async def take(self) -> TreeSnapshot:
-        status = await self._status()
+        status = await self._first_status()
         while await self._open_repositories(status.repositories):
             status = await self._status()
         changed = [*status.changed, *status.repositories]
+        if changed and self._fresh:
+            changed = await trio.to_thread.run_sync(self._fresh.edited, changed)
         if changed:
             status.set_aside += await self._update_index(changed)
         if changed or self._tree is None:
+            if self._fresh:
+                self._fresh.date_index()
             self._tree = await self.git.text("write-tree", "--missing-ok")
         edited = [path for each in status.dirty_submodules for path in await self._edits(each)]
         if not (self.forbidden or edited or status.set_aside):
@@ -134,6 +149,16 @@ class Snapshotter:
             tuple(describe(delta, self.prefix) for delta in deltas),
             tuple(describe(delta, self.prefix) for delta in forbidden),
         )
+
+    async def _first_status(self) -> _Status:
+        if self._fresh is None:
+            return await self._status()
+        vouched = self._fresh.vouching
+        self._fresh.date_index()
+        async with open_nursery() as nursery:
+            nursery.start_soon(trio.to_thread.run_sync, self._fresh.check)
+            status = await self._status()
+        return status if self._fresh.vouching == vouched else await self._first_status()
 
     async def _status(self) -> _Status:
         lines = await self.git.fields(

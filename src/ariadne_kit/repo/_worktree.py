@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import Owner, timestamp
+from ariadne_kit.runtime import Owner, open_nursery, timestamp
 
 from . import _administration as administration
 from ._capture import ArtifactWriter, draft_artifact
@@ -31,7 +31,7 @@ from ._workspace import Capture, Difference, Snapshot, WorkspaceRequest, first_r
 
 class WorktreeWorkspace:
     _base: Base
-    _included: list[str]
+    _pristine: TreeSnapshot | None
     _pointer: bytes
     _shared_state: dict[str, object]
     _snapshots: Snapshotter
@@ -84,17 +84,18 @@ class WorktreeWorkspace:
         git = Git(self._top).using(GIT_DIR=git_dir, GIT_WORK_TREE=self._top)
         if request.lfs_pointers:
             git = git.using(GIT_LFS_SKIP_SMUDGE="1")
-        await git.run("read-tree", "--reset", "-u", self._base.commit)
+        await git.setting("checkout.workers=0").run("read-tree", "--reset", "-u", self._base.commit)
 
         index = administration.scratch_folder(self._root, self._id) / "index"
         self._snapshots = Snapshotter(git, index, source.prefix, Globs(request.forbidden))
-        await self._snapshots.start(git_dir / "index", self._base.tree)
+        self._pristine = await self._snapshots.start_fresh(git_dir / "index", self._base.tree)
         if empty := await fill_submodules(git, source.top, source.git_dir):
             self.warnings.append(
                 f"Submodules that your checkout has not initialised are empty: {listed(empty)}."
             )
-        self._included = await copy_included(source, self._top)
-        self._snapshots.set_aside(self._included)
+        if included := await copy_included(source, self._top):
+            self._snapshots.set_aside(included)
+            self._pristine = None
         self.path = self._top / source.prefix
         self.path.mkdir(parents=True, exist_ok=True)
         self.record = replace(self.record, state="running")
@@ -119,8 +120,8 @@ class WorktreeWorkspace:
         self._shared_state = await self._read_shared_state()
         if prepared:
             self._snapshots.set_aside(await self._snapshots.new_folders())
-        elif not self._included and not self._request.forbidden:
-            return TreeSnapshot(self._base.tree)
+        elif self._pristine:
+            return self._pristine
         return await self._snapshots.take()
 
     async def snapshot(self) -> Snapshot:
@@ -156,15 +157,22 @@ class WorktreeWorkspace:
             source_revision=self.record.source_revision,
             prepared_revision=self._base.commit,
         )
-        if tree != self._base.tree:
-            run_id = self._request.run_id
-            revision = await trio.to_thread.run_sync(
-                store_result, self._source, run_id, self._base, tree, self.record.source_revision
-            )
-            draft = replace(draft, result_revision=revision, result_ref=result_ref(run_id))
+        async with open_nursery() as nursery:
+            nursery.start_soon(writer.write_patch, self._base.tree, tree)
+            nursery.start_soon(self._warn_of_side_effects, before, after)
+            if tree != self._base.tree:
+                run_id = self._request.run_id
+                revision = await trio.to_thread.run_sync(
+                    store_result,
+                    self._source,
+                    run_id,
+                    self._base,
+                    tree,
+                    self.record.source_revision,
+                )
+                draft = replace(draft, result_revision=revision, result_ref=result_ref(run_id))
         capture = await writer.write_result(self._base.tree, tree, draft)
         self._holds_unsaved_work = left_out is not None
-        await self._warn_of_side_effects(before, after)
         return capture
 
     async def _without_preparation(self, source: Checkout, deltas: list[Delta]) -> str:
@@ -208,7 +216,9 @@ class WorktreeWorkspace:
 
     async def _read_shared_state(self) -> dict[str, object]:
         assert self._source is not None and self._request.source is not None
-        return await read_shared_state(self._source, self._request.source.branch)
+        return await trio.to_thread.run_sync(
+            read_shared_state, self._source.common_dir, self._request.source.branch
+        )
 
     def _listed(self, paths: list[str]) -> str:
         return listed([project_path(path, self._snapshots.prefix) for path in paths])
