@@ -51,7 +51,8 @@ async def list_records(
     )
     _at_most_one({"--batches": batches, promotion or "": bool(promotion)})
     shorthands = {"wide": wide, "csv": csv, "markdown": md, "json": terminal.json}
-    asked = [name for name, given in {**shorthands, style: True}.items() if name and given]
+    asked = [name for name, given in shorthands.items() if given and name != style]
+    asked += [style] if style else []
     if len(asked) > 1:
         raise AriadneError("USAGE", f"Choose one format, not both {asked[0]} and {asked[1]}.")
     chosen = asked[0] if asked else "compact"

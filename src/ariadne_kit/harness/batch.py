@@ -8,7 +8,7 @@ import trio
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import Actor, CancelReason, Stopped, open_actor
+from ariadne_kit.runtime import Actor, CancelReason, Stopped, current_actor, open_actor
 
 from . import scheduler
 from .events import (
@@ -90,11 +90,11 @@ class _Batch:
             attempt=len(unit.attempts) + 1,
         )
         name = f"{unit.task.id}/{self.state.attempts_by_task[unit.task.id] + 1}"
-        child = self.actor.spawn(name, self.attempt_durably, unit, started, winds_down=True)
+        child = self.actor.spawn(name, self.attempt_durably, unit, winds_down=True)
         self.children[child] = child.emit(started)
 
-    async def attempt_durably(self, unit: UnitState, started: AttemptStarted) -> AttemptResult:
-        result = await self.attempt(unit, started)
+    async def attempt_durably(self, unit: UnitState) -> AttemptResult:
+        result = await self.attempt(unit, self.children[current_actor()])
         try:
             # After a power cut, the attempt's record is found through its `attempt.started`.
             await self.actor.journal.sync()

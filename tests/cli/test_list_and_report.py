@@ -1,0 +1,82 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.project import Project
+
+TYPESCRIPT = Path(__file__).parents[1] / "samples/typescript"
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.configure(isolation="worktree")
+    project.task("good", "touch new", name="=cmd|' /C calc'!A0 \x1b[31m<b>")
+    project.task("wrong", verify=[r"printf '\033]0;title\007\033[2Jexpected 42'; false"])
+    project.batch = project.run()
+    return project
+
+
+def test_lists_in_every_format(project):
+    rows = project.ariadne("list", "--json").json
+    assert [(r["task_id"], r["status"], r["promotion"]) for r in rows] == [
+        ("wrong", "failed", "not-applicable"),
+        ("good", "completed", "unapplied"),
+    ]
+    run = project.ariadne("list", "--unapplied", "--csv", "-o", "exports/list.csv")
+    assert run.out == project.read("exports/list.csv")
+    (row,) = csv.DictReader(run.out.splitlines())
+    assert list(row) == list(rows[0]) and row["task_name"] == "'=cmd|' /C calc'!A0 <b>"
+    assert r"=cmd\|' /C calc'!A0 \<b\>" in project.ariadne("list", "--md").out
+    page = project.ariadne("list", "--wide", "--limit", "1", "--page", "2").out
+    assert len(page.splitlines()) == 2 and "calc" in page and "\x1b" not in page
+    (batch,) = project.ariadne("list", "--batches", "--format", "json").json
+    assert (batch["status"], batch["selected_roots"]) == ("partially_failed", "good,wrong")
+    assert project.ariadne("list", "--csv", "--json").code == 2
+    assert project.ariadne("list", "-o", "../elsewhere.txt").code == 2
+
+
+def test_reports_by_id_suffix_and_path(project):
+    assert project.ariadne("report", "--json").tasks == project.batch.tasks
+    wrong = project.batch.tasks["wrong"]
+    text = project.ariadne("report", "--run", wrong["runId"][-8:]).out
+    assert "  | expected 42" in text and "\x1b" not in text
+    assert text.splitlines()[-1] == f"Manifest: {wrong['manifest']}"
+    view = project.ariadne("report", "-r", wrong["manifest"], "-o", "out/r.html", "--json").json
+    assert view["tasks"][0]["verification"][0]["exitCode"] == 1
+    assert project.read("out/r.html") == project.read(".ariadne/runs/latest-report.html")
+    assert project.ariadne("report", "-r", "2", "--json").json["error"]["code"] == "RUN_AMBIGUOUS"
+
+
+def test_a_bad_record_never_hides_the_others(project):
+    runs, good = project.root / ".ariadne/runs", project.batch.tasks["good"]
+    future = json.dumps({**project.record(good), "schemaVersion": 99})
+    for name, text in {"9-future": future, "9-torn": future[:50], "9-odd": "[]"}.items():
+        (runs / name).mkdir()
+        (runs / name / "run.json").write_text(text)
+    run = project.ariadne("list", "--json")
+    assert len(run.json) == 2 and run.err.count("Warning: Skipped") == 3
+    assert "Upgrade Ariadne" in project.ariadne("report", "-r", "9-future").err
+    project.write(project.batch.json["manifestPath"], "{")
+    rebuilt = project.ariadne("report", "--json")
+    assert rebuilt.tasks == project.batch.tasks and "journal instead" in rebuilt.err
+
+
+def test_the_typescript_tools_records_are_read_and_never_rewritten(tmp_path):
+    project = Project(tmp_path)
+    project.task("lint")
+    shutil.copytree(TYPESCRIPT, project.root / ".ariadne", dirs_exist_ok=True)
+    before = {path: path.read_bytes() for path in project.root.glob(".ariadne/*/*/*.json")}
+    (row,) = project.ariadne("list", "--json").json
+    assert (row["task_id"], row["outcome"], row["score"]) == ("lint", "policy_failed", 60)
+    batch = project.ariadne("report", "--json")
+    assert batch.states == {"lint": "failed"} and batch.json["environment"].startswith("Node v20")
+    (task,) = project.ariadne("report", "--run", "latest", "--json").json["tasks"]
+    assert (task["changedFiles"], task["agent"]["stdoutPreview"]) == ([".env"], "done\n")
+    refused = project.ariadne("resume")
+    assert refused.code == 3 and "ariadne rerun" in refused.err
+    assert project.ariadne("rerun", "--failed").code == 0
+    assert all(path.read_bytes() == data for path, data in before.items())
