@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from ariadne_kit.app.doctor import Report
 
 _STYLES = {"pass": "green", "warning": "yellow", "fail": "bold red"}
+_PHASES = {
+    "workspace_creating": "Making a worktree…",
+    "preparing": "Running preparation…",
+    "verifying": "Running verification…",
+}
 _INDENT = " " * 9
 
 
@@ -34,11 +39,36 @@ async def doctor(
     from ariadne_kit.app.doctor import examine
 
     report = await examine(Path.cwd(), config)
+    signals: list[int] = []
+    if verify and report.can_verify:
+        report = await _verified(report, config, signals)
+    elif verify:
+        terminal.note("Preparation and verification were not run, because a check failed.")
     if terminal.json:
         terminal.print_json(report)
     else:
         print_checks(report, passes=not terminal.quiet)
+    if signals:
+        return 128 + signals[0]
     return ExitCode.OK if report.passed else ExitCode.USAGE
+
+
+async def _verified(report: "Report", config: str | None, signals: list[int]) -> "Report":
+    from ariadne_kit.app.doctor.verify import verify
+    from ariadne_kit.harness.config import load_project
+    from ariadne_kit.harness.events import AttemptPhase
+    from ariadne_kit.runtime import BaseEvent, Entry, open_runtime
+
+    from ._running import stop_on_signals
+
+    def show_phase(event: BaseEvent, _: Entry) -> None:
+        if isinstance(event, AttemptPhase) and event.phase in _PHASES:
+            terminal.note(_PHASES[event.phase])
+
+    async with open_runtime() as root, stop_on_signals(root, signals):
+        with root.journal.listen(show_phase):
+            findings = await verify(load_project(Path.cwd(), config))
+    return report.of([*report.checks, *findings])
 
 
 def print_checks(report: "Report", *, passes: bool) -> None:

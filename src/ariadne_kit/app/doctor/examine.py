@@ -17,7 +17,7 @@ from ariadne_kit.harness.config import (
     load_config,
     load_project,
 )
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, listed
 
 from .agents import check_builtin, check_flags
 from .commands import CommandChecker, programs_of
@@ -137,10 +137,9 @@ def _verification(project: Project) -> Finding:
     ]
     if not unchecked:
         return passed(check, "No task is without verification.")
-    which = unchecked[0] + (f" and {len(unchecked) - 1} more" if len(unchecked) > 1 else "")
     return warning(
         check,
-        f"Nothing verifies {which}: an agent that exits 0 passes.",
+        f"Nothing verifies {listed(unchecked)}: an agent that exits 0 passes.",
         "Add your test command to verification.commands, or to the task's `verify`.",
     )
 

@@ -26,6 +26,11 @@ class Report(Record, frozen=True):
     errors: int
     warnings: int
 
+    @property
+    def can_verify(self) -> bool:
+        """Whether all that failed concerns agents, which `--verify` does not start."""
+        return all(check.status != "fail" or check.id.startswith("agent") for check in self.checks)
+
     @classmethod
     def of(cls, findings: list[Finding]) -> Self:
         statuses = [finding.status for finding in findings]

@@ -12,12 +12,11 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project
 from ariadne_kit.repo import Source, check_worktree_support, inspect_source
 from ariadne_kit.runtime import Command, run_program
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, listed
 
 from .commands import programs_of
 from .findings import Finding, failed, from_error, passed, warning
 
-_SHOWN_PATHS = 5
 _PROBE_SECONDS = 20
 _FIND_EDITABLE = """
 import importlib.metadata as m, json, pathlib
@@ -33,9 +32,8 @@ for d in m.distributions():
 async def check_repository(project: Project) -> list[Finding]:
     config = project.config
     isolated = config.execution.isolation == "worktree"
-    own_files = [project.config_path, *(task.file for task in project.tasks.values())]
     try:
-        source = await inspect_source(project.root, own_files)
+        source = await inspect_source(project.root, [project.config_path])
     except AriadneError as error:
         return [from_error("repository.git", error)]
     findings = [_git(project, source)]
@@ -76,10 +74,9 @@ def _cleanliness(source: Source, isolated: bool) -> Finding:
         return passed(
             check, f"Shared isolation works on {counted(len(paths), 'uncommitted file')}."
         )
-    shown = ", ".join(paths[:_SHOWN_PATHS]) + (", …" if len(paths) > _SHOWN_PATHS else "")
     return warning(
         check,
-        f"Worktrees start from HEAD, without {counted(len(paths), 'uncommitted file')}: {shown}",
+        f"Worktrees start from HEAD, without the uncommitted changes to {listed(paths)}.",
         "Commit or stash them, or run with --allow-dirty-base.",
     )
 

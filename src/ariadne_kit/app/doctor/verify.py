@@ -1,0 +1,127 @@
+"""`doctor --verify`: an ordinary attempt, with no agent."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
+from ariadne_kit.harness.config import ProcessSpec, Project, Task
+from ariadne_kit.harness.history import History
+from ariadne_kit.harness.locks import hold_checkout
+from ariadne_kit.harness.records import ProcessRecord, RunRecord
+from ariadne_kit.harness.store import HOME, Store, new_id
+from ariadne_kit.repo import WorkspaceRequest, inspect_source
+from ariadne_kit.runtime import open_actor
+from ariadne_kit.text import duration, shortened
+
+from .findings import Finding, Status, failed, from_error, passed
+
+_NAME = "doctor"
+_LOGS = f"{HOME}/cache/doctor"
+_SHOWN_LINES = 15
+_LINE_WIDTH = 300
+_MOST_TASK_COMMANDS = 10
+
+
+async def verify(project: Project) -> list[Finding]:
+    """Runs under the current actor, and winds down when that is cancelled. Leaves only logs."""
+    store = Store(project.root)
+    request = await _request(project)
+    store.prepare()
+    try:
+        async with AsyncExitStack() as stack:
+            if request.workspace.strategy == "shared":
+                await stack.enter_async_context(hold_checkout(store))
+            async with open_actor(_NAME, winds_down=True):
+                await run_attempt(request)
+        record = History(store).run(request.run_id)
+        _keep_logs(request, store)
+    except AriadneError as error:
+        return [from_error("verify.workspace", error)]
+    finally:
+        # It was no attempt at a task, so it has no place in the history.
+        shutil.rmtree(store.runs / request.run_id, ignore_errors=True)
+    # A task's own checks are often meant to fail until the task is done.
+    return list(_findings(record, "fail" if project.config.verification.commands else "warning"))
+
+
+async def _request(project: Project) -> AttemptRequest:
+    config, run_id = project.config, new_id()
+    return AttemptRequest(
+        root=str(project.root),
+        run_id=run_id,
+        batch_id=_NAME,
+        plan_id=_NAME,
+        task=Task(
+            id=_NAME, name=_NAME, file=project.config_path, prompt="", verify=_checks(project)
+        ),
+        agent_name=None,
+        config=config,
+        config_path=project.config_path,
+        workspace=WorkspaceRequest(
+            run_id=run_id,
+            task_id=_NAME,
+            strategy=config.execution.isolation,
+            source=await inspect_source(project.root, [project.config_path]),
+            retention="never",
+            dirty_base_acknowledged=True,
+            forbidden=config.checks.forbidden_files,
+            lfs_pointers=config.execution.worktree.lfs == "pointers",
+        ),
+    )
+
+
+def _checks(project: Project) -> tuple[ProcessSpec, ...]:
+    own = (spec for task in project.tasks.values() if not task.base for spec in task.verify or ())
+    return project.config.verification.commands or tuple(dict.fromkeys(own))[:_MOST_TASK_COMMANDS]
+
+
+def _keep_logs(request: AttemptRequest, store: Store) -> None:
+    logs = store.root / _LOGS
+    shutil.rmtree(logs, ignore_errors=True)
+    if request.artifacts.is_dir():
+        shutil.copytree(request.artifacts, logs, dirs_exist_ok=True)
+
+
+def _findings(record: RunRecord, failing_check: Status) -> Iterator[Finding]:
+    preparation = record.workspace.preparation if record.workspace else ()
+    checks = [check.command for result in record.results for check in result.verification]
+    # The processes below tell their own failures better.
+    others = [
+        f for f in record.failures if not f.code.startswith(("PREPARATION_", "VERIFICATION_"))
+    ]
+    for failure in others:
+        if failure.category == "policy_violation":
+            remedy = "Every task would fail this way. Change the command, or `checks`."
+            yield failed("verify.policies", failure.message, remedy)
+        else:
+            yield Finding("verify.workspace", "fail", failure.message, code=failure.code)
+    if not others:
+        shared = record.workspace is None or record.workspace.strategy == "shared"
+        place = "this folder" if shared else "a fresh worktree of HEAD"
+        yield passed("verify.workspace", f"The commands ran in {place}.")
+    for number, step in enumerate(preparation, start=1):
+        yield _process("preparation", number, step, "fail")
+    for number, check in enumerate(checks, start=1):
+        if check is not None:
+            yield _process("verification", number, check, failing_check)
+
+
+def _process(role: str, number: int, process: ProcessRecord, failing: Status) -> Finding:
+    check, name = f"verify.{role}.{number}", f"`{shortened(process.display_command, 100)}`"
+    if process.status == "passed":
+        return passed(check, f"{name} passed in {duration(process.duration_ms)}.")
+    streams = (process.stdout_preview, process.stderr_preview)
+    lines = [line for s in streams for line in s.text.strip().splitlines()[-_SHOWN_LINES:]]
+    if role == "preparation":
+        remedy = "No agent would start until this passes."
+    else:
+        remedy = "It fails with no agent: mend it or the preparation, unless that is the task."
+    return Finding(
+        check,
+        "fail" if process.spawn_error else failing,
+        f"{name} {process.ending}.",
+        f"{remedy} Logs: {_LOGS}/{role}-{number}.*",
+        output="\n".join(line[:_LINE_WIDTH] for line in lines) or None,
+    )
