@@ -28,6 +28,7 @@ _PATTERNS = [
     (b"sk-", re.compile(rb"(sk-(?<![a-z0-9_-]sk-)[\w-]{16,})")),
     (b"gh", re.compile(rb"(gh[pousr]_\w{16,})")),
     (b"github_pat_", re.compile(rb"(github_pat_\w{16,})")),
+    (b"ariadne_", re.compile(rb"(ariadne_[0-9a-f]{64})")),
     (b"xox", re.compile(rb"(xox[a-z]-[\w-]{8,})")),
     (b"://", re.compile(rb"://[^\s:/@]{1,128}:([^\s:/@]{8,512})@")),
     (
