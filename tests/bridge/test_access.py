@@ -1,3 +1,4 @@
+import errno
 import logging
 import socket
 import ssl
@@ -144,10 +145,10 @@ async def test_only_a_connection_that_has_not_subscribed_times_out(mock_clock):
 
 
 async def test_tls_serves_an_outside_client(tls):
-    async with served(options=tls) as (root, endpoint):
+    async with served(options=structs.replace(tls, listen="localhost:0")) as (root, endpoint):
         emit(root, 1)
         trust = ssl.create_default_context(cafile=tls.tls_cert)
-        async with outsider(endpoint.link, ssl=trust, server_hostname="localhost") as client:
+        async with outsider(endpoint.link, ssl=trust) as client:
             root.journal.close()
             assert len(await client.rest()) == 1
     assert endpoint.url.startswith("wss://")
@@ -202,3 +203,17 @@ def test_a_port_in_use():
         Port(ListenOptions(listen=str(number := port_of(taken.endpoint))))
     expected = f"Cannot listen on port {number} of 127.0.0.1: Address already in use."
     assert caught.value.message == expected
+
+
+async def test_running_out_of_descriptors_does_not_end_the_program(monkeypatch):
+    failures = [OSError(errno.EMFILE, "Too many open files")] * 2
+
+    async def accept(listener, real=trio.SocketListener.accept):
+        if failures:
+            raise failures.pop()
+        return await real(listener)
+
+    monkeypatch.setattr(trio.SocketListener, "accept", accept)
+    async with served() as (_, endpoint):
+        assert await refusal(endpoint.link) is None
+    assert failures == []

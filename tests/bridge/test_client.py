@@ -89,6 +89,15 @@ async def test_it_gives_up_on_a_bridge_that_stays_away():
         assert endpoint.token not in str(caught.value)
 
 
+async def test_it_gives_up_on_a_bridge_that_accepts_and_then_always_fails(tmp_path):
+    async with served(tmp_path / "events.jsonl") as (root, endpoint):
+        emit(root, 2000)
+        root.journal.path.unlink()
+        async with subscribe(endpoint, patience=0.05) as events:
+            with pytest.raises(BridgeError, match="BRIDGE_UNREACHABLE"):
+                await events.read()
+
+
 async def test_it_does_not_skip_events_that_have_expired():
     async with served() as (root, endpoint), subscribe(endpoint) as events:
         emit(root, 10_050)

@@ -101,7 +101,7 @@ def test_ps_shows_the_tree_and_cancel_takes_a_waiting_task_an_actor_or_the_batch
 
 def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhere(project):
     live_file = f'"{project.root}/.ariadne/batches/$ARIADNE_BATCH_ID/live.json"'
-    project.task("a", f'env > "$OUTSIDE/env"; {WAIT}; cat {live_file}; echo spoken')
+    project.task("a", f'env > "$OUTSIDE/env"; {WAIT}; cut -d\\" -f8 {live_file}; echo spoken')
     with running(project) as batch:
         live = batch.live
         assert stat.S_IMODE((batch.folder / "live.json").stat().st_mode) == 0o600
@@ -130,7 +130,7 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
     assert whole == batch.journal == project.ariadne("events").out
     started, *spoken, ended = map(json.loads, with_output.splitlines())
     assert (started["type"], ended["type"]) == ("batch.started", "batch.finished")
-    assert "".join(event["text"] for event in spoken).endswith("spoken\n")
+    assert "".join(event["text"] for event in spoken) == "[REDACTED]\nspoken\n"
     assert example == f"Following {batch.id}\na: succeeded\nThe batch ended: succeeded\n"
 
     assert not (batch.folder / "live.json").exists()

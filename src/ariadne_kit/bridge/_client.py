@@ -24,11 +24,33 @@ if TYPE_CHECKING:
 PATIENCE_SECONDS = 30.0
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1.0
+_STEADY_SECONDS = 5.0
 
 Source = Endpoint | os.PathLike[str] | str
 """An endpoint, the path of a `live.json`, or a URL with `?token=`."""
 
 Since = int | Literal["now"]
+
+
+class _Retries:
+    """Growing pauses, until `patience` seconds have passed since the first failure in a row."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self.reset()
+
+    def reset(self) -> None:
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._give_up_at = math.inf
+
+    async def wait(self) -> bool:
+        """Returns whether to try again."""
+        self._give_up_at = min(self._give_up_at, trio.current_time() + self._patience)
+        if trio.current_time() >= self._give_up_at:
+            return False
+        await trio.sleep(self._pause)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        return True
 
 
 @final
@@ -41,7 +63,7 @@ class Subscription:
         self._is_local = not (isinstance(source, Endpoint) or _is_link(source))
         self._since = since
         self._selection = selection
-        self._patience = patience
+        self._retries = _Retries(patience)
         self._rewatch = trio.Event()
         self._error: BridgeError | None = None
         self._inlet, self._frames = trio.open_memory_channel[list[ReceivedEvent]](1)
@@ -84,37 +106,37 @@ class Subscription:
     async def _follow(self, task_status: trio.TaskStatus[None]) -> None:
         from ._dialing import Dropped, dial
 
-        give_up_at, pause = -math.inf, _FIRST_PAUSE_SECONDS
+        has_connected = False
         with self._inlet:
             while True:
                 try:
                     async with dial(self._endpoint, self._since, self._selection) as line:
-                        task_status.started()
-                        task_status = trio.TASK_STATUS_IGNORED
-                        try:
-                            return await self._relay(line)
-                        finally:
-                            give_up_at = trio.current_time() + self._patience
-                            pause = _FIRST_PAUSE_SECONDS
+                        if not has_connected:
+                            has_connected = True
+                            task_status.started()
+                        return await self._relay(line)
                 except BridgeError as error:
-                    if task_status is not trio.TASK_STATUS_IGNORED:
+                    if not has_connected:
                         raise
                     passes = isinstance(error, Dropped) and not (error.refused and self._is_local)
-                    if not passes or trio.current_time() >= give_up_at:
+                    if not passes or not await self._retries.wait():
                         self._error = error
                         return None
-                await trio.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _relay(self, line: "Line") -> None:
-        self._since = line.since
-        async with open_nursery() as nursery:
-            nursery.start_soon(self._send_watches, line)
-            while (events := await line.receive()) is not None:
-                if events:
-                    await self._inlet.send(events)
-                    self._since = next((e.seq for e in reversed(events) if e.seq), self._since)
-            nursery.cancel_scope.cancel()
+        self._since, opened_at = line.since, trio.current_time()
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(self._send_watches, line)
+                while (events := await line.receive()) is not None:
+                    if events:
+                        await self._inlet.send(events)
+                        self._since = next((e.seq for e in reversed(events) if e.seq), self._since)
+                nursery.cancel_scope.cancel()
+        finally:
+            # Merely connecting is no success: a bridge may accept and then fail, every time.
+            if self._since != line.since or trio.current_time() - opened_at > _STEADY_SECONDS:
+                self._retries.reset()
 
     async def _send_watches(self, line: "Line") -> None:
         while True:

@@ -48,9 +48,12 @@ class Port:
         bound, number = self._socket.getsockname()[:2]
         if ipaddress.ip_address(bound).is_unspecified:
             bound = _LOOPBACK[self._socket.family]
+        elif self._tls:
+            bound = host  # As the certificate is likely to name it.
         place = f"[{bound}]:{number}" if ":" in bound else f"{bound}:{number}"
         secure = "s" if self._tls else ""
-        token = os.urandom(32).hex()
+        # The prefix lets a redactor in any process know a token when it sees one.
+        token = f"ariadne_{os.urandom(32).hex()}"
         self.endpoint = Endpoint(f"ws{secure}://{place}/", token, os.getpid(), fingerprint)
         # Some client libraries give the server as their origin. No page is ever served from here.
         self._origins = frozenset({*allowed, normal_origin(f"http{secure}://{place}")})

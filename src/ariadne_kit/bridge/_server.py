@@ -3,11 +3,11 @@
 The bridge is not an actor: being watched adds nothing to the journal, and no cancel can reach it.
 """
 
-import importlib
 import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from importlib import import_module
 from socket import SO_KEEPALIVE, SOL_SOCKET
 
 import trio
@@ -50,14 +50,19 @@ async def open_bridge(where: ListenOptions | Port | None = None) -> AsyncIterato
 async def _accept(port: Port, hub: Hub, serving: trio.CancelScope) -> None:
     listener = trio.SocketListener(trio.socket.from_stdlib_socket(port._socket))
     with serving:
-        # Most runs are never watched, and need not load the library.
-        await trio.lowlevel.wait_readable(port._socket)
-        await trio.to_thread.run_sync(importlib.import_module, f"{__package__}._connection")
         async with trio.open_nursery() as connections:
+            await trio.lowlevel.wait_readable(port._socket)
+            is_loaded = False
             while True:
                 try:
+                    # Most runs are never watched, and need not load the WebSocket library.
+                    if not is_loaded:
+                        await trio.to_thread.run_sync(import_module, f"{__package__}._connection")
+                        is_loaded = True
                     connections.start_soon(_serve, await listener.accept(), port._tls, hub)
-                except OSError:  # Out of descriptors or memory, which may pass.
+                except (OSError, ImportError, RuntimeError):
+                    # Out of descriptors or threads, most likely. The program must go on.
+                    _logger.debug("Cannot accept a connection.", exc_info=True)
                     await trio.sleep(_ACCEPT_RETRY_SECONDS)
 
 

@@ -1,0 +1,52 @@
+from ariadne_kit.agent import create_client
+from ariadne_kit.bridge import open_bridge, open_bridge_sync, subscribe, subscribe_sync
+from ariadne_kit.runtime import open_nursery
+from ariadne_kit.solver import loads
+from tests.support.model_server import ModelServer, Reply
+
+GRAPH = """
+name: doubling
+variables: {x: {}, y: {}}
+relations: [{id: double, kind: equation, expr: "y = 2 * x"}]
+"""
+
+
+def session_of(model, folder):
+    client = create_client(model="m", provider="openai", base_url=model.base_url("openai"))
+    return client.create_session(cwd=folder)
+
+
+def types_until(last, events):
+    types = []
+    while last not in types:
+        types += [event.type for event in events.read(timeout=60)]
+    return types
+
+
+def test_a_plain_program_serves_its_solver_and_its_agent(tmp_path):
+    with (
+        ModelServer([Reply("Hello.")]) as model,
+        open_bridge_sync() as bridge,
+        subscribe_sync(bridge, since="now", output="agent") as events,
+    ):
+        loads(GRAPH).session().set("x", 2)
+        assert types_until("solve.finished", events) == ["solve.started", "solve.finished"]
+        list(session_of(model, tmp_path).run_sync("Say hello."))
+        types = types_until("turn.completed", events)
+    assert types.index("message.delta") < types.index("message.completed")
+
+
+async def test_a_trio_program_serves_its_agent_and_a_client_cancels_the_run(tmp_path):
+    async def cancel_at_the_first_word(events):
+        delta = await anext(events)
+        assert await events.cancel("/".join(delta.actor.split("/")[:2]))
+
+    with ModelServer([Reply("Hello.", ending="hang")]) as model:
+        async with (
+            open_bridge() as bridge,
+            subscribe(bridge, types="message.delta") as events,
+            open_nursery() as nursery,
+        ):
+            nursery.start_soon(cancel_at_the_first_word, events)
+            result = await session_of(model, tmp_path).complete("Say hello.")
+    assert result.status == "cancelled"
