@@ -1,9 +1,13 @@
 import os
 import subprocess
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from ariadne_kit.agent import Policy
+from tests.agent.support import calls
+from tests.support.processes import alive, eventually
 
 
 @pytest.fixture
@@ -154,3 +158,21 @@ async def test_long_lists_say_that_they_were_cut(agent, workspace):
         .result.split("\n")[200]
         .startswith("[There are more")
     )
+
+
+async def test_a_pattern_that_never_ends_does_not_hold_up_the_program(agent, workspace):
+    (workspace / "file").write_text("a" * 100 + "!")
+    agent.server.script.append(calls(("search", {"pattern": "(a+)+$"})))
+    async with agent.session.run("Search."):
+        searcher = await eventually(lambda: _searchers(workspace))
+    assert agent.session.last_result.status == "cancelled"
+    assert alive(searcher) == []
+
+
+def _searchers(workspace):
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if child.cwd() == str(workspace) and "grep.py" in " ".join(child.cmdline()):
+                found.append(child.pid)
+    return found

@@ -86,6 +86,8 @@ DANGEROUS = [
     "rm -r .",
     "rm -r *",
     "rm -r .git",
+    "rm -r $UNSET/*",
+    "kill -9 -1",
     "rm -r ../other",
     "rm -r outside/",
     "cd .. && rm other/file",

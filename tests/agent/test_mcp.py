@@ -17,7 +17,7 @@ async def use_until_it_crashes(make_agent, tools):
     agent = make_agent(tools=tools)
     assert (await agent.use("t_math_add", a=1, b=2)).result == "3"
     assert agent.requests[0].system.count("Add before you subtract.") == 1
-    assert "'x' is not of type 'integer'" in (await agent.use("t_math_add", a="x", b=2)).error
+    assert "valid integer" in (await agent.use("t_math_add", a="x", b=2)).error
     assert "it did not work" in (await agent.use("t_fail")).error
     assert [tool.name for tool in tools if tool.metadata.concurrent_safe] == ["t_math_add"]
 

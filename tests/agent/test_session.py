@@ -199,6 +199,7 @@ async def test_ask_sends_no_tools_and_nothing_of_the_workspace(make_agent, provi
     agent = make_agent(Reply('{"score": 3}'), Failure(401), provider=provider)
     assert (await agent.client.ask("Score this.", system="Judge.")).text == '{"score": 3}'
     assert (agent.requests[0].tool_names, agent.requests[0].system) == ([], "Judge.")
+    assert "cache_control" not in json.dumps(agent.requests[0].body)
     assert (await agent.client.ask("Again.")).failure.kind == "bad_key"
 
 

@@ -1,6 +1,7 @@
 import enum
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
@@ -74,6 +75,17 @@ async def test_the_decorator_reads_hints_and_the_docstring(make_agent, workspace
     assert properties["mode"]["enum"] == ["a", "b"]
     result = await make_agent(tools=[draw]).use("draw", at={"x": "3"}, size="small")
     assert result.result == f'{{"x":3,"size":"SMALL","in":"{workspace}"}}'
+
+
+async def test_paths_and_mutable_defaults_work_as_in_plain_python(make_agent):
+    @define_tool
+    def tag(path: Path, under: Path = Path("docs"), tags: list[str] = ["new"]):  # noqa: B006
+        return [under / path.stem, *tags]
+
+    agent = make_agent(tools=[tag])
+    good, bad = await agent.use_all("tag", [{"path": "a.md"}, {"path": 1}])
+    assert good.result == '["docs/a","new"]'
+    assert bad.error.startswith("Invalid arguments")
 
 
 @pytest.mark.parametrize(

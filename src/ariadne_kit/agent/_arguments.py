@@ -3,7 +3,9 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
+from enum import Enum
 from functools import partial
+from pathlib import PurePath
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -20,7 +22,7 @@ class ArgumentsFromSchema:
         self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
         if self.schema["type"] != "object":
             raise ValueError('its parameters must have the type "object"')
-        self._validator = _validator_of(self.schema if checked else {})
+        self._validator = _validator_of(self.schema) if checked else None
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters:
             raise TypeError("with a schema, its function takes (args) or (args, context)")
@@ -33,7 +35,7 @@ class ArgumentsFromSchema:
     ) -> Callable[[], Any]:
         problems = [
             f"{error.message} (at {error.json_path})" if error.path else error.message
-            for error in self._validator.iter_errors(args)
+            for error in (self._validator.iter_errors(args) if self._validator else ())
         ]
         if problems:
             raise ValueError("; ".join(problems[:_LISTED_PROBLEMS]))
@@ -66,8 +68,7 @@ class ArgumentsFromHints:
             if get_origin(hint) is Annotated:
                 notes = [note for note in get_args(hint)[1:] if isinstance(note, str)]
                 documented[name] = " ".join(notes) or documented.get(name)
-            required = parameter.default is parameter.empty
-            fields.append((name, hint, msgspec.NODEFAULT if required else parameter.default))
+            fields.append((name, hint, _default_of(parameter)))
         self._type = msgspec.defstruct(
             "_Arguments", fields, kw_only=True, forbid_unknown_fields=True
         )
@@ -80,7 +81,8 @@ class ArgumentsFromHints:
         self, function: Callable[..., Any], args: Mapping[str, Any], context: object
     ) -> Callable[[], Any]:
         # Not strict: small models often put numbers and booleans in quotes.
-        values = msgspec.json.decode(msgspec.json.encode(args), type=self._type, strict=False)
+        data = msgspec.json.encode(args)
+        values = msgspec.json.decode(data, type=self._type, strict=False, dec_hook=_as_path)
         contexts = dict.fromkeys(self._context_names, context)
         return partial(function, **msgspec.structs.asdict(values), **contexts)
 
@@ -88,9 +90,28 @@ class ArgumentsFromHints:
 Arguments = ArgumentsFromSchema | ArgumentsFromHints
 
 
+def _default_of(parameter: inspect.Parameter) -> Any:
+    default = parameter.default
+    if default is parameter.empty:
+        return msgspec.NODEFAULT
+    if default is None or isinstance(default, str | int | float | Enum):
+        return default
+    return msgspec.field(default_factory=lambda: copy.deepcopy(default))
+
+
+def _path_schema(hint: type) -> dict[str, Any]:
+    if not issubclass(hint, PurePath):
+        raise TypeError(f"{hint.__name__} is not JSON data; use a dataclass, or give a schema")
+    return {"type": "string"}
+
+
+def _as_path(hint: type, value: object) -> object:
+    return hint(value)
+
+
 def _object_schema(struct: type) -> dict[str, Any]:
     """Providers want the object itself at the top, where msgspec puts a reference to it."""
-    definitions = msgspec.json.schema(struct)["$defs"]
+    definitions = msgspec.json.schema(struct, schema_hook=_path_schema)["$defs"]
     schema: dict[str, Any] = definitions.pop(struct.__name__)
     del schema["title"]
     return {**schema, "$defs": definitions} if definitions else schema

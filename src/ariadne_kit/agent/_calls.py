@@ -131,8 +131,8 @@ class _Call:
         except ValueError as error:
             raise ToolError(f"Invalid arguments for {tool.name}: {error}.") from None
         await self._get_permission(tool, context)
+        box.conversation.started_calls.append(self._use.id)
         if tool.metadata.side_effects == "write":
-            box.conversation.started_calls.append(self._use.id)
             await box.save()
         await trio.lowlevel.checkpoint_if_cancelled()
         self._started = True

@@ -160,7 +160,7 @@ create_aricode = create_ariadne = create_client
 def preload(provider: Provider, *, mcp: bool = False) -> None:
     """Import now what a run would import in a thread, where it would slow the rest of a program."""
     load_backend(provider)
-    for module in ("httpcore2", "wcmatch.glob", *(("mcp", "jsonschema") if mcp else ())):
+    for module in ("httpcore2", "wcmatch.glob", *(["mcp"] if mcp else [])):
         importlib.import_module(module)
 
 

@@ -88,7 +88,9 @@ def _shrunk(messages: Sequence[Message], budget: int) -> list[Message]:
     ]
 
 
-def _prompts_to_keep(older: Sequence[Message], recent: Sequence[Message], budget: int) -> list[Message]:
+def _prompts_to_keep(
+    older: Sequence[Message], recent: Sequence[Message], budget: int
+) -> list[Message]:
     """The task in hand, whatever its size, and as many of the prompts before it as fit."""
     kept: list[Message] = []
     for prompt in reversed(list(filter(_is_prompt, older))):

@@ -18,7 +18,7 @@ from ariadne_kit.runtime import BackgroundCall, Command, Process, open_nursery, 
 
 from ._callbacks import describe_error
 from ._history import clip
-from ._tools import Tool, ToolContext, ToolError, ToolOutput, define_tool, valid_name
+from ._tools import Tool, ToolContext, ToolError, ToolMetadata, ToolOutput, foreign_tool
 
 if TYPE_CHECKING:
     import mcp
@@ -111,8 +111,7 @@ class McpTools:
         with trio.move_on_after(_CONNECT_SECONDS) as clock:
             try:
                 async with library.Client(self._transport()) as client:
-                    listed = await _list_tools(client)
-                    tools = await trio.to_thread.run_sync(self._adapt, client, listed)
+                    tools = [self._adapt(client, remote) for remote in await _list_tools(client)]
                     clock.deadline = math.inf
                     started = self._is_open = True
                     task_status.started(tools)
@@ -139,34 +138,40 @@ class McpTools:
             raise ValueError("its command is empty")
         return _over_stdio(Command(argv, self._cwd, self._env), self._stderr)
 
-    def _adapt(self, client: "mcp.Client", listed: Sequence["mcp_types.Tool"]) -> list[Tool]:
-        tools = (self._adapt_one(client, remote) for remote in listed)
-        instructions = clip(client.instructions or "", _INSTRUCTIONS_CHARACTERS)
-        return [msgspec.structs.replace(tool, _instructions=instructions) for tool in tools]
+    def _adapt(self, client: "mcp.Client", remote: "mcp_types.Tool") -> Tool:
+        loop = trio.lowlevel.current_trio_token()
 
-    def _adapt_one(self, client: "mcp.Client", remote: "mcp_types.Tool") -> Tool:
         async def execute(args: dict[str, Any], context: ToolContext) -> ToolOutput:
             async def report(progress: float, total: float | None, message: str | None) -> None:
                 context.observe("progress", message or f"{progress:g} of {total or '?'}")
 
             if not self._is_open:
                 raise ToolError("The connection to this tool's MCP server is closed.")
+            if trio.lowlevel.current_trio_token() is not loop:
+                raise ToolError(
+                    "Open MCP tools with `async with` for run, and `with` for run_sync."
+                )
             return _output(await client.call_tool(remote.name, args, progress_callback=report))
 
         hints = remote.annotations
         read_only = bool(hints and hints.read_only_hint)
-        return define_tool(
-            execute,
-            name=valid_name(self._prefix + remote.name),
-            description=remote.description or remote.title or remote.name,
-            schema={"parameters": remote.input_schema},
+        metadata = ToolMetadata(
             side_effects="read" if read_only else "write",
+            permission_tier="readonly" if read_only else "mutating",
             concurrent_safe=read_only,
             idempotent=read_only or bool(hints and hints.idempotent_hint),
             requires_approval=self._requires_approval,
             streaming=True,
             timeout_ms=self._timeout_ms,
             category="mcp",
+        )
+        return foreign_tool(
+            self._prefix + remote.name,
+            remote.description or remote.title or remote.name,
+            remote.input_schema,
+            execute,
+            metadata,
+            clip(client.instructions or "", _INSTRUCTIONS_CHARACTERS),
         )
 
 

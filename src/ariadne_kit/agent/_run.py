@@ -21,7 +21,7 @@ from ariadne_kit.runtime import (
 )
 
 from ._approvals import ApprovalHandler, Approvals, Grant
-from ._backends import ModelError, ModelSettings, load_backend
+from ._backends import Backend, ModelError, ModelSettings, load_backend
 from ._callbacks import call_host, describe_error
 from ._calls import Toolbox
 from ._commands import CommandRunner
@@ -153,10 +153,7 @@ class Run:
         )
         await self._save()
         system = await self._system_prompt()
-        backend = await trio.to_thread.run_sync(
-            lambda: load_backend(setup.settings.endpoint.provider)(setup.settings),
-            abandon_on_cancel=True,
-        )
+        backend = await trio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
         try:
             async with keep_leftovers() as leftovers:
                 cwd, policy = setup.cwd or Path(), setup.policy
@@ -169,6 +166,14 @@ class Run:
         finally:
             with trio.move_on_after(_CLOSE_SECONDS, shield=True):
                 await backend.aclose()
+
+    def _connect(self) -> Backend:
+        settings = self._setup.settings
+        try:
+            return load_backend(settings.endpoint.provider)(settings)
+        except (ImportError, OSError, ValueError) as error:  # As from a proxy's variables.
+            message = f"No HTTP client could be set up: {describe_error(error)}"
+            raise ModelError("other", message) from None
 
     async def _system_prompt(self) -> str:
         setup = self._setup

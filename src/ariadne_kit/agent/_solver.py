@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ._arguments import ArgumentsFromSchema
-from ._tools import Tool, ToolContext, ToolMetadata, ToolOutput, valid_name
+from ._tools import Tool, ToolContext, ToolMetadata, ToolOutput, foreign_tool
 
 if TYPE_CHECKING:
     from ariadne_kit.solver import Graph, Toolkit
@@ -38,21 +37,14 @@ def solver_tools(
             answer = await toolkit.call_async(name, args, session_id=context.session_id)
             return ToolOutput(msgspec.json.encode(answer).decode(), is_error="error" in answer)
 
-        # The solver's own messages, such as "did you mean", help a model more than the schema's.
-        arguments = ArgumentsFromSchema(execute, definition["input_schema"], checked=False)
-        return Tool(
-            name=valid_name(prefix + name),
-            description=definition["description"],
-            metadata=ToolMetadata(
-                side_effects="none",
-                permission_tier="readonly",
-                concurrent_safe=name in _QUERIES,
-                idempotent=True,
-                category="solver",
-            ),
-            _arguments=arguments,
-            _function=execute,
-            _instructions=instructions,
+        metadata = ToolMetadata(
+            side_effects="none",
+            permission_tier="readonly",
+            concurrent_safe=name in _QUERIES,
+            idempotent=True,
+            category="solver",
         )
+        description, schema = definition["description"], definition["input_schema"]
+        return foreign_tool(prefix + name, description, schema, execute, metadata, instructions)
 
     return [adapt(definition) for definition in toolkit.definitions()]

@@ -188,7 +188,7 @@ def define_tool(
     try:
         if not callable(execute):
             raise TypeError("the first argument is the function; give the name as name=")
-        if not name or name != valid_name(name):
+        if not name or name != _valid_name(name):
             raise ValueError("a name is 1 to 64 letters, digits, underscores and dashes")
         arguments: Arguments
         if schema is None:
@@ -207,7 +207,26 @@ def define_tool(
         raise AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.") from None
 
 
-def valid_name(name: str) -> str:
+def foreign_tool(
+    name: str,
+    description: str,
+    schema: Mapping[str, Any],
+    execute: Callable[..., Any],
+    metadata: ToolMetadata,
+    instructions: str,
+) -> Tool:
+    """A tool whose owner checks the arguments itself, in whatever dialect its schema is written."""
+    return Tool(
+        name=_valid_name(name),
+        description=description,
+        metadata=metadata,
+        _arguments=ArgumentsFromSchema(execute, schema, checked=False),
+        _function=execute,
+        _instructions=instructions,
+    )
+
+
+def _valid_name(name: str) -> str:
     """The nearest name that providers accept, for a tool that was named by other rules."""
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if len(safe) <= _NAME_CHARACTERS:
@@ -245,4 +264,8 @@ def _as_text(value: object) -> str:
         return ""
     if isinstance(value, str):
         return printable(value)
-    return msgspec.json.encode(value, enc_hook=str).decode()
+    return msgspec.json.encode(value, enc_hook=_encodable).decode()
+
+
+def _encodable(value: Any) -> object:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)

@@ -21,7 +21,6 @@ from .._history import (
 from .base import Backend, OnText, Reply, Request, Stop, read_call, whole
 
 _DEFAULT_OUTPUT_TOKENS = 32_000
-_CACHE = {"cache_control": {"type": "ephemeral"}}
 _STOPS: dict[str, Stop] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -52,7 +51,10 @@ class AnthropicBackend(Backend):
             "stream": True,
         }
         if request.system:
-            body["system"] = [{"type": "text", "text": request.system, **_CACHE}]
+            body["system"] = [{"type": "text", "text": request.system}]
+        # Writing the cache costs extra, and a lone question would never read it.
+        if request.tools or len(request.messages) > 1:
+            _mark_for_caching(body)
         if request.tools:
             body["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}
@@ -72,10 +74,6 @@ class AnthropicBackend(Backend):
                 turns[-1]["content"] += content
             elif content:
                 turns.append({"role": role, "content": content})
-        # The last mark writes the cache. The one before it reads what the previous request wrote,
-        # even when more blocks came between them than the server looks back over.
-        for turn in [turn for turn in turns if turn["role"] == "user"][-2:]:
-            turn["content"][-1].update(_CACHE)
         return turns
 
     def _content(self, message: Message) -> tuple[str, list[dict[str, Any]]]:
@@ -95,6 +93,14 @@ class AnthropicBackend(Backend):
             elif message.model == self.settings.model:  # Another model's signature is refused.
                 content.append(msgspec.to_builtins(block))
         return "assistant", content
+
+
+def _mark_for_caching(body: dict[str, Any]) -> None:
+    """The last mark writes the cache, and the one before reads what the previous request wrote,
+    even when more blocks came between them than the server looks back over."""
+    asked = [turn["content"] for turn in body["messages"] if turn["role"] == "user"]
+    for blocks in filter(None, [body.get("system"), *asked[-2:]]):
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
 
 
 def _wire_id(call_id: str) -> str:

@@ -102,6 +102,8 @@ def _danger_to(target: _Target, context: ToolContext) -> str | None:
     named = target.folder / target.word
     if _HARMLESS_DEVICE.fullmatch(str(named)):
         return None
+    if target.removed and re.match(r"\$\{?\w+\}?/", target.word):
+        return f"it deletes {target.word}, which starts at / if the variable is empty"
     # Removing a link does not touch what it leads to.
     keeps_link = target.removed and named.name != ".." and not target.word.endswith("/")
     real = Path(os.path.realpath(named.parent), named.name) if keeps_link else None

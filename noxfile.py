@@ -1,0 +1,24 @@
+"""The project's checks."""
+
+import os
+import shutil
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+
+
+@nox.session(default=False)
+def llama(session: nox.Session) -> None:
+    """Complete a tool call against a real llama-server, with the model in ARIADNE_TEST_GGUF."""
+    if not os.path.isfile(os.environ.get("ARIADNE_TEST_GGUF", "")):
+        session.error("Set ARIADNE_TEST_GGUF to the path of a chat model in GGUF format.")
+    path = os.environ["PATH"]
+    if not shutil.which("llama-server"):
+        prefix = session.cache_dir.absolute() / "llama.cpp"
+        if not (prefix / "bin/llama-server").exists():
+            create = ["create", "--yes", "--quiet", "--prefix", str(prefix), "-c", "conda-forge"]
+            session.run("micromamba", *create, "llama.cpp", external=True)
+        path += f"{os.pathsep}{prefix / 'bin'}"
+    session.install("-e", ".", "psutil", "pytest", "pytest-timeout", "pytest-trio")
+    session.run("pytest", "tests/agent/live_llama.py", *session.posargs, env={"PATH": path})
