@@ -39,6 +39,14 @@ async def test_ignored_folders_are_no_change_and_are_searched_only_by_name(tmp_p
     assert (done.changes, done.forbidden) == ({}, [".env", "build/key"])
 
 
+async def test_a_folder_that_ignores_itself_is_searched_only_by_name(root, strategy):
+    script = (
+        "mkdir -p .venv/lib; echo '*' > .venv/.gitignore; touch .venv/lib/a.pem .venv/lib/b.key"
+    )
+    done = await attempt(root, script, strategy=strategy, forbidden=("*.pem", ".venv/**/*.key"))
+    assert (done.changes, done.forbidden) == ({}, [".venv/lib/b.key"])
+
+
 async def test_nested_repositories_count_by_their_files(root, strategy):
     done = await attempt(
         root,

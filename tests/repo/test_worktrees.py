@@ -154,6 +154,18 @@ async def test_a_sparse_checkout_loses_nothing_outside_its_cone(tmp_path, index)
     assert shared.changes == done.changes == {"in/i": "modified", "out/new": "added"}
 
 
+@pytest.mark.parametrize("option", ["--depth=1", "--filter=blob:none"])
+async def test_shallow_and_partial_clones(root, tmp_path, option):
+    sh(root, "echo 2 > b.txt; git commit -qam two; git config uploadpack.allowFilter true")
+    sh(tmp_path, f"git clone -q {option} 'file://{root}' clone")
+    left = await attempt(tmp_path / "clone", "echo l >> a.txt")
+    right = await attempt(tmp_path / "clone", "mv a.txt moved")
+    both = await attempt(
+        tmp_path / "clone", "tail -n 1 moved > last", inherited=(left.result, right.result)
+    )
+    assert sh(tmp_path / "clone", f"git show {both.revision}:last") == "l"
+
+
 async def test_a_cancelled_creation_leaves_nothing(root):
     workspace = await open_workspace(root)
     async with trio.open_nursery() as nursery:
@@ -186,6 +198,7 @@ async def test_only_what_a_dead_process_left_is_swept(root, tmp_path):
     subprocess.run([sys.executable, "-c", DIE_MID_ATTEMPT], cwd=root, check=True)
     sh(root, "cd .git/worktrees/checkout1; rm gitdir index HEAD; echo initializing > locked")
     sh(root, "git worktree add -q --detach ../checkout")
+    sh(root, "mkdir -p .git/refs/ariadne/results; touch .git/refs/ariadne/results/dead.lock")
     retained = await attempt(root, "true", passed=False)
     live = await open_workspace(root)
     await live.create()
@@ -195,6 +208,7 @@ async def test_only_what_a_dead_process_left_is_swept(root, tmp_path):
     left = {path.parent.name for path in moved.glob(".ariadne/worktrees/*/checkout")}
     assert left == {retained.workspace.record.workspace_id, live.record.workspace_id}
     assert len(list(moved.glob(".git/worktrees/*"))) == 3
+    assert not list(moved.glob(".git/**/*.lock"))
     assert [path.name for path in moved.glob(".ariadne/scratch/*")] == [live.record.workspace_id]
 
 

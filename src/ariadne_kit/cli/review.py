@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Run = Annotated[
     str,
-    Parameter(help="A run's id, a unique prefix or suffix of it, its path, or `latest`."),
+    Parameter(help="A run's id or a unique start or end of it, a task's id, or `latest`."),
 ]
 
 
@@ -149,8 +149,10 @@ async def apply(
     elif commit is None:
         terminal.print(f"{preview.branch} already has every change of {_tasks(preview)}.")
     else:
-        terminal.print(f"Applied {_tasks(preview)} to {preview.branch} as {commit[:12]}.\n")
-        _print_changes(preview.preflight.changes)
+        terminal.print(f"Applied {_tasks(preview)} to {preview.branch} as {commit[:12]}.")
+        if not terminal.quiet:
+            terminal.print()
+            _print_changes(preview.preflight.changes)
         for risk in preview.risks:
             terminal.note(f"Note: {risk.message}")
     return ExitCode.OK

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from ariadne_kit.app.review import Cleanup
     from ariadne_kit.repo import StoredWorkspace
 
-worktree = App(name="worktree", help="List or remove the worktrees that attempts left behind.")
+worktree = App(
+    name="worktree",
+    group_commands="Commands",
+    help="List or remove the worktrees that attempts left behind.",
+)
 
 _VERBS = {"planned": "Would remove", "removed": "Removed", "skipped": "Skipped", "failed": "Failed"}
 

@@ -13,7 +13,6 @@ from ._inventory import (
     find_workspace,
     list_workspaces,
     remove_workspace,
-    shared_workspace_in_use,
 )
 from ._locks import hold_lock, lock_repository
 from ._objects import delete_results, listed, result_exists, stored_results
@@ -75,6 +74,5 @@ __all__ = [
     "remove_tree",
     "remove_workspace",
     "result_exists",
-    "shared_workspace_in_use",
     "stored_results",
 ]

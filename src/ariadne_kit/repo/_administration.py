@@ -16,6 +16,7 @@ from ariadne_kit.runtime import Owner, timestamp
 from ._checkout import STATE_FOLDER, Checkout, find_checkout
 from ._files import remove_tree
 from ._locks import hold_lock
+from ._objects import result_ref
 from ._records import WORKSPACE_VERSION, WorkspaceFile
 
 WORKTREES = f"{STATE_FOLDER}/worktrees"
@@ -108,6 +109,9 @@ async def remove_worktree(root: Path, source: Checkout | None, workspace_id: str
 
 
 def _remove_entries(source: Checkout, workspace_id: str) -> None:
+    # Left if the attempt was killed while it stored its result.
+    ref = result_ref(workspace_id.removeprefix("ws-"))
+    (source.common_dir / f"{ref}.lock").unlink(missing_ok=True)
     # The end of the path alone, which stays the same when the project is moved.
     ending = os.fsencode(f"/{workspace_id}/checkout/.git")
     for entry in (source.common_dir / "worktrees").glob("checkout*"):

@@ -87,9 +87,3 @@ async def remove_workspace(root: Path, workspace: StoredWorkspace, *, forget: bo
     if forget:
         remove_tree(root / WORKTREES / name)
     release(root, name)
-
-
-def shared_workspace_in_use(root: Path) -> bool:
-    """Whether a task is running in the user's own checkout."""
-    claims = scratch_folder(root, "any").parent.glob("shared-*")
-    return any(is_in_use(root, claim.name) for claim in claims)

@@ -1,10 +1,12 @@
-"""Work on the object graph: merges, result commits and their refs. Everything here blocks."""
+"""Work on the object graph: merges, result commits and their refs. Plain functions block."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+import trio
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
@@ -263,24 +265,15 @@ def _new_objects(tree: pygit2.Tree, old: pygit2.Tree | None) -> list[str]:
     return names
 
 
-def delete_results(root: Path, run_ids: Iterable[str]) -> None:
-    """Delete the result refs that these runs have."""
-    checkout = find_checkout(root)
-    if checkout is None:
-        return
-    import pygit2
+async def delete_results(root: Path, run_ids: Iterable[str]) -> None:
+    """Delete the result refs that these runs have.
 
-    references = checkout.open().references
-    for name in map(result_ref, run_ids):
-        try:
-            references.delete(name)
-        except KeyError:
-            continue
-        except pygit2.GitError as error:
-            message = f"{name} could not be deleted: {printable(str(error))}"
-            raise AriadneError(
-                "RESULT_REF_LOCKED", message, exit_code=ExitCode.PROMOTION
-            ) from error
+    Through `git`, which is ended gently if we are killed, and so leaves `packed-refs` unlocked.
+    """
+    checkout = await trio.to_thread.run_sync(find_checkout, root)
+    commands = "".join(f"delete {result_ref(run_id)}\n" for run_id in run_ids)
+    if checkout and commands:
+        await checkout.git.run("update-ref", "--stdin", stdin=commands.encode())
 
 
 def _commit(repository: pygit2.Repository, subject: str, tree: str, parents: list[str]) -> str:

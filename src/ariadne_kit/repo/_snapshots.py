@@ -254,7 +254,8 @@ class Snapshotter:
 
     def _read_outside(self, tree: str, status: _Status, edited: list[str]) -> TreeSnapshot:
         outside = [*status.ignored, *status.set_aside, *(f"{each}/" for each in self._unvisited)]
-        searched = [path for path in outside if self._is_searched(path)] if self.forbidden else []
+        known = set(outside) if self.forbidden else set()
+        searched = [path for path in known if self._is_searched(path, known)]
         gone = FileState(GITLINK, "")
         return TreeSnapshot(
             tree,
@@ -263,15 +264,23 @@ class Snapshotter:
             set_aside={path: self._reader.stamp(path) for path in status.set_aside},
         )
 
-    def _is_searched(self, path: str) -> bool:
+    def _is_searched(self, path: str, outside: set[str]) -> bool:
         """Whether forbidden globs reach a path: not inside a folder, unless one names it."""
-        folders = self._aside_folders(path)
-        if path.endswith("/"):
-            folders.append(path)
-        return all(
-            self.forbidden.names_folder(project_path(folder[:-1], self.prefix))
-            for folder in folders
-        )
+
+        def is_named(folder: str) -> bool:
+            return self.forbidden.names_folder(project_path(folder.rstrip("/"), self.prefix))
+
+        if not all(map(is_named, self._aside_folders(path))):
+            return False
+        if not path.endswith("/") or is_named(path):
+            return True
+        # Of a folder that is ignored by a `*` inside it, as `.venv/` is, Git lists the contents.
+        parent = path.rstrip("/").rpartition("/")[0]
+        return bool(parent) and is_named(parent) and self._holds_only(parent, outside)
+
+    def _holds_only(self, folder: str, paths: set[str]) -> bool:
+        names = set(os.listdir(self.git.cwd / folder)) - {".gitignore", ".gitkeep"}
+        return all(f"{folder}/{name}" in paths or f"{folder}/{name}/" in paths for name in names)
 
     def _expand(self, paths: Iterable[str]) -> Iterator[str]:
         def enter(folder: str) -> bool:

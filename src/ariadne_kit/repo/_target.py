@@ -7,6 +7,7 @@ from typing import Self, final
 
 import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 
@@ -38,11 +39,13 @@ class Preflight(Struct, frozen=True, kw_only=True):
     """What replaying results onto a commit gives: a tree and its changes, or conflicts."""
 
     tree: str | None = None
+    as_verified: bool = False
+    """Whether it is the very tree of the last result."""
     changes: tuple[FileChange, ...] = ()
     in_the_way: tuple[str, ...] = ()
     """Untracked or ignored files that the changes would overwrite."""
     conflicts: tuple[Conflict, ...] = ()
-    conflicting_task: str | None = None
+    conflicting: InheritedResult | None = None
 
 
 @final
@@ -89,7 +92,7 @@ class Target:
         if merged.tree is None:
             return merged
         deltas = await diff_trees(self._git, head, merged.tree)
-        return await trio.to_thread.run_sync(self._describe, merged.tree, deltas)
+        return await trio.to_thread.run_sync(self._describe, merged, deltas)
 
     def _merge(self, head: str, results: Sequence[InheritedResult]) -> Preflight:
         repository = self._checkout.open()
@@ -98,16 +101,17 @@ class Target:
             try:
                 tree = replay(self._checkout, repository, tree, result.result_revision)
             except MergeConflict as conflict:
-                return Preflight(conflicts=conflict.conflicts, conflicting_task=result.task_id)
-        return Preflight(tree=tree)
+                return Preflight(conflicts=conflict.conflicts, conflicting=result)
+        verified = get_commit(repository, results[-1].result_revision).tree_id
+        return Preflight(tree=tree, as_verified=tree == str(verified))
 
-    def _describe(self, tree: str, deltas: list[Delta]) -> Preflight:
+    def _describe(self, merged: Preflight, deltas: list[Delta]) -> Preflight:
         """Git itself overwrites ignored files without asking, so they are looked for here."""
         old, new = _sides(deltas)
         prefix = self._checkout.prefix
         blocking = {found for path in new.keys() - old.keys() for found in self._occupants(path)}
-        return Preflight(
-            tree=tree,
+        return replace(
+            merged,
             changes=tuple(describe(delta, prefix) for delta in deltas),
             in_the_way=tuple(printable(project_path(p, prefix)) for p in sorted(blocking - {*old})),
         )
@@ -174,7 +178,8 @@ class Target:
         await _stage(self._git, deviant.keys() - edited)
         staged = await self._git.fields("diff-index", "--cached", "--name-only", "-z", "HEAD")
         if ours := sorted(set(staged).intersection(paths) - edited):
-            await self._git.using(GIT_LITERAL_PATHSPECS="1").run(
+            # A sparse index would hide the paths outside its cone.
+            await self._git.setting("index.sparse=false").using(GIT_LITERAL_PATHSPECS="1").run(
                 "restore", "--source=HEAD", "--staged", "--worktree", "--ignore-skip-worktree-bits",
                 "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_separated(ours),
             )  # fmt: skip

@@ -49,10 +49,10 @@ class Project:
         self.root, self.runs, self._capfd = root, runs, capfd
 
     def __call__(self, *arguments):
-        """Run a command in this process. A task's id stands for its last run."""
+        """Run a command in this process."""
         self._capfd.readouterr()
         with pytest.raises(SystemExit) as caught:
-            main([self.runs.get(each, each) for each in arguments])
+            main(arguments)
         self.out, self.err = self._capfd.readouterr()
         return caught.value.code
 
@@ -80,8 +80,7 @@ class Project:
         )
 
     def start(self, *arguments, **options):
-        argv = [*ARIADNE, *(self.runs.get(each, each) for each in arguments)]
-        return subprocess.Popen(argv, cwd=self.root, **options)
+        return subprocess.Popen([*ARIADNE, *arguments], cwd=self.root, **options)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@ import trio
 
 from ariadne_kit.app import review
 from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.locks import hold_checkout
+from ariadne_kit.harness.store import Store
 
 
 def test_a_diamond_lands_as_one_commit_by_the_user(project):
@@ -51,6 +53,11 @@ def test_an_applied_ancestor_is_not_applied_again(project, then):
     project.sh(then)
     assert project.json("apply", "left")["includedRunIds"] == [project.runs["left"]]
     assert project.sh("tail -n 3 a.txt").split() == ["100", "base", "left"]
+
+
+def test_applying_one_after_the_other_is_no_risk(project):
+    project("apply", "base")
+    assert project.json("apply", "left", "--dry-run")["risks"] == []
 
 
 def test_an_ancestor_applied_to_another_branch(project):
@@ -116,6 +123,15 @@ def test_no_identity_hooks_or_signing_can_break_it(project):
     assert project("apply", "base") == 0
     assert "the commit is by Ariadne" in project.err
     assert project.sh("git log -1 --format=%ae") == "ariadne@local.invalid"
+
+
+def test_it_is_refused_while_a_batch_works_in_the_checkout(project):
+    async def check():
+        async with hold_checkout(Store(project.root)):
+            with pytest.raises(AriadneError, match="PROMOTION_TARGET_BUSY"):
+                await review.apply_result(project.root, "base")
+
+    trio.run(check)
 
 
 def test_a_stale_preview_is_refused(project):

@@ -80,7 +80,7 @@ def test_prune_by_count_spares_what_a_resumed_batch_builds_on(project):
     assert project.start("resume", "latest", "--quiet").wait() == 12
     [old] = project.json("prune", "--keep", "1", "--include-unapplied")["batches"]
     assert old["reason"].startswith("It shares attempts with")
-    assert project.start("run", "--task=nothing", "--quiet").wait() == 0
+    assert project.start("run", "nothing", "--quiet").wait() == 0
     outcomes = project.json("prune", "--keep", "1", "--include-unapplied")["batches"]
     assert [each["result"] for each in outcomes] == ["removed", "removed"]
     assert project.json("changes", "latest")["state"] == "empty"

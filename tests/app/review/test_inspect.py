@@ -92,3 +92,13 @@ def test_bad_records_hide_no_others(project):
     assert "version 9 needs a newer Ariadne" in project.err
     unapplied = review.list_results(project.root, state="unapplied")
     assert {each.task_id for each in unapplied} == {"left", "right", "top"}
+
+
+def test_work_captured_before_a_crash_can_still_be_exported(project):
+    path = project.root / f".ariadne/runs/{project.runs['base']}/run.json"
+    record = json.loads(path.read_bytes())
+    del record["changeArtifact"], record["workspace"]
+    path.write_text(json.dumps({**record, "status": "running", "results": []}))
+    assert project.refusal("apply", "base") == "RESULT_NOT_APPLICABLE"
+    assert project("diff", "base", "-o", "saved.patch") == 0
+    assert b"+base" in (project.root / "saved.patch").read_bytes()

@@ -1,6 +1,8 @@
 """Lands a result, with its unapplied ancestors, on the user's branch as one commit."""
 
 import textwrap
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -8,7 +10,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.config.schema import DEFAULT_AGENT
+from ariadne_kit.harness.locks import hold_checkout
 from ariadne_kit.harness.promotions import Promotion, Promotions
+from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import Target
 from ariadne_kit.text import plain
 
@@ -48,7 +53,7 @@ async def apply_result(root: Path, run: str, *, fingerprint: str | None = None) 
     With the `fingerprint` of a preview, it lands exactly what that preview showed, or nothing.
     """
     run_id = load_result(root, run).run_id
-    async with managing(root) as promotions:
+    async with managing(root) as promotions, _alone_in_checkout(root):
         preview = await make_preview(root, load_result(root, run_id, promotions), promotions)
         if fingerprint not in (None, preview.fingerprint):
             raise refusal(
@@ -76,6 +81,17 @@ async def apply_result(root: Path, run: str, *, fingerprint: str | None = None) 
             promotions.save(record)
             return Applied(record, preview)
         return await _commit_and_land(root, preview, record, promotions)
+
+
+@asynccontextmanager
+async def _alone_in_checkout(root: Path) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        try:
+            await stack.enter_async_context(hold_checkout(Store(root)))
+        except AriadneError as error:
+            correction = "Try again when it has finished."
+            raise refusal("PROMOTION_TARGET_BUSY", error.message, correction) from None
+        yield
 
 
 async def _commit_and_land(
@@ -131,7 +147,7 @@ def _message(root: Path, preview: ApplyPreview, promotions: Promotions) -> str:
 def _describe(result: Result) -> list[str]:
     title = "" if result.task_name == result.task_id else f": {_one_line(result.task_name)}"
     label = result.record.workflow.model_label if result.record.workflow else None
-    maker = f", by {_one_line(label)}" if label else ""
+    maker = f", by {_one_line(label)}" if label and label != DEFAULT_AGENT else ""
     checks = [
         f"  Passed: {textwrap.shorten(plain(check.display_command), 200)}"
         for check in (result.record.result.verification if result.record.result else ())

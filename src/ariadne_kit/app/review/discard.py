@@ -39,7 +39,7 @@ async def discard_result(root: Path, run: str) -> Promotion:
                 ),
             )
             promotions.save(record)
-        await trio.to_thread.run_sync(delete_results, root, [run_id])
+        await delete_results(root, [run_id])
         workspace = find_workspace(root, f"ws-{run_id}")
         if workspace and not workspace.in_use:
             await remove_workspace(root, workspace)

@@ -17,7 +17,6 @@ from ariadne_kit.repo import (
     inspect_source,
     listed,
     result_exists,
-    shared_workspace_in_use,
 )
 from ariadne_kit.text import counted
 
@@ -50,15 +49,16 @@ class ApplyPreview(Struct, frozen=True, kw_only=True):
 
     @property
     def conflict(self) -> AriadneError | None:
-        if not self.preflight.conflicts:
+        culprit = self.preflight.conflicting
+        if culprit is None:
             return None
-        task = self.preflight.conflicting_task
         paths = listed([each.path for each in self.preflight.conflicts], limit=50)
         return refusal(
             "PROMOTION_PREFLIGHT_CONFLICT",
-            f"The result of {task} conflicts with {self.branch} in {paths}. Nothing was changed.",
+            f"The result of {culprit.task_id} conflicts with {self.branch} in {paths}. "
+            "Nothing was changed.",
             f"Run the task again on the current commit with `ariadne run {self.result.task_id}`, "
-            "or export the patch with `ariadne diff RUN -o FILE` and use `git apply --3way`.",
+            f"or resolve it by hand after `ariadne diff {culprit.run_id} -o - | git apply --3way`.",
         )
 
 
@@ -76,7 +76,7 @@ async def make_preview(root: Path, result: Result, promotions: Promotions) -> Ap
     if source is None:
         raise _other_repository(result)
     target = await Target.open(root)
-    _check_idle(root, target, promotions)
+    _check_idle(target, promotions)
     # The id is a hash of the repository's path, so a project that was moved has another.
     made_in = result.record.workspace.repository_id if result.record.workspace else None
     if made_in != source.repository_id and not await target.has_commit(own.result_revision):
@@ -107,7 +107,7 @@ async def make_preview(root: Path, result: Result, promotions: Promotions) -> Ap
         preflight=preflight,
         risks=(
             *_content_risks(preflight),
-            *_history_risks(root, result, included, head, promotions),
+            *_history_risks(root, result, included, preflight, promotions),
         ),
         fingerprint=hashlib.sha256("\0".join(parts).encode()).hexdigest(),
     )
@@ -135,7 +135,7 @@ def _other_repository(result: Result) -> AriadneError:
     )
 
 
-def _check_idle(root: Path, target: Target, promotions: Promotions) -> None:
+def _check_idle(target: Target, promotions: Promotions) -> None:
     if operation := target.operation_in_progress():
         raise refusal(
             f"UNOWNED_{operation.upper().replace('-', '_')}_IN_PROGRESS",
@@ -145,12 +145,6 @@ def _check_idle(root: Path, target: Target, promotions: Promotions) -> None:
     for record in promotions.unfinished():
         if record.failure:
             raise refusal(record.failure.code, record.error or record.failure.message)
-    if shared_workspace_in_use(root):
-        raise refusal(
-            "PROMOTION_TARGET_BUSY",
-            "A task is running in your checkout.",
-            "Try again when its batch has finished.",
-        )
 
 
 def _check_unapplied(result: Result, promotions: Promotions) -> None:
@@ -172,7 +166,7 @@ def _check_source(source: Source) -> tuple[str, str]:
         raise refusal(
             "PROMOTION_TARGET_DIRTY",
             f"Your checkout has uncommitted changes: {listed(source.dirty_paths)}.",
-            "Commit them, or set them aside with `git stash --include-untracked`.",
+            "Commit, stash or remove them.",
         )
     if source.branch is None or source.head is None:
         raise refusal(
@@ -250,10 +244,14 @@ def _content_risks(preflight: Preflight) -> list[Risk]:
 
 
 def _history_risks(
-    root: Path, result: Result, included: list[InheritedResult], head: str, promotions: Promotions
+    root: Path,
+    result: Result,
+    included: list[InheritedResult],
+    preflight: Preflight,
+    promotions: Promotions,
 ) -> list[Risk]:
     risks = []
-    if result.artifact and head != result.artifact.source_revision:
+    if preflight.tree and not preflight.as_verified:
         message = "The branch has moved since the task ran, so the combination was not verified."
         risks.append(Risk("advanced-branch", message))
     if any(record.status == "conflicted" for record in promotions.of(result.run_id)):

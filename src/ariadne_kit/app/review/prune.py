@@ -200,7 +200,7 @@ def _unapplied(root: Path, unit: _Unit, refs: set[str], promotions: Promotions) 
 async def _remove(store: Store, plan: Pruned) -> Pruned:
     """The batch's own record goes last, so that a prune that is killed can be run again."""
     try:
-        await trio.to_thread.run_sync(delete_results, store.root, plan.run_ids)
+        await delete_results(store.root, plan.run_ids)
         for run_id in plan.run_ids:
             if workspace := find_workspace(store.root, f"ws-{run_id}"):
                 await remove_workspace(store.root, workspace, forget=True)

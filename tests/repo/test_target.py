@@ -1,0 +1,41 @@
+"""Landing and undoing a result in checkouts that libgit2 alone would get wrong."""
+
+import shutil
+
+import pytest
+
+from ariadne_kit.repo import Target
+from tests.repo.support import attempt, make_repository, sh
+
+CHECKOUTS = {
+    "sparse": "git sparse-checkout set --cone --sparse-index app",
+    "crlf": "git config core.autocrlf true; rm -r app; git checkout -q .",
+    "split index": "git config core.splitIndex true; git update-index --split-index",
+    "lfs": "git lfs install --local --skip-repo; git lfs track '*.bin';"
+    "git add -A; git commit -qm lfs",
+}
+
+
+@pytest.mark.parametrize("kind", CHECKOUTS)
+async def test_land_and_restore_in_a_subfolder_project(tmp_path, kind):
+    if kind == "lfs" and not shutil.which("git-lfs"):
+        pytest.skip("needs git-lfs")
+    make_repository(
+        tmp_path, "mkdir app out; seq 3 > app/a; echo o > out/o; echo .ariadne > .gitignore"
+    )
+    sh(tmp_path, CHECKOUTS[kind])
+    head = sh(tmp_path, "git rev-parse HEAD")
+    done = await attempt(
+        tmp_path / "app", "echo 4 >> a; seq 9 > n.bin; mkdir -p ../out; touch ../out/n"
+    )
+    target = await Target.open(tmp_path / "app")
+    preflight = await target.preflight(head, [done.result])
+    assert [each.path for each in preflight.changes] == ["a", "n.bin", "../out/n"]
+    commit, _ = await target.commit(head, preflight.tree, "message")
+
+    await target.land("main", head, commit, "reason")
+    assert sh(tmp_path, "git status --porcelain; cat app/n.bin").split() == list("123456789")
+
+    sh(tmp_path, f"git update-ref HEAD {head}")
+    assert await target.restore(head, commit) == []
+    assert sh(tmp_path, "git status --porcelain; ls app") == "a"
