@@ -34,7 +34,7 @@ def test_patterns(pattern, matching, others):
     ],
 )
 def test_a_folder_is_searched_only_when_named(pattern, folder, named):
-    assert Globs([pattern]).names_folder(folder) is named
+    assert bool(Globs([pattern]).naming(folder)) is named
 
 
 def test_templates_are_not_sensitive():

@@ -51,11 +51,12 @@ async def test_forbidden_files_without_git(tmp_path):
     done = await attempt(
         tmp_path,
         "touch read.key; chmod +x mode.key; rm gone.key; ln -sf b link.key; touch new.key other;"
-        "mkdir .venv; touch .venv/x.key",
+        "mkdir .venv; touch .venv/x.key .venv/named",
         strategy="shared",
-        forbidden=("*.key",),
+        forbidden=("*.key", ".venv/named"),
     )
     assert {each.path: each.change_type for each in done.difference.forbidden} == {
+        ".venv/named": "added",
         "gone.key": "deleted",
         "link.key": "symlink-changed",
         "mode.key": "mode-changed",

@@ -31,10 +31,12 @@ class Globs:
         """The first pattern that `path` matches."""
         return next((pattern for pattern in self.patterns if _matches(pattern, path)), None)
 
-    def names_folder(self, folder: str) -> bool:
-        """Whether a pattern asks for what is inside `folder`, rather than merely allowing it."""
-        return any(
-            regex.match(folder) for pattern in self.patterns for regex in _named_folders(pattern)
+    def naming(self, folder: str) -> "Globs":
+        """The patterns that ask for what is inside `folder`, rather than merely allowing it."""
+        return Globs(
+            pattern
+            for pattern in self.patterns
+            if any(regex.match(folder) for regex in _named_folders(pattern))
         )
 
 

@@ -112,17 +112,24 @@ class PlainWorkspace(_InPlace):
             return _FileSnapshot({})
         return await trio.to_thread.run_sync(self._scan)
 
+    def _forbids(self, path: str) -> bool:
+        globs, names = self._forbidden, path.split("/")
+        for depth, name in enumerate(names[:-1], 1):
+            if name in _TOOL_FOLDERS:
+                globs = globs.naming("/".join(names[:depth]))
+        return globs.matches(path)
+
     def _scan(self) -> _FileSnapshot:
         def enter(folder: str) -> bool:
             trio.from_thread.check_cancelled()
             if folder.rpartition("/")[2] in _TOOL_FOLDERS:
-                return self._forbidden.names_folder(folder)
+                return bool(self._forbidden.naming(folder))
             return folder not in RECORD_FOLDERS
 
         watched = (
             path
             for path in walk(self.path, "", enter)
-            if (self._read_only and _is_visible(path)) or self._forbidden.matches(path)
+            if (self._read_only and _is_visible(path)) or self._forbids(path)
         )
         return _FileSnapshot(
             {path: state for path in watched if (state := self._reader.state(path))}
@@ -133,7 +140,7 @@ class PlainWorkspace(_InPlace):
         changes = {d.paths[0]: describe(d, "") for d in diff_states(before.files, after.files)}
         return Difference(
             tuple(change for path, change in changes.items() if _is_visible(path)),
-            tuple(change for path, change in changes.items() if self._forbidden.matches(path)),
+            tuple(change for path, change in changes.items() if self._forbids(path)),
         )
 
     async def capture(

@@ -1,5 +1,6 @@
 """Snapshots of a working tree, taken through an index that only Ariadne uses."""
 
+import functools
 import itertools
 import os
 import shutil
@@ -137,11 +138,11 @@ class Snapshotter:
             return Difference((), ())
         return await trio.to_thread.run_sync(self._describe, deltas, ignored)
 
-    def forbids(self, path: str) -> bool:
+    def _forbids(self, path: str) -> bool:
         return self.forbidden.matches(project_path(path, self.prefix))
 
     def _describe(self, deltas: list[Delta], ignored: list[Delta]) -> Difference:
-        forbidden = [delta for delta in deltas if any(map(self.forbids, delta.paths))]
+        forbidden = [delta for delta in deltas if any(map(self._forbids, delta.paths))]
         # A file that a changed .gitignore brings into the tree is in both lists.
         listed = {path for delta in forbidden for path in delta.paths}
         forbidden += [delta for delta in ignored if delta.paths[0] not in listed]
@@ -255,42 +256,45 @@ class Snapshotter:
     def _read_outside(self, tree: str, status: _Status, edited: list[str]) -> TreeSnapshot:
         outside = [*status.ignored, *status.set_aside, *(f"{each}/" for each in self._unvisited)]
         known = set(outside) if self.forbidden else set()
-        searched = [path for path in known if self._is_searched(path, known)]
+        watched = (found for path in known for found in self._forbidden_at(path, known))
         gone = FileState(GITLINK, "")
         return TreeSnapshot(
             tree,
-            ignored=self._states(filter(self.forbids, self._expand(searched))),
+            ignored=self._states(watched),
             in_submodules={path: self._reader.state(path) or gone for path in edited},
             set_aside={path: self._reader.stamp(path) for path in status.set_aside},
         )
 
-    def _is_searched(self, path: str, outside: set[str]) -> bool:
-        """Whether forbidden globs reach a path: not inside a folder, unless one names it."""
+    def _forbidden_at(self, path: str, outside: set[str]) -> Iterator[str]:
+        """The matches at a path outside the tree. A glob looks only in folders that it names."""
 
-        def is_named(folder: str) -> bool:
-            return self.forbidden.names_folder(project_path(folder.rstrip("/"), self.prefix))
+        def naming(globs: Globs, folder: str) -> Globs:
+            return globs.naming(project_path(folder.rstrip("/"), self.prefix))
 
-        if not all(map(is_named, self._aside_folders(path))):
-            return False
-        if not path.endswith("/") or is_named(path):
-            return True
-        # Of a folder that is ignored by a `*` inside it, as `.venv/` is, Git lists the contents.
-        parent = path.rstrip("/").rpartition("/")[0]
-        return bool(parent) and is_named(parent) and self._holds_only(parent, outside)
+        globs = functools.reduce(naming, self._aside_folders(path), self.forbidden)
+        if path.endswith("/"):
+            # Of a folder that ignores itself with a `*`, as `.venv/` does, Git lists the contents.
+            parent = path.rstrip("/").rpartition("/")[0]
+            by_parent = naming(globs, parent).patterns if parent else ()
+            if by_parent and not self._holds_only(parent, outside):
+                by_parent = ()
+            globs = Globs((*naming(globs, path).patterns, *by_parent))
+        for found in self._expand(path) if globs else ():
+            if globs.matches(project_path(found, self.prefix)):
+                yield found
 
     def _holds_only(self, folder: str, paths: set[str]) -> bool:
         names = set(os.listdir(self.git.cwd / folder)) - {".gitignore", ".gitkeep"}
         return all(f"{folder}/{name}" in paths or f"{folder}/{name}/" in paths for name in names)
 
-    def _expand(self, paths: Iterable[str]) -> Iterator[str]:
+    def _expand(self, path: str) -> Iterator[str]:
         def enter(folder: str) -> bool:
             return project_path(folder, self.prefix) not in RECORD_FOLDERS
 
-        for path in paths:
-            if not path.endswith("/"):
-                yield path
-            elif enter(path[:-1]):
-                yield from walk(self.git.cwd, path[:-1], enter)
+        if not path.endswith("/"):
+            yield path
+        elif enter(path[:-1]):
+            yield from walk(self.git.cwd, path[:-1], enter)
 
     def _states(self, paths: Iterable[str]) -> dict[str, FileState]:
         return {path: state for path in paths if (state := self._reader.state(path))}
