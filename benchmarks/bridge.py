@@ -90,14 +90,18 @@ async def journal_on_disk():
 
 @contextmanager
 def delays_of_an_actor(root):
-    """How late an actor on the bridge's loop wakes up, as a batch's scheduler would."""
-    delays = []
+    """How late an actor on the bridge's loop wakes up, as a batch's scheduler would.
+
+    Only new records are kept, so that measuring takes no memory.
+    """
+    delays = [0.0]
 
     async def tick():
         while True:
             due = trio.current_time() + TICK_SECONDS
             await trio.sleep_until(due)
-            delays.append(trio.current_time() - due)
+            if (delay := trio.current_time() - due) > delays[-1]:
+                delays.append(delay)
 
     actor = root.spawn("scheduler", tick)
     try:

@@ -33,11 +33,6 @@ MESSAGE_BYTES = 64 * 1024
 _CANCELS_AT_ONCE = 256
 # Closing waits for the other side, which may never read.
 _CLOSE_SECONDS = 2
-# Further behind than this, a subscriber is catching up, and takes turns with others that are.
-_BACKLOG_EVENTS = 64
-# A frame costs the same for one event as for many. So a subscriber that is up to date pauses, for
-# longer the more there are: together they get about this many frames a second at most.
-_FRAMES_PER_SECOND = 500
 
 _decode_message = msgspec.json.Decoder(ClientMessage).decode
 
@@ -115,15 +110,11 @@ class _Subscriber:
             pass
 
     async def _send_some(self) -> None:
-        if self._feed.behind > _BACKLOG_EVENTS:
-            async with self._hub.turn:
-                events = await self._feed.read()
-        else:
+        await self._feed.wait()
+        async with self._hub.turn(self._feed):
             events = await self._feed.read()
         for frame in frames_of(events):
             await self._socket.send_message(frame)
-        if self._feed.behind <= _BACKLOG_EVENTS:
-            await trio.sleep(len(self._hub.feeds) / _FRAMES_PER_SECOND)
 
     async def _obey(self, data: str | bytes) -> None:
         try:

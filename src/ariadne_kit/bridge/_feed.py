@@ -56,17 +56,20 @@ class Feed:
         self.wake()
 
     def wake(self) -> None:
-        """Make a waiting `read` return."""
+        """Make `wait` return."""
         self._waiting.cancel()
 
-    async def read(self) -> list[bytes]:
-        """Wait for the next events. There are none if none was wanted, or after `wake`."""
-        entries: list[Entry] = []
-        if self.behind:
-            entries = await self.cursor.read()
-        elif not self._transients:
+    async def wait(self) -> None:
+        """Until there may be something to read, or the journal closes."""
+        if self.is_empty:
             with trio.CancelScope() as self._waiting:
-                entries = await self.cursor.read()
+                if self._journal.closed:
+                    await trio.sleep_forever()
+                await self._journal.cursor(self.cursor.seq).read()
+
+    async def read(self) -> list[bytes]:
+        """The wanted ones among the next events, without waiting for any."""
+        entries = await self.cursor.read() if self.behind else []
         if not (self._transients or self._selection.types or self._selection.actors):
             return [entry.data for entry in entries]
         events: list[bytes] = []

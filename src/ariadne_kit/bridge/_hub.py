@@ -1,8 +1,8 @@
 """What the connections of one bridge share: the tree, the limits and the end."""
 
 import math
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import trio
 
@@ -13,6 +13,9 @@ from ._feed import Feed
 SUBSCRIBER_LIMIT = 128
 STRANGER_LIMIT = 64
 HANDSHAKE_SECONDS = 10
+_FRAME_GAP_SECONDS = 0.002
+# As many as a cursor gives at once: waiting would not make the next frame any fuller.
+_BACKLOG_EVENTS = 256
 
 
 class Hub:
@@ -21,8 +24,9 @@ class Hub:
         self.token = token
         self.origins = origins
         self.feeds: set[Feed] = set()
-        self.turn = trio.Lock()
-        """Held to read a backlog, so that each pass of the loop pays for one read at most."""
+        self._catching_up = trio.Lock()
+        self._keeping_up = trio.Lock()
+        self._next_frame_at = -math.inf
         self._strangers: dict[trio.CancelScope, None] = {}
         self._ending = False
         self._left = trio.Event()
@@ -30,6 +34,23 @@ class Hub:
     @property
     def is_ending(self) -> bool:
         return self._ending or self.root.journal.closed
+
+    @asynccontextmanager
+    async def turn(self, feed: Feed) -> AsyncIterator[None]:
+        """Subscribers read one at a time, so that no pass of the loop pays for them all.
+
+        A frame costs much the same for one event as for many, so those who are nearly up to date
+        share a fixed number of frames a second: more of them get fuller frames, at the same cost.
+        """
+        if feed.behind >= _BACKLOG_EVENTS or self.is_ending:
+            async with self._catching_up:
+                yield
+            return
+        async with self._keeping_up:
+            if not self.is_ending:
+                await trio.sleep_until(self._next_frame_at)
+            self._next_frame_at = trio.current_time() + _FRAME_GAP_SECONDS
+            yield
 
     @contextmanager
     def stranger(self) -> Iterator[trio.CancelScope]:
