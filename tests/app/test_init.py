@@ -114,6 +114,12 @@ async def test_a_project_gets_its_own_commands(tmp_path, files, installation, ve
     assert (config.execution.isolation, config.checks.max_changed_files) == ("worktree", 25)
 
 
+async def test_the_files_do_not_fail_a_projects_format_check(tmp_path):
+    result = await initialise(write(tmp_path, package(check="prettier --check .")))
+    for path in (result.config, result.task):
+        assert (tmp_path / path).read_text().startswith("# prettier-ignore\n---\n")
+
+
 async def test_without_git_nothing_needs_git(tmp_path):
     await initialise(write(tmp_path, {"pyproject.toml": "[project]", **PYTEST}))
     config = load_project(tmp_path).config

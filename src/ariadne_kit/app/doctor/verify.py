@@ -114,7 +114,11 @@ def _process(role: str, number: int, process: ProcessRecord, failing: Status) ->
         return passed(check, f"{name} passed in {duration(process.duration_ms)}.")
     streams = (process.stdout_preview, process.stderr_preview)
     lines = [line for s in streams for line in s.text.strip().splitlines()[-_SHOWN_LINES:]]
-    if role == "preparation":
+    if process.interrupted:
+        remedy = "Run it again to the end."
+    elif process.timed_out:
+        remedy = f"Raise the {role}'s timeout_ms, or make the command quicker."
+    elif role == "preparation":
         remedy = "No agent would start until this passes."
     else:
         remedy = "It fails with no agent: mend it or the preparation, unless that is the task."

@@ -25,6 +25,7 @@ KNOWN_AGENTS = {
         "--permission-mode", "acceptEdits", "--allowedTools", "Bash",
     ),
 }  # fmt: skip
+_FORMATTER_SETTINGS = ("package.json", ".pre-commit-config.yaml")
 _TESTING = ("check", "test")
 
 
@@ -37,6 +38,7 @@ class Detection(Struct, frozen=True, kw_only=True):
     toolchains: tuple[Toolchain, ...]
     """The one most likely to hold the project's tests comes first."""
     agents: dict[str, AgentConfig]
+    uses_prettier: bool
 
     @property
     def can_use_worktrees(self) -> bool:
@@ -59,6 +61,7 @@ async def detect(root: Path) -> Detection:
         source=source,
         git_excludes=None if source is None else await _exclude_file(root),
         toolchains=tuple(toolchains),
+        uses_prettier=any("prettier" in folder.read(path) for path in _FORMATTER_SETTINGS),
         agents={name: AgentConfig(command=spec) for name, spec in installed.items()},
     )
 

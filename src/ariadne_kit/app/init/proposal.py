@@ -66,7 +66,9 @@ def propose(detection: Detection, setup: Setup) -> Proposal:
     """Raises AriadneError if the new files, with the tasks already there, would not load."""
     root = detection.root
     directory = _tasks_directory(root)
-    config = render_config(setup, directory)
+    # Once committed, the files must not fail the project's own check of formatting.
+    header = "# prettier-ignore\n---\n" if detection.uses_prettier else ""
+    config = header + render_config(setup, directory)
     present = {task.id.lower(): task.file for task in preview_project(root, config, {}).values()}
     new_tasks, kept = {}, []
     for task in setup.tasks:
@@ -74,7 +76,7 @@ def propose(detection: Detection, setup: Setup) -> Proposal:
         if task.id.lower() in present or os.path.lexists(root / path):
             kept.append(path)
         else:
-            new_tasks[path] = render_task(task, setup.attempts)
+            new_tasks[path] = header + render_task(task, setup.attempts)
     preview_project(root, config, new_tasks)
     return Proposal(
         root=root,
