@@ -1,0 +1,63 @@
+"""Reads the files that a record names. A record may be damaged, or written by an agent."""
+
+import os
+from typing import BinaryIO, NamedTuple
+
+from ariadne_kit.runtime import Preview
+from ariadne_kit.text import plain
+
+from ..store import Store
+
+
+class Log(NamedTuple):
+    name: str
+    path: str
+    size: int
+    head: str
+    left_out: int
+    tail: str
+    is_stored: bool
+    """False if the full log was looked for and is gone."""
+
+
+def open_artifact(store: Store, path: str | None) -> BinaryIO | None:
+    """None unless it is a regular file among the records of attempts, once links are followed."""
+    try:
+        resolved = (store.root / (path or "")).resolve()
+        if resolved.is_relative_to(store.runs.resolve()) and resolved.is_file():
+            return resolved.open("rb")
+    except (OSError, ValueError, RuntimeError):
+        pass
+    return None
+
+
+def read_log(store: Store, name: str, path: str, preview: Preview, room: int) -> Log:
+    """At most `room` bytes of it: the start, and mostly the end, where failures are explained."""
+    head_room = room // 4
+    tail_room = room - head_room
+    head, tail, size = preview.head.encode(), preview.tail.encode(), preview.bytes
+    # Hiding a secret changes a log's length, so a size alone does not say that some is missing.
+    is_whole, is_stored = preview.text == preview.head + preview.tail, True
+    if is_whole:
+        whole = head + tail
+        head, tail, size = whole[:head_room], whole[head_room:], len(whole)
+    elif file := open_artifact(store, path):
+        with file:
+            stored = os.fstat(file.fileno()).st_size
+            head = file.read(head_room)
+            file.seek(max(len(head), stored - tail_room))
+            tail = file.read(tail_room)
+        size = stored if stored <= room else max(size, stored)
+    else:
+        is_stored = False
+    head, tail = head[:head_room], tail[-tail_room:]
+    if size <= len(head) + len(tail):
+        return Log(name, path, size, _readable(head + tail), 0, "", is_stored)
+    head, tail = head[: head.rfind(b"\n") + 1] or head, tail[tail.find(b"\n") + 1 :] or tail
+    left_out = size - len(head) - len(tail)
+    return Log(name, path, size, _readable(head), left_out, _readable(tail), is_stored)
+
+
+def _readable(data: bytes) -> str:
+    text = data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return plain(text).strip("\n")

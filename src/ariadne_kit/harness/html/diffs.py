@@ -1,0 +1,143 @@
+"""Splits a stored diff by file, and numbers its lines."""
+
+import codecs
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple
+
+from ariadne_kit.repo import FileChange
+
+LONGEST_LINE = 2000
+# About what a line's markup adds to the page.
+_LINE_COST = 60
+_HEADER = b"diff --git "
+_HUNK = re.compile(r"@@ -(\d{1,18})(?:,\d+)? \+(\d{1,18})")
+# Shown, not dropped: a reviewer must see a character that hides or reorders code.
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
+_EXECUTABLE = "100755"
+
+
+class Line(NamedTuple):
+    kind: str
+    old: int | str
+    new: int | str
+    text: str
+
+
+@dataclass(slots=True)
+class Section:
+    """One file's part of a diff."""
+
+    path: str
+    lines: list[Line] = field(default_factory=list)
+    cost: int = 0
+    cut: bool = False
+    _old: int = 0
+    _new: int = 0
+    _in_hunk: bool = False
+
+    def add(self, raw: bytes) -> None:
+        text = raw.decode(errors="replace").removesuffix("\n")
+        if hunk := _HUNK.match(text):
+            self._old, self._new, self._in_hunk = int(hunk[1]), int(hunk[2]), True
+            self._append("hunk", "", "", text)
+        elif raw.startswith(_HEADER):
+            self._in_hunk = False
+        elif raw.startswith((b"rename to ", b"copy to ")):
+            self.path = _unquoted(raw.rstrip(b"\n").split(b" ", 2)[2])
+        elif self._in_hunk:
+            self._add_to_hunk(text[:1], text[1:])
+
+    def _add_to_hunk(self, sign: str, text: str) -> None:
+        if sign == "+":
+            self._append("add", "", self._new, text)
+        elif sign == "-":
+            self._append("del", self._old, "", text)
+        elif sign == " ":
+            self._append("same", self._old, self._new, text)
+        else:
+            self._append("hunk", "", "", sign + text)
+        self._old += sign in ("-", " ")
+        self._new += sign in ("+", " ")
+
+    def _append(self, kind: str, old: int | str, new: int | str, text: str) -> None:
+        text = _INVISIBLE.sub(_picture, text)
+        self.lines.append(Line(kind, old, new, text))
+        self.cost += _LINE_COST + len(text)
+
+
+def read_sections(file: BinaryIO, paths: Collection[str], room: int) -> dict[str, Section]:
+    """By path, as far as `room` goes. One long file does not take all of it from the rest."""
+    share = room // min(len(paths), 4)
+    sections: list[Section] = []
+    header = b""
+    for line in _lines(file):
+        # A file that became a link has two sections with the same header.
+        if line.startswith(_HEADER) and line != header:
+            room -= _LINE_COST + sections[-1].cost if sections else 0
+            if room <= 0:
+                break
+            header = line
+            sections.append(Section(_path_in(line)))
+        elif sections and sections[-1].cost >= min(share, room):
+            sections[-1].cut = True
+        elif sections:
+            sections[-1].add(line)
+    prefix = _project_prefix([section.path for section in sections], paths)
+    return {section.path.removeprefix(prefix): section for section in sections}
+
+
+def describe(change: FileChange) -> str:
+    """What happened to a file, beyond its lines."""
+    old, new = (side.mode if side else None for side in (change.old, change.new))
+    kind = change.change_type
+    notes = [] if kind in ("modified", "mode-changed") else [kind.replace("-", " ")]
+    if change.original_path:
+        notes = [f"{'copied' if kind == 'copied' else 'renamed'} from {change.original_path}"]
+    if old and new and old != new:
+        named = {
+            ("100644", _EXECUTABLE): "made executable",
+            (_EXECUTABLE, "100644"): "no longer executable",
+        }
+        notes.append(named.get((old, new), f"mode changed from {old} to {new}"))
+    elif kind == "mode-changed":
+        notes.append("mode changed")
+    elif new == _EXECUTABLE and not old:
+        notes.append("executable")
+    if change.kind in ("symlink", "submodule") and kind != "symlink-changed":
+        notes.append(change.kind)
+    return ", ".join([*notes, "binary"] if change.binary else notes)
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(LONGEST_LINE):
+        rest, skipped = line, 0
+        while rest and not rest.endswith(b"\n"):
+            rest = file.readline(2**16)
+            skipped += len(rest.removesuffix(b"\n"))
+        yield line + f" [… {skipped:,} more bytes]\n".encode() if skipped else line
+
+
+def _path_in(header: bytes) -> str:
+    """Both halves name the same file, unless a later line says that it was renamed."""
+    names = header[len(_HEADER) :].rstrip(b"\n")
+    return _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")
+
+
+def _unquoted(name: bytes) -> str:
+    if name.startswith(b'"'):
+        name = codecs.decode(name[1:-1], "unicode_escape", "ignore").encode("latin-1", "replace")
+    return name.decode(errors="backslashreplace")
+
+
+def _project_prefix(found: list[str], paths: Collection[str]) -> str:
+    """A diff names files from the repository's root, which may be above the project's."""
+    folders = found[0].split("/")[:-1] if found else []
+    prefixes = ["".join(f"{f}/" for f in folders[:depth]) for depth in range(len(folders) + 1)]
+    return max(prefixes, key=lambda p: sum(path.removeprefix(p) in paths for path in found))
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else f"⟨U+{code:04X}⟩"

@@ -1,0 +1,188 @@
+"""Lays out the task graph, with dependencies running from left to right."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from statistics import fmean
+
+from .overview import Row
+
+# Past this many, each task is a square on a map, and only the failures' surroundings are drawn.
+MOST_NODES = 60
+_MOST_AROUND_TROUBLE = 24
+_MOST_NEIGHBOURS = 4
+_MOST_MAP_LEVELS = 12
+
+_HEIGHT, _ROW_GAP, _COLUMN_GAP, _LANE = 46, 12, 44, 6
+_LONGEST_LABEL = 26
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A task's box, or with no `row` the place where an edge passes through a column."""
+
+    row: Row | None
+    column: int
+    x: int = 0
+    y: float = 0
+    """Of its middle."""
+    before: list["Node"] = field(default_factory=list)
+    after: list["Node"] = field(default_factory=list)
+
+    @property
+    def height(self) -> int:
+        return _HEIGHT if self.row else _LANE
+
+
+@dataclass(slots=True, frozen=True)
+class Drawing:
+    width: int
+    height: int
+    node_width: int
+    nodes: list[Node]
+    edges: list[tuple[str, bool]]
+    """A path, and whether a failure stopped what it leads to."""
+
+
+@dataclass(slots=True, frozen=True)
+class Graph:
+    drawing: Drawing | None
+    loose: Sequence[Row]
+    """Tasks of a small graph that have no edges."""
+    levels: list[tuple[str, list[Row]]]
+    """The map of a large graph."""
+
+
+def draw_graph(rows: Sequence[Row]) -> Graph:
+    if len(rows) > MOST_NODES:
+        return Graph(_draw(_around_trouble(rows)), (), _map(rows))
+    linked = [row for row in rows if row.needs or row.dependents]
+    return Graph(_draw(linked), [row for row in rows if not (row.needs or row.dependents)], [])
+
+
+def _levels(rows: Sequence[Row]) -> dict[Row, int]:
+    levels: dict[Row, int] = {}
+    for row in rows:
+        levels[row] = max((levels[each] + 1 for each in row.needs if each in levels), default=0)
+    return levels
+
+
+def _map(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
+    levels = _levels(rows)
+    depth = max(levels.values()) + 1
+    span = -(-depth // _MOST_MAP_LEVELS)
+    bands: list[list[Row]] = [[] for _ in range(0, depth, span)]
+    for row in rows:
+        bands[levels[row] // span].append(row)
+
+    def title(first: int) -> str:
+        last = min(first + span - 1, depth)
+        return f"Level {first}" if first == last else f"Levels {first:,} to {last:,}"
+
+    return [(title(number * span + 1), band) for number, band in enumerate(bands)]
+
+
+def _around_trouble(rows: Sequence[Row]) -> list[Row]:
+    near: set[Row] = set()
+    for row in rows:
+        if row.is_trouble and (row.needs or row.dependents) and len(near) < _MOST_AROUND_TROUBLE:
+            near.update((row, *row.needs[:_MOST_NEIGHBOURS], *row.dependents[:_MOST_NEIGHBOURS]))
+    return [row for row in rows if row in near]
+
+
+def _draw(rows: Sequence[Row]) -> Drawing | None:
+    if not rows:
+        return None
+    label = min(_LONGEST_LABEL, max(len(row.label) for row in rows))
+    node_width = max(164, 46 + round(label * 7.6))
+    boxes = {row: Node(row, level) for row, level in _levels(rows).items()}
+    routes = [_route(boxes[needed], boxes[row]) for needed, row in _direct_edges(rows)]
+    top = 2.0
+    for group in _connected(list(boxes.values())):
+        top = _arrange(group, top) + 2 * _ROW_GAP
+        for node in group:
+            node.x = 2 + node.column * (node_width + _COLUMN_GAP)
+    edges = [
+        (_path(route, node_width), _is_stopped(route[0].row, route[-1].row)) for route in routes
+    ]
+    width = max(node.x for node in boxes.values()) + node_width + 2
+    return Drawing(width, round(top) - 2 * _ROW_GAP + 2, node_width, list(boxes.values()), edges)
+
+
+def _is_stopped(needed: Row | None, row: Row | None) -> bool:
+    return bool(needed and row and row.task.state == "blocked" and needed.tone != "good")
+
+
+def _direct_edges(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+    """Without those that a longer path implies: a task sees all of its ancestors anyway."""
+    ancestors: dict[Row, set[Row]] = {}
+    for row in rows:
+        needs = [each for each in row.needs if each in ancestors]
+        implied = set().union(*(ancestors[each] for each in needs))
+        ancestors[row] = implied.union(needs)
+        yield from ((each, row) for each in needs if each not in implied)
+
+
+def _route(start: Node, end: Node) -> list[Node]:
+    route = [start, *(Node(None, column) for column in range(start.column + 1, end.column)), end]
+    for left, right in pairwise(route):
+        left.after.append(right)
+        right.before.append(left)
+    return route
+
+
+def _connected(nodes: list[Node]) -> Iterator[list[Node]]:
+    seen: set[Node] = set()
+    for first in nodes:
+        group, stack = [], [first]
+        while stack:
+            if (node := stack.pop()) not in seen:
+                seen.add(node)
+                group.append(node)
+                stack += reversed(node.before + node.after)
+        if group:
+            yield group
+
+
+def _arrange(group: list[Node], top: float) -> float:
+    """Sweep to and fro, moving each node towards its neighbours. Returns the bottom."""
+    numbers = sorted({node.column for node in group})
+    columns = [[node for node in group if node.column == number] for number in numbers]
+    for column in columns:
+        _settle(column)
+    for forwards in (True, False, True, False, True):
+        for column in islice(columns if forwards else reversed(columns), 1, None):
+            for node in column:
+                if neighbours := node.before if forwards else node.after:
+                    node.y = fmean(each.y for each in neighbours)
+            _settle(column)
+    shift = top - min(node.y - node.height / 2 for node in group)
+    for node in group:
+        node.y = round(node.y + shift)
+    return max(node.y + node.height / 2 for node in group)
+
+
+def _settle(column: list[Node]) -> None:
+    """Part overlapping nodes while moving them as little as can be (pool adjacent violators)."""
+    column.sort(key=lambda node: node.y)
+    offsets = [0.0]
+    for upper, lower in pairwise(column):
+        offsets.append(offsets[-1] + (upper.height + lower.height) / 2 + _ROW_GAP)
+    pools: list[list[float]] = []
+    for node, offset in zip(column, offsets, strict=True):
+        pools.append([node.y - offset])
+        while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    bases = (base for pool in pools for base in [fmean(pool)] * len(pool))
+    for node, offset, base in zip(column, offsets, bases, strict=True):
+        node.y = base + offset
+
+
+def _path(route: list[Node], node_width: int) -> str:
+    steps = [f"M{route[0].x + node_width} {route[0].y}"]
+    for left, right in pairwise(route):
+        bend = right.x - _COLUMN_GAP // 2
+        # The last stretch is straight, and stops short, for the arrowhead.
+        steps.append(f"C{bend} {left.y} {bend - 4} {right.y} {right.x - 7} {right.y}")
+        steps.append(f"H{right.x - 2 if right.row else right.x + node_width}")
+    return "".join(steps)

@@ -1,0 +1,167 @@
+"""What a batch amounts to: its verdict, what needs attention, and what to type next."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.text import counted
+
+from ..batch_record import BatchRecord, BatchTask
+from ..history import History
+from ..promotions import Promotions
+from ..records import AttemptResult
+from ..store import unrecorded_result
+from .wording import short_id, tone, words
+
+_MOST_APPLY_COMMANDS = 3
+_STATES = (
+    "failed", "incomplete", "interrupted", "running", "retry_wait",
+    "blocked", "skipped", "ready", "pending", "succeeded",
+)  # fmt: skip
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    """A task, as the graph, the timeline and the list all know it."""
+
+    task: BatchTask
+    anchor: str
+    label: str
+    attempts: tuple[AttemptResult, ...]
+    """With the one that is running, if any."""
+    needs: list["Row"] = field(default_factory=list)
+    dependents: list["Row"] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        """Its state, or the outcome where that says more."""
+        outcome = self.task.final_outcome if self.task.state == "failed" else None
+        return outcome if outcome and tone(outcome) == "bad" else self.task.state
+
+    @property
+    def tone(self) -> str:
+        return tone(self.task.state)
+
+    @property
+    def duration_ms(self) -> int:
+        return sum(attempt.duration_ms for attempt in self.attempts)
+
+    @property
+    def reason(self) -> str:
+        task = self.task
+        if task.state == "succeeded":
+            return ""
+        blocked = task.block_reason.message if task.block_reason else None
+        last = self.attempts[-1].failure if self.attempts else None
+        return task.reason or blocked or task.skip_reason or last or ""
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.task.state in ("failed", "incomplete", "interrupted")
+
+
+class Overview:
+    def __init__(self, history: History, batch: BatchRecord) -> None:
+        self._batch = batch
+        self._promotions = Promotions(history.store.root)
+        self.rows = _rows(batch, _running_attempts(history, batch))
+        """In the plan's order."""
+        self.by_urgency = sorted(self.rows, key=_urgency)
+        self.troubles = [row for row in self.by_urgency if row.is_trouble]
+        self.warnings: list[tuple[Row | None, str]] = [
+            (None, warning) for warning in (*batch.warnings, *self._promotions.warnings)
+        ]
+        self.warnings += ((row, warning) for row in self.rows for warning in row.task.warnings)
+        self.counts = Counter(row.task.state for row in self.rows)
+        self.attempts = sum(len(row.attempts) for row in self.rows)
+
+    @property
+    def headline(self) -> str:
+        status, total = self._batch.batch_status, len(self.rows)
+        passed, failed = self.counts["succeeded"], self.counts["failed"]
+        if not total:
+            return "No task ran"
+        if status in ("running", "interrupted", "abandoned", "incomplete"):
+            return f"{status.capitalize()}: {passed:,} of {counted(total, 'task')} passed"
+        if total == 1:
+            return f"{self.rows[0].label}: {words(self.rows[0].verdict)}"
+        if passed == total:
+            return "Both tasks passed" if total == 2 else f"All {total:,} tasks passed"
+        if failed:
+            return f"{failed:,} of {total:,} tasks failed"
+        return f"{passed:,} of {total:,} tasks passed"
+
+    @property
+    def shares(self) -> list[tuple[str, int, float, float]]:
+        """Each state, its count, and where it starts and how wide it is in a bar of 100."""
+        shares, start = [], 0.0
+        for state in sorted(self.counts, key=lambda state: (state != "succeeded", state)):
+            width = 100 * self.counts[state] / len(self.rows)
+            shares.append((str(state), self.counts[state], round(start, 3), round(width, 3)))
+            start += width
+        return shares
+
+    @property
+    def next_steps(self) -> list[tuple[str, str]]:
+        batch, name = self._batch, short_id(self._batch.batch_id)
+        if batch.batch_status == "running":
+            return [("Watch it", "ariadne ps"), ("Refresh this page", f"ariadne report -b {name}")]
+        steps = []
+        if batch.batch_status in ("interrupted", "incomplete", "abandoned"):
+            steps.append(("Go on from here", f"ariadne resume {name}"))
+        elif self.counts["failed"]:
+            flags = "--failed --blocked" if self.counts["blocked"] else "--failed"
+            steps.append(("Try what failed again", f"ariadne rerun {name} {flags}"))
+        # Applying a result takes its ancestors along.
+        waiting = dict.fromkeys(filter(self._awaits_review, self.rows))
+        tips = [row for row in waiting if not any(each in waiting for each in row.dependents)]
+        for row in tips[:_MOST_APPLY_COMMANDS]:
+            more = " and what it builds on" if any(each in waiting for each in row.needs) else ""
+            run = short_id(row.attempts[-1].run_id)
+            steps.append((f"Commit {row.label}{more}", f"ariadne apply {run}"))
+        if len(tips) > _MOST_APPLY_COMMANDS:
+            steps.append((f"See all {len(waiting):,} results to review", "ariadne list"))
+        return steps
+
+    def _awaits_review(self, row: Row) -> bool:
+        if row.task.state != "succeeded" or not row.attempts:
+            return False
+        last = row.attempts[-1]
+        return self._promotions.state(last.run_id, applicable=bool(last.applicable)) == "unapplied"
+
+
+def _urgency(row: Row) -> tuple[int, bool]:
+    return _STATES.index(row.task.state), len(row.attempts) < 2 and not row.task.warnings
+
+
+def _rows(batch: BatchRecord, running: dict[int, AttemptResult]) -> list[Row]:
+    rows: dict[tuple[object, ...], Row] = {}
+    for index, task in enumerate(batch.tasks):
+        lane = (task.agent, task.trial) if task.trial else ()
+        row = Row(
+            task,
+            anchor=f"task-{index + 1}",
+            label=f"{task.id} ({task.agent}, trial {task.trial})" if task.trial else task.id,
+            attempts=(*task.attempts, running[index]) if index in running else task.attempts,
+        )
+        # Only earlier tasks, so that even a damaged record has no cycle.
+        row.needs = [rows[key] for name in task.dependencies if (key := (name, *lane)) in rows]
+        for needed in row.needs:
+            needed.dependents.append(row)
+        rows[task.id, *lane] = row
+    return list(rows.values())
+
+
+def _running_attempts(history: History, batch: BatchRecord) -> dict[int, AttemptResult]:
+    """By the task's position. Only the journal knows of them."""
+    if batch.batch_status != "running" or not history.has_journal(batch.batch_id):
+        return {}
+    try:
+        units = history.state(batch.batch_id).running.values()
+    except AriadneError:
+        return {}
+    return {
+        unit.index: unrecorded_result(unit.running, "interrupted", "running", "")
+        for unit in units
+        if unit.running
+    }

@@ -1,0 +1,107 @@
+"""Renders a template to a file: escaped, streamed, and whole or not at all."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from jinja2.bccache import Bucket
+from markupsafe import Markup
+
+from ariadne_kit import __version__
+from ariadne_kit.text import counted, duration, plain, shortened
+
+from . import wording
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def write_page(template: Path, path: Path, **context: object) -> None:
+    """`template` may use those in `templates/`. A `.css` file of the same stem joins the page."""
+    sheets = (TEMPLATES / "base.css", TEMPLATES / "attempt.css", template.with_suffix(".css"))
+    style = "".join(sheet.read_text("utf-8") for sheet in sheets if sheet.exists())
+    script = (TEMPLATES / "base.js").read_text("utf-8")
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    page = _environment(template.parent).get_template(template.name)
+    pieces = page.generate(
+        style=Markup(style), script=Markup(script), policy=policy, version=__version__, **context
+    )
+    _stream(pieces, path)
+
+
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling costs more than most reports do. A cache that fails only makes it slower."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        try:
+            super().load_bytecode(bucket)
+        except Exception:
+            bucket.reset()
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
+def _compiled_templates() -> _CompiledTemplates | None:
+    # It holds code, so it is kept beside ours, or in Jinja's private folder: never in a project.
+    folder = Path(__file__).parent / "__pycache__"
+    with suppress(OSError):
+        folder.mkdir(exist_ok=True)
+    pattern = f"%s.{__version__}-jinja{jinja2.__version__}.cache"
+    with suppress(OSError, RuntimeError):
+        return _CompiledTemplates(str(folder) if os.access(folder, os.W_OK) else None, pattern)
+    return None
+
+
+@cache
+def _environment(folder: Path) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
+        bytecode_cache=_compiled_templates(),
+        autoescape=True,
+        finalize=_inert,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        counted=counted,
+        duration=duration,
+        shortened=shortened,
+        cost=wording.cost,
+        moment=wording.moment,
+        number=wording.number,
+        short_id=wording.short_id,
+        size=wording.size,
+        tokens=wording.tokens,
+        tone=wording.tone,
+        words=wording.words,
+    )
+    return environment
+
+
+def _inert(value: object) -> object:
+    return plain(value) if type(value) is str and not value.isprintable() else value
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _stream(pieces: Iterable[str], path: Path) -> None:
+    temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with temporary.open("x", encoding="utf-8", errors="replace") as file:
+            file.writelines(pieces)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
