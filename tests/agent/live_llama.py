@@ -8,9 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from ariadne_kit.agent import create_client, create_tool_registry
-from tests.agent.support import calls
-from tests.support.model_server import ModelServer, Reply
+from ariadne_kit.agent import create_client, create_tool_registry, define_tool
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.timeout(600)
@@ -44,35 +42,33 @@ def address(tmp_path_factory):
             server.kill()
 
 
-async def test_a_tool_call_is_completed(address, provider, workspace):
-    (workspace / "a.txt").write_text("The password is swordfish.\n")
-    tools = create_tool_registry([create_tool_registry().get("read_file")], builtins=False)
-    options = {"model": "local", "provider": provider, "tool_registry": tools, "system_prompt": ""}
-    client = create_client(
-        **options, base_url=address, max_output_tokens=80, extra_body={"temperature": 0}
+async def test_a_tool_call_is_completed(address, provider):
+    # A model of 135M parameters manages this only with a short schema and a fixed prompt.
+    read_file = define_tool(
+        lambda args: {"a.txt": "The password is swordfish."}[os.path.basename(args["path"])],
+        name="read_file",
+        description="Read a file",
+        schema={"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
     )
-    session = client.create_session(workspace)
-    session.restore(await worked_examples(options, workspace))
+    client = create_client(
+        model="local",
+        provider=provider,
+        base_url=address,
+        tool_registry=create_tool_registry([read_file], builtins=False),
+        system_prompt="",
+        max_turns=2,
+        max_output_tokens=80,
+        extra_body={"temperature": 0},
+    )
+    session = client.create_session("/tmp")
     async with session.run("Read the file a.txt") as stream:
-        events = [event async for event in stream]
-    print(*(event for event in events if event.type != "message.delta"), sep="\n")
-    [result] = [event for event in events if event.type == "tool.result"]
-    assert (result.name, result.result) == ("read_file", "1\tThe password is swordfish.")
-    assert session.last_result.status == "completed"
+        events = [event async for event in stream if event.type != "message.delta"]
+    results = [event.result for event in events if event.type == "tool.result"]
+    assert results == ["The password is swordfish."], events
+    assert "swordfish" in session.last_result.text, events
+    assert session.last_result.text_tool_calls == 0
     first, second = (event.usage for event in events if event.type == "usage")
     assert second.input_tokens > first.input_tokens > 0
-
-
-async def worked_examples(options, workspace):
-    """A tiny model calls a tool only once it has seen that done, so a script does it twice."""
-    with ModelServer() as server:
-        client = create_client(**options, base_url=server.base_url(options["provider"]))
-        session = client.create_session(workspace)
-        for name, text in (("b.txt", "The sky is blue."), ("notes.md", "Buy milk.")):
-            (workspace / name).write_text(text)
-            server.script += [calls(("read_file", {"path": name})), Reply(f"It says: {text}")]
-            await session.complete(f"Read the file {name}")
-    return session.snapshot()
 
 
 async def test_an_overflow_is_recognised(address, provider):

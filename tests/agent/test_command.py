@@ -185,3 +185,24 @@ def test_a_chat_in_a_terminal(server, flags, workspace):
             os.close(theirs)
     assert not (workspace / "old").exists()
     assert server.requests[-1].user_text == "Clean up.\nWait.\nHello?"
+
+
+def test_confirm_asks_before_every_change(ariadne_agent, server, flags, workspace):
+    changes = [
+        ("write_file", {"path": "a", "content": ""}),
+        ("run_command", {"command": "touch b"}),
+    ]
+    server.script += [calls(("list_files",), *changes), DONE]
+    assert ariadne_agent("caf\udce9", "--confirm", *flags)[0] == 0
+    assert ["Denied" in result for result in server.requests[-1].results] == [False, True, True]
+    assert os.listdir(workspace) == [".ariadne"]
+
+
+def test_a_damaged_session_is_named_and_kept(ariadne_agent, workspace):
+    path = workspace / ".ariadne/sessions/bad.json"
+    path.parent.mkdir(parents=True)
+    path.write_text("[]")
+    code, _, err = ariadne_agent("--resume", "bad", "Hi.")
+    assert (code, path.read_text()) == (2, "[]")
+    assert f"Source: {path}" in err
+    assert str(path) in ariadne_agent("--list")[2]

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError
+from ariadne_kit.runtime import timestamp
 
 from ._events import Usage
 
@@ -90,15 +91,19 @@ class Conversation(Struct, kw_only=True, rename="camel"):
 
     version: int = STATE_VERSION
     session_id: str
-    title: str = ""
-    updated_at: str = ""
-    turn: int = 0
+    title: str
+    updated_at: str
+    turn: int
     usage: Usage | None = None
     messages: list[Message]
     started_calls: list[str] = []
     """Calls that began and have no result yet."""
     uncounted_tokens: int = 0
     """How far the server's last count of the context was above our estimate."""
+
+    @classmethod
+    def new(cls, session_id: str) -> "Conversation":
+        return cls(session_id=session_id, title="", updated_at=timestamp(), turn=0, messages=[])
 
     def to_state(self) -> SessionState:
         return msgspec.json.decode(msgspec.json.encode(self), type=SessionState)

@@ -14,7 +14,14 @@ import msgspec
 import trio
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import BackgroundCall, Command, Process, open_nursery, open_process
+from ariadne_kit.runtime import (
+    BackgroundCall,
+    Command,
+    Process,
+    SpawnError,
+    open_nursery,
+    open_process,
+)
 
 from ._callbacks import describe_error
 from ._history import clip
@@ -117,6 +124,8 @@ class McpTools:
                     task_status.started(tools)
                     await closing.wait()
                     clock.deadline = trio.current_time() + 2 * _FAREWELL_SECONDS
+            except SpawnError as error:
+                problem = str(error.strerror)
             except Exception as error:
                 problem = describe_error(error)
             finally:

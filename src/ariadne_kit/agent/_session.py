@@ -32,7 +32,7 @@ class Session:
         self._setup = setup
         self._is_named = self._may_be_stored = session_id is not None
         fresh_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
-        self._conversation = Conversation(session_id=session_id or fresh_id, messages=[])
+        self._conversation = Conversation.new(session_id or fresh_id)
         self._granted: set[Grant] = set()
         self._busy = threading.Lock()
         self._run: Run | None = None
@@ -120,7 +120,7 @@ class Session:
         """Forget the conversation and its approvals, here and in the store."""
         with self._exclusively():
             await call_host(self._setup.store.clear, self.id)
-            self._conversation = Conversation(session_id=self.id, messages=[])
+            self._conversation = Conversation.new(self.id)
             self._granted.clear()
 
     async def _perform(

@@ -15,9 +15,10 @@ from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import AriadneError
 
 from ._events import AgentEvent, MessageDelta
-from ._history import SessionState
+from ._history import Conversation, SessionState
 
 SESSIONS_FOLDER = ".ariadne/sessions"
+_REPAIR = "Repair or delete the file, or start a new session."
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w.-]{0,127}", re.ASCII)
 
 
@@ -67,14 +68,19 @@ class WorkspaceSessionStore:
         path = self._path(session_id, ".json")
         try:
             state: SessionState = msgspec.json.decode(await trio.Path(path).read_bytes())
-        except FileNotFoundError:
+            Conversation.from_state(state)
+        except (FileNotFoundError, NotADirectoryError):
             return None
+        except AriadneError as error:
+            error.source = str(path)
+            error.correction = _REPAIR if error.code == "SESSION_INVALID" else error.correction
+            raise
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise AriadneError(
                 "SESSION_INVALID",
                 f"The session cannot be read: {error}.",
                 source=str(path),
-                correction="Repair or delete the file, or start a new session.",
+                correction=_REPAIR,
             ) from None
         return state
 

@@ -119,6 +119,14 @@ class Tool(Struct, frozen=True, kw_only=True):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
+    def replace(self, *, name: str | None = None, **fields: Unpack[_MetadataFields]) -> "Tool":
+        """A copy with another name or other metadata. A built-in tool keeps its guard."""
+        try:
+            metadata = _read_metadata(self.metadata, fields)
+        except ValueError as error:
+            raise _invalid(self.name, error) from None
+        return msgspec.structs.replace(self, name=_valid_name(name or self.name), metadata=metadata)
+
     def _bind(
         self, args: Mapping[str, Any], context: ToolContext
     ) -> Callable[[], Awaitable[ToolOutput]]:
@@ -204,7 +212,11 @@ def define_tool(
             _function=execute,
         )
     except (TypeError, ValueError, NameError) as error:
-        raise AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.") from None
+        raise _invalid(name, error) from None
+
+
+def _invalid(name: str, error: Exception) -> AriadneError:
+    return AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.")
 
 
 def foreign_tool(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import msgspec
 from msgspec import Struct, structs
@@ -49,6 +49,7 @@ class Choices(Struct, frozen=True, kw_only=True):
     agent: str | None
     config: str | None
     read_only: bool
+    confirm: bool
     mcp: Sequence[str]
     graphs: Sequence[Path]
     max_turns: int | None
@@ -111,20 +112,29 @@ def start(
 
 def list_sessions() -> None:
     files = sdk.WorkspaceSessionStore()
-    rows = []
+    states = []
     for session_id in run_in_background(files.list_sessions):
         try:
-            state: Any = run_in_background(files.load, session_id)
-            rows.append({"id": session_id} | {k: state[k] for k in ("title", "updatedAt", "turn")})
-        except (AriadneError, KeyError, TypeError):
-            terminal.warn(f"Session {session_id} is damaged; its file is in {files.folder}.")
+            if state := run_in_background(files.load, session_id):
+                states.append((session_id, state))
+        except AriadneError as error:
+            terminal.warn(f"{error.source}: {error.message}")
+    rows = [
+        {
+            "id": name,
+            "title": state["title"],
+            "updatedAt": state["updatedAt"],
+            "turn": state["turn"],
+        }
+        for name, state in states
+    ]
     if terminal.json:
         terminal.print_json({"sessions": rows})
-        return
-    for row in rows:
-        terminal.print(f"{row['id']}  {counted(int(row['turn']), 'turn'):>9}  {row['title']}")
-    if not rows:
+    elif not states:
         terminal.note("There are no sessions in this folder.")
+    else:
+        for name, state in states:
+            terminal.print(f"{name}  {counted(state['turn'], 'turn'):>9}  {state['title']}")
 
 
 def _session_to_resume(
@@ -253,9 +263,12 @@ def _add_tools(
     for number, address in enumerate(choices.mcp, 1):
         for tool in stack.enter_context(sdk.open_mcp_tools(address)):
             taken = tool.name in registry
-            registry.register(
-                structs.replace(tool, name=f"mcp{number}_{tool.name}"[:64]) if taken else tool
-            )
+            registry.register(tool.replace(name=f"mcp{number}_{tool.name}") if taken else tool)
+    if choices.confirm:
+        changers = [tool for tool in registry if not tool.metadata.is_read_only]
+        registry.register(
+            *(tool.replace(requires_approval=True) for tool in changers), replace=True
+        )
 
 
 def _prefix(name: str) -> str:

@@ -21,6 +21,7 @@ def agent(
     resume: Annotated[list[str] | None, Parameter(consume_multiple=(0, 2))] = None,
     list_sessions: Annotated[bool, Parameter(name="--list")] = False,
     yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False,
+    confirm: bool = False,
     read_only: bool = False,
     mcp: list[str] | None = None,
     graph: list[Path] | None = None,
@@ -53,6 +54,8 @@ def agent(
         List the saved sessions.
     yes
         Approve what the guard would ask about. What ariadne.yml forbids stays refused.
+    confirm
+        Ask before every edit and command, not only the dangerous ones.
     read_only
         Offer only tools that change nothing.
     mcp
@@ -78,6 +81,7 @@ def agent(
         agent=agent,
         config=config,
         read_only=read_only,
+        confirm=confirm,
         mcp=mcp or [],
         graphs=graph or [],
         max_turns=max_turns,
