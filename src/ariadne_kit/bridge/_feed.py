@@ -11,8 +11,8 @@ from ariadne_kit.runtime import BaseEvent, Cursor, Entry, Journal
 
 from ._selection import Selection
 
-# Clients commonly refuse a message over 1 MiB.
-FRAME_BYTES = 256 * 1024
+# Larger frames are no faster, and their copies cost fresh pages. Clients commonly take 1 MiB.
+FRAME_BYTES = 64 * 1024
 TRANSIENT_BYTES = 2**20
 
 
