@@ -115,3 +115,12 @@ async def test_settings_reach_the_request(make_agent, provider):
     agent = make_agent(DONE, provider=provider, max_output_tokens=50, extra_body={"top_k": 1})
     await agent.run()
     assert (agent.requests[0].body["max_tokens"], agent.requests[0].body["top_k"]) == (50, 1)
+
+
+async def test_another_machine_is_reached_through_the_proxy(monkeypatch, provider):
+    with ModelServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.base_url("anthropic"))
+        monkeypatch.setenv("no_proxy", "")
+        client = create_client(model="m", provider=provider, base_url="http://model.invalid/v1")
+        failure = (await client.ask("Hello.")).failure
+    assert "answered 404: no such path" in failure.message  # The stand-in proxy's own words.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import msgspec
@@ -14,6 +15,8 @@ from .._tools import Tool
 from .failures import ModelError, classify
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx2
 
 _CONNECT_SECONDS = 15.0
@@ -82,12 +85,14 @@ class Backend(ABC):
 
         self.settings = settings
         endpoint = settings.endpoint
+        tls = _tls_context()
+        direct = httpx2.AsyncHTTPTransport(verify=tls) if endpoint.is_loopback else None
         http = self.library.DefaultAsyncHttpxClient(
             # A redirect would carry the key to an address that nobody chose.
             follow_redirects=False,
             event_hooks={"request": [self._authorize]},
             # Given a transport, the client ignores proxy variables, which are not for this machine.
-            **({"transport": httpx2.AsyncHTTPTransport()} if endpoint.is_loopback else {}),
+            **({"transport": direct} if direct else {"verify": tls}),
         )
         self._client = self.library.AsyncClient(
             # With no key at all, the libraries would look for the user's own.
@@ -162,6 +167,14 @@ class Backend(ABC):
                 del request.headers[name]
         if endpoint.key:
             request.headers.update(self.key_headers(endpoint.key))
+
+
+@cache
+def _tls_context() -> "ssl.SSLContext":
+    """Loading the certificates costs more than the rest of a short run."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def read_call(call_id: str, name: str, arguments: str, *, cut_off: bool) -> ToolUse:
