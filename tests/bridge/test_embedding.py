@@ -1,6 +1,11 @@
-from ariadne_kit.agent import create_client
+import runpy
+from pathlib import Path
+
+import trio
+
+from ariadne_kit.agent import Usage, UsageReported, create_client
 from ariadne_kit.bridge import open_bridge, open_bridge_sync, subscribe, subscribe_sync
-from ariadne_kit.runtime import open_nursery
+from ariadne_kit.runtime import open_nursery, open_runtime
 from ariadne_kit.solver import loads
 from tests.support.model_server import ModelServer, Reply
 
@@ -50,3 +55,17 @@ async def test_a_trio_program_serves_its_agent_and_a_client_cancels_the_run(tmp_
             nursery.start_soon(cancel_at_the_first_word, events)
             result = await session_of(model, tmp_path).complete("Say hello.")
     assert result.status == "cancelled"
+
+
+async def test_the_example_subscriber_cancels_a_task_that_spends_too_much(tmp_path):
+    example = Path(__file__).parents[2] / "examples/subscriber.py"
+    follow = runpy.run_path(str(example))["follow"]
+    async with open_runtime() as root, open_nursery() as nursery, open_bridge() as bridge:
+        bridge.write(tmp_path / "live.json")
+        for name, tokens in (("frugal", 100), ("lavish", 60_000)):
+            attempt = root.spawn(f"batch/{name}/1", trio.sleep_forever)
+            for _ in range(2):
+                attempt.emit(UsageReported(usage=Usage(input_tokens=tokens)))
+        nursery.start_soon(trio.to_thread.run_sync, follow, tmp_path / "live.json")
+        assert (await root.receive()).actor.address == "batch/lavish/1"
+        assert [actor.address for actor in root.children] == ["batch/frugal/1"]
