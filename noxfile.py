@@ -22,3 +22,14 @@ def llama(session: nox.Session) -> None:
         path += f"{os.pathsep}{prefix / 'bin'}"
     session.install("-e", ".", "psutil", "pytest", "pytest-timeout", "pytest-trio")
     session.run("pytest", "tests/agent/live_llama.py", *session.posargs, env={"PATH": path})
+
+
+@nox.session(default=False)
+def mcp_typescript(session: nox.Session) -> None:
+    """Drive the solver's MCP server with the official TypeScript clients. Needs Node."""
+    folder = str(session.cache_dir.absolute() / "mcp-clients")
+    clients = ["@modelcontextprotocol/client@2", "@modelcontextprotocol/sdk@1"]
+    session.run("npm", "install", "--no-audit", "--prefix", folder, *clients, external=True)
+    session.install("-e", ".", "psutil", "pytest", "pytest-timeout", "pytest-trio")
+    tests = ["tests/solver/test_mcp.py", "-k", "typescript"]
+    session.run("pytest", *tests, *session.posargs, env={"ARIADNE_TEST_MCP_CLIENTS": folder})
