@@ -6,11 +6,13 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 
 import trio
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
+from ariadne_kit.harness.attempt.agents import prepare_agents
 from ariadne_kit.harness.batch import BATCH_ADDRESS, supervise
 from ariadne_kit.harness.batch_record import batch_outcome, batch_status, snapshot
 from ariadne_kit.harness.events import AttemptStarted, BatchFinished, BatchStarted, BatchWarning
@@ -20,6 +22,7 @@ from ariadne_kit.harness.plan import fingerprints
 from ariadne_kit.harness.records import AttemptResult, Environment
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.harness.store import Store, new_id
+from ariadne_kit.harness.views import Json
 from ariadne_kit.repo import Source, inspect_source, read_head, remove_stale_workspaces
 from ariadne_kit.runtime import Actor, Journal, Owner, Redactor, open_runtime, warm_up
 
@@ -39,6 +42,9 @@ async def run_batch(
 ) -> BatchState:
     """Run to the end and record it. An AriadneError means that nothing was started."""
     store = Store(launch.project.root)
+    await prepare_agents(
+        launch.project, dict.fromkeys(u.agent for u in launch.units), launch.budget
+    )
     warm_up(min(launch.plan.concurrency, len(launch.units)))
     async with AsyncExitStack() as stack:
         port = stack.enter_context(bind_bridge(bridge, warn))
@@ -50,8 +56,7 @@ async def run_batch(
         batch_id = new_id()
         await stack.enter_async_context(hold_batch(store, batch_id))
         folder = store.batches / batch_id
-        secrets = [port.endpoint.token] if port else []
-        journal = Journal(folder / "events.jsonl", redactor=Redactor(os.environ, secrets))
+        journal = Journal(folder / "events.jsonl", redactor=Redactor(os.environ))
         root = await stack.enter_async_context(open_runtime(journal))
         state = BatchState(journal.append(_announcement(launch, batch_id, source), BATCH_ADDRESS))
         stack.enter_context(journal.listen(lambda event, _: state.apply(event)))
@@ -60,9 +65,27 @@ async def run_batch(
         async with watch(root, state):
             for message in launch.project.warnings:
                 journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-            await supervise(state, partial(_attempt, launch, state, run))
-            await _finish(launch, state, journal, warn)
+            judgement = await _supervise(launch, state, run)
+            await _finish(launch, state, journal, judgement, warn)
     return state
+
+
+async def _supervise(launch: Launch, state: BatchState, run: Runner) -> Json | None:
+    """Every attempt, and then the judge if one was asked for. Gives the batch's `benchmark`."""
+    judgement: Json | None = None
+
+    async def judge() -> None:
+        from ariadne_kit.benchmark.judge import judge_batch
+
+        nonlocal judgement
+        history = History(Store(launch.project.root))
+        judgement = to_builtins(await judge_batch(launch.project, history, state))
+
+    judged = launch.measurement and launch.measurement.judge
+    await supervise(
+        state, partial(_attempt, launch, state, run), conclude=judge if judged else None
+    )
+    return judgement
 
 
 async def _settle_the_past(store: Store, launch: Launch, stack: AsyncExitStack, warn: Warn) -> None:
@@ -92,6 +115,7 @@ def _announcement(launch: Launch, batch_id: str, source: Source | None) -> Batch
         inherited=launch.inherited,
         relation=launch.relation,
         budget=launch.budget,
+        measurement=launch.measurement,
         max_pause_ms=launch.project.config.execution.max_pause_ms,
     )
 
@@ -105,14 +129,16 @@ async def _attempt(
     return result
 
 
-async def _finish(launch: Launch, state: BatchState, journal: Journal, warn: Warn) -> None:
+async def _finish(
+    launch: Launch, state: BatchState, journal: Journal, judgement: Json | None, warn: Warn
+) -> None:
     if not launch.works_in_checkout and await _checkout_changed(launch, state.started.source):
         message = "The main checkout changed during the batch. Tasks ran on the commit it began at."
         journal.append(BatchWarning(message=message), BATCH_ADDRESS)
     finished = BatchFinished(
         batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
     )
-    store, record = Store(launch.project.root), snapshot(state)
+    store, record = Store(launch.project.root), replace(snapshot(state), benchmark=judgement)
     try:
         # First, so that whoever hears `batch.finished` can read them.
         await trio.to_thread.run_sync(store.write_batch, record)

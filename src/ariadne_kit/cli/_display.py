@@ -1,11 +1,11 @@
 """The live display: each task's phase, time and last line of output, and overall progress."""
 
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 
-import msgspec
 import trio
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -13,14 +13,17 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from ariadne_kit.agent import MessageCompleted, ToolCalled
+from ariadne_kit.agent import AgentEvent, MessageDelta
 from ariadne_kit.harness.events import AttemptFinished, AttemptPhase, AttemptStarted
+from ariadne_kit.harness.spending import dollars
 from ariadne_kit.harness.state import WAITING, BatchState, UnitState
+from ariadne_kit.harness.transcript import step_of
 from ariadne_kit.runtime import (
     BaseEvent,
     Entry,
     Journal,
     ProcessOutput,
+    Redactor,
     open_nursery,
     seconds_of,
 )
@@ -33,6 +36,7 @@ from ._terminal import terminal
 _FRAME_SECONDS = 0.2
 _MOST_ROWS = 16
 _LINE_CHARACTERS = 1000
+_MESSAGE_CHARACTERS = 8000
 _PHASES = {
     "workspace_creating": "checking out",
     "preparing": "preparing",
@@ -62,18 +66,35 @@ class _Display:
         self.lines: list[Text] = []
         self.last_output: dict[str, str] = {}
         """By the attempt's address."""
+        self.streaming: dict[str, str] = {}
+        """The end of a message that is still arriving, by the attempt's address."""
+        self.redactor = Redactor(os.environ)
         self.began = time.time()
         self.done_at_start = len(state.units) - state.unfinished
         self.live = Live(console=terminal.err, auto_refresh=False, transient=True)
 
-    def hear(self, event: BaseEvent, entry: Entry) -> None:
+    def hear(self, event: BaseEvent, _: Entry) -> None:
         attempt = "/".join(event.actor.split("/")[:3])
-        if said := _spoken(event, entry):
+        if said := self.spoken(attempt, event):
             self.last_output[attempt] = said
         elif isinstance(event, AttemptFinished | AttemptPhase):
             self.last_output.pop(attempt, None)
         if not isinstance(event, AttemptStarted) and (line := progress_line(self.state, event)):
             self.lines.append(Text(plain(line[1]), style_of(line[0])))
+
+    def spoken(self, attempt: str, event: BaseEvent) -> str | None:
+        """One line of whatever an attempt just said. Secrets are hidden when it is painted."""
+        if isinstance(event, ProcessOutput):
+            return _last_line(event.text)
+        so_far = self.streaming.pop(attempt, "")
+        if isinstance(event, MessageDelta):
+            self.streaming[attempt] = (so_far + event.delta)[-_MESSAGE_CHARACTERS:]
+            return _last_line(self.streaming[attempt])
+        if not isinstance(event, AgentEvent) or not (step := step_of(event)):
+            return None
+        if step.kind in ("message", "reasoning"):
+            return _last_line(step.text)
+        return step.headline.partition("\n")[0][:_MESSAGE_CHARACTERS]
 
     async def animate(self) -> None:
         while True:
@@ -124,11 +145,8 @@ class _Display:
             phase = "stopping" if unit.cancelled else _PHASES.get(unit.phase or "", "starting")
             again = f" (try {started.attempt})" if started.attempt > 1 else ""
             elapsed = duration(max(now - seconds_of(started.time), 0) * 1000)
-            return (
-                Text(phase + again, "cyan"),
-                elapsed,
-                Text(self.last_output.get(started.actor, "")),
-            )
+            said = self.redactor.redact_text(self.last_output.get(started.actor, ""))
+            return Text(phase + again, "cyan"), elapsed, Text(said[:_LINE_CHARACTERS])
         agent = self.state.agents[unit.spec.agent]
         if (until := max(unit.retry_at, agent.paused_until)) > now:
             paused = until == agent.paused_until
@@ -160,20 +178,12 @@ class _Display:
                 Text(f"about {duration(elapsed / progress * state.unfinished * 1000)} left")
             )
         if state.tokens:
-            parts.append(Text(counted(state.tokens, "token")))
+            parts.append(Text("≥ " * state.tokens_unknown + counted(state.tokens, "token")))
         if state.cost_usd:
-            parts.append(Text(f"${state.cost_usd:.2f}"))
+            parts.append(Text("≥ " * state.cost_unknown + dollars(state.cost_usd)))
         return Text(" · ", "dim").join(parts)
 
 
-def _spoken(event: BaseEvent, entry: Entry) -> str | None:
-    """The last line of whatever an attempt just said."""
-    if isinstance(event, ProcessOutput):
-        text = event.text[-_LINE_CHARACTERS:]
-    elif isinstance(event, MessageCompleted | ToolCalled):
-        fields = msgspec.json.decode(entry.data)  # The entry has secrets hidden.
-        text = fields.get("message") or fields.get("command") or fields.get("name") or ""
-    else:
-        return None
-    lines = (plain(line).strip() for line in reversed(text.splitlines()))
+def _last_line(text: str) -> str | None:
+    lines = (plain(line).strip() for line in reversed(text[-_MESSAGE_CHARACTERS:].splitlines()))
     return next((line.expandtabs(2) for line in lines if line), None)

@@ -1,8 +1,11 @@
 """A batch or an attempt, in words for a terminal."""
 
-from ariadne_kit.agent import Usage
+from collections.abc import Sequence
+
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.records import ProcessRecord, RunRecord
+from ariadne_kit.harness.spending import describe
+from ariadne_kit.harness.transcript import Step
 from ariadne_kit.text import counted, duration
 
 from ._table import print_table
@@ -10,6 +13,7 @@ from ._terminal import terminal
 
 _OUTPUT_LINES = 15
 _MOST_FILES = 20
+_MOST_STEPS = 30
 
 
 def print_batch(batch: BatchRecord) -> None:
@@ -23,7 +27,7 @@ def print_batch(batch: BatchRecord) -> None:
         ("Concurrency", plan and plan.concurrency),
         ("Isolation", plan and plan.isolation),
         ("Policy score", "-" if summary.score is None else f"{summary.score:g}"),
-        ("Usage", summary.usage and usage_line(summary.usage)),
+        ("Usage", summary.usage and describe(summary.usage, summary.partial_usage)),
         ("Plan", plan and plan.plan_id),
     )
     if not terminal.quiet:
@@ -51,7 +55,7 @@ def next_steps(batch: BatchRecord) -> list[str]:
     return steps
 
 
-def print_run(run: RunRecord) -> None:
+def print_run(run: RunRecord, transcript: Sequence[Step] = ()) -> None:
     result, link, change = run.result, run.workflow, run.change_artifact
     kept = run.workspace if run.workspace and run.workspace.state == "retained" else None
     _print_labels(
@@ -62,7 +66,7 @@ def print_run(run: RunRecord) -> None:
         ("Outcome", run.summary.outcome),
         ("Duration", None if run.duration_ms is None else duration(run.duration_ms)),
         ("Policy score", result and result.score.value),
-        ("Usage", result and result.usage and usage_line(result.usage)),
+        ("Usage", result and result.usage and describe(result.usage, result.partial_usage)),
         ("Result", change and change.result_ref),
         ("Workspace", kept and kept.workspace_path),
     )
@@ -92,30 +96,49 @@ def print_run(run: RunRecord) -> None:
                 None,
                 [(f"  {c.path}", c.change_type, f"+{c.additions} -{c.deletions}") for c in shown],
             )
-        for _, process in processes:
+        _print_transcript(transcript)
+        for step, process in processes:
             if process.status != "passed" or terminal.verbose:
-                _print_output(process)
+                _print_output(process, told=step == "agent" and bool(transcript))
+    elif not terminal.quiet:
+        _print_transcript(transcript)
     notes = [f"[{failure.code}] {failure.message}" for failure in run.failures]
     notes += (f"Warning: {warning}" for warning in run.warnings)
     terminal.print("\n".join(["", *notes, ""] if notes else []))
     terminal.print(f"Manifest: {run.artifacts.manifest}")
 
 
-def usage_line(usage: Usage) -> str:
-    tokens = usage.total_tokens
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
-    return f"{'tokens unknown' if tokens is None else counted(tokens, 'token')}, {cost}"
+def _print_transcript(steps: Sequence[Step]) -> None:
+    """Its end; with --verbose, all of it and what each call returned."""
+    if not terminal.verbose:
+        steps = [step for step in steps if step.kind != "reasoning"]
+    shown = steps if terminal.verbose else steps[-_MOST_STEPS:]
+    if not shown:
+        return
+    left_out = f" (the last {len(shown)} of {len(steps)} steps; --verbose shows all)"
+    terminal.print(f"\nTranscript{left_out if len(shown) < len(steps) else ''}:")
+    for step in shown:
+        lines = step.headline.splitlines()
+        if terminal.verbose:
+            lines += (f"  | {line}" for line in step.output.splitlines())
+        elif len(lines) > _OUTPUT_LINES:
+            lines[_OUTPUT_LINES - 2 : -1] = ["…"]
+        terminal.print("\n".join(f"  {line}" for line in lines))
 
 
 def _print_labels(*pairs: tuple[str, object]) -> None:
     terminal.print("\n".join(f"{label}: {value}" for label, value in pairs if value is not None))
 
 
-def _print_output(process: ProcessRecord) -> None:
-    for preview, path in (
+def _print_output(process: ProcessRecord, *, told: bool) -> None:
+    """If a transcript has `told` what is on stdout, and a built-in agent's stderr, skip that."""
+    streams = [
         (process.stdout_preview, process.stdout_artifact),
         (process.stderr_preview, process.stderr_artifact),
-    ):
+    ]
+    if told:
+        streams = [] if process.kind == "builtin" else streams[1:]
+    for preview, path in streams:
         if lines := preview.text.strip("\n").splitlines()[-_OUTPUT_LINES:]:
             terminal.print(f"\nThe end of {path}:")
             terminal.print("\n".join(f"  | {line[:400]}" for line in lines))

@@ -28,6 +28,7 @@ def report(
     from ariadne_kit.harness.promotions import Promotions
     from ariadne_kit.harness.records import RunRecord
     from ariadne_kit.harness.store import Store
+    from ariadne_kit.harness.transcript import read_transcript, steps_of
     from ariadne_kit.harness.views import batch_view, run_view
 
     from ._summaries import next_steps, print_batch, print_run
@@ -44,15 +45,21 @@ def report(
     else:
         record = history.run(history.find("run", run))
     path = write_report(history, record, output)
+    if isinstance(record, BatchRecord) and record.measurement:
+        from ._answers import present
+
+        present(history, record, store.relative(path))
+        return
     notes = ["", f"Report:   {store.relative(path)}"]
     match record:
         case BatchRecord() if terminal.json:
             terminal.print_json(batch_view(record, Promotions(store.root)))
         case RunRecord() if terminal.json:
-            terminal.print_json(run_view(record, Promotions(store.root)))
+            steps = steps_of(read_transcript(store.root, record))
+            terminal.print_json(run_view(record, Promotions(store.root), steps))
         case BatchRecord():
             print_batch(record)
             notes += next_steps(record)
         case RunRecord():
-            print_run(record)
+            print_run(record, steps_of(read_transcript(store.root, record)))
     terminal.note("\n".join(notes))

@@ -6,13 +6,24 @@ from contextlib import nullcontext
 
 import trio
 
+from ariadne_kit.agent import StatusChanged
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import Actor, CancelReason, Stopped, current_actor, open_actor
+from ariadne_kit.runtime import (
+    Actor,
+    BaseEvent,
+    CancelReason,
+    Entry,
+    Stopped,
+    current_actor,
+    is_within,
+    open_actor,
+)
 
 from . import scheduler
 from .events import (
     AttemptFinished,
+    AttemptPhase,
     AttemptStarted,
     BatchStopping,
     StopReason,
@@ -31,11 +42,23 @@ Attempter = Callable[[UnitState, AttemptStarted], Awaitable[AttemptResult]]
 
 
 async def supervise(
-    state: BatchState, attempt: Attempter, clock: Callable[[], float] = time.time
+    state: BatchState,
+    attempt: Attempter,
+    clock: Callable[[], float] = time.time,
+    *,
+    conclude: Callable[[], Awaitable[None]] | None = None,
 ) -> None:
-    """Run every unit to its verdict. `state` must be listening to the current journal."""
+    """Run every unit to its verdict. `state` must be listening to the current journal.
+
+    `conclude` then runs as the batch's own actor, so that whatever cancels the batch cancels it.
+    """
     async with open_actor(BATCH_ADDRESS, winds_down=True) as actor:
-        await _Batch(actor, state, attempt, clock).run()
+        batch = _Batch(actor, state, attempt, clock)
+        with actor.journal.listen(batch.hold_to_budget):
+            await batch.run()
+        if conclude:
+            await conclude()
+            batch.settle()
 
 
 class _Batch:
@@ -79,6 +102,21 @@ class _Batch:
 
     def stop(self, reason: StopReason, message: str) -> None:
         self.actor.emit(BatchStopping(reason=reason, message=message))
+
+    def hold_to_budget(self, event: BaseEvent, _: Entry) -> None:
+        """End an attempt whose agent is about to spend more, if nothing is left.
+
+        A listener, not a message, so that the attempt is cancelled before its request is sent.
+        """
+        begins = isinstance(event, AttemptPhase) and event.phase == "agent_running"
+        asks = isinstance(event, StatusChanged) and event.status == "thinking"
+        if not (begins or asks) or not (overspent := scheduler.over_budget(self.state)):
+            return
+        for child in self.children:
+            if event.actor == child.address or is_within(event.actor, f"{child.address}/agent"):
+                child.cancel("budget")
+                if self.state.stopping is None:
+                    self.stop("budget", overspent)
 
     def start(self, unit: UnitState) -> None:
         started = AttemptStarted(

@@ -8,10 +8,11 @@ from ariadne_kit.errors import ExitCode
 from ariadne_kit.runtime import Owner, seconds_of
 
 from .config import Retry, WorkspaceMode
-from .events import Relation
+from .events import Measurement, Relation
 from .outcomes import EXIT_CODES, BatchStatus, Outcome, RunStatus, TaskState, run_status, worst
 from .plan import Plan
 from .records import Artifacts, AttemptResult, Environment, Failure, ProjectInfo, Stage
+from .spending import at_least, partial_usage
 from .state import BatchState, UnitState
 
 BATCH_VERSION = 3
@@ -34,6 +35,8 @@ class BatchTask(Record, frozen=True, kw_only=True):
     file: str
     agent: str | None = None
     trial: int | None = None
+    serves: str | None = None
+    """For a dependency in a benchmark: the task whose trial it is a part of."""
     dependencies: tuple[str, ...]
     workspace_mode: WorkspaceMode
     retry: Retry
@@ -61,6 +64,8 @@ class BatchSummary(Record, frozen=True, kw_only=True):
     status: BatchStatus
     outcome: Outcome
     usage: Usage | None = None
+    partial_usage: Usage | None = None
+    """A lower bound, where a figure of `usage` is not known."""
 
 
 class BatchRecord(Record, frozen=True, kw_only=True):
@@ -93,9 +98,14 @@ class BatchRecord(Record, frozen=True, kw_only=True):
     failures: tuple[Failure, ...]
     warnings: tuple[str, ...]
     relation: Relation | None = None
+    measurement: Measurement | None = None
     benchmark: dict[str, Any] | None = None
     summary: BatchSummary
     artifacts: Artifacts
+
+    @property
+    def has_trials(self) -> bool:
+        return bool(self.measurement and self.measurement.trials)
 
 
 def batch_outcome(state: BatchState) -> Outcome:
@@ -165,6 +175,7 @@ def snapshot(state: BatchState) -> BatchRecord:
         failures=_failures(state),
         warnings=tuple(state.warnings),
         relation=started.relation,
+        measurement=started.measurement,
         summary=_summary(state, status, outcome),
         artifacts=Artifacts(
             manifest=f"{folder}/batch.json",
@@ -194,6 +205,7 @@ def _task(state: BatchState, unit: UnitState) -> BatchTask:
         file=task.file,
         agent=unit.spec.agent,
         trial=unit.spec.trial if state.started.kind == "trials" else None,
+        serves=unit.spec.serves,
         dependencies=task.dependencies,
         workspace_mode=task.workspace_mode,
         retry=task.retry,
@@ -261,7 +273,9 @@ def _failures(state: BatchState) -> tuple[Failure, ...]:
 def _summary(state: BatchState, status: BatchStatus, outcome: Outcome) -> BatchSummary:
     finals = [unit.attempts[-1] for unit in state.units if unit.attempts]
     scores = [attempt.score for attempt in finals if attempt.score is not None]
-    usages = [attempt.usage for unit in state.units for attempt in unit.attempts if attempt.usage]
+    attempts = [attempt for unit in state.units for attempt in unit.attempts]
+    usages = [attempt.usage for attempt in attempts if attempt.usage]
+    usage = Usage.sum(usages) if usages else None
     return BatchSummary(
         total=len(state.units),
         succeeded=state.counts["succeeded"],
@@ -274,5 +288,6 @@ def _summary(state: BatchState, status: BatchStatus, outcome: Outcome) -> BatchS
         score=round(sum(scores) / len(scores), 2) if scores else None,
         status=status,
         outcome=outcome,
-        usage=Usage.sum(usages) if usages else None,
+        usage=usage,
+        partial_usage=partial_usage(usage, at_least(a.partial_usage or a.usage for a in attempts)),
     )

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal
 
+from ariadne_kit.agent import Usage
 from ariadne_kit.documents import Record
 from ariadne_kit.repo import Source
 from ariadne_kit.runtime import BaseEvent, CancelReason, Event, Owner
@@ -34,6 +35,21 @@ class Budget(Record, frozen=True, kw_only=True):
     max_tokens: int | None = None
 
 
+class Measurement(Record, frozen=True, kw_only=True):
+    """What a benchmark was asked for, kept so that it ends the same way after a `resume`."""
+
+    trials: int | None = None
+    """None for the judged single run."""
+    agents: tuple[str, ...] = ()
+    """The first is the baseline. With none, each task has the agent that `run` would give it."""
+    seed: int = 0
+    judge: bool = False
+    min_pass_rate: float | None = None
+    fail_on_regression: bool = False
+    junit: str | None = None
+    markdown: str | None = None
+
+
 class Inherited(Record, frozen=True, kw_only=True):
     """A unit's attempts in the batch that this one resumes, and its verdict if that stands."""
 
@@ -64,6 +80,7 @@ class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
     inherited: tuple[Inherited, ...] = ()
     relation: Relation | None = None
     budget: Budget = Budget()
+    measurement: Measurement | None = None
     max_pause_ms: int
 
 
@@ -110,6 +127,14 @@ class AttemptPhase(BatchEvent, frozen=True, kw_only=True, tag="attempt.phase"):
     phase: Phase
 
 
+class AttemptUsage(BatchEvent, frozen=True, kw_only=True, tag="attempt.usage"):
+    """What a running attempt's agent is known to have used so far, priced. A lower bound."""
+
+    task_id: str
+    run_id: str
+    usage: Usage
+
+
 class AttemptFinished(UnitEvent, frozen=True, kw_only=True, tag="attempt.finished"):
     """The attempt's record and result are safely on disk."""
 
@@ -118,6 +143,14 @@ class AttemptFinished(UnitEvent, frozen=True, kw_only=True, tag="attempt.finishe
     result: AttemptResult
     cancelled: bool = False
     """It was cancelled, even if too late to change its outcome, and is not tried again."""
+
+
+class AttemptJudged(UnitEvent, frozen=True, kw_only=True, tag="attempt.judged"):
+    """The judge's effective score, null if it disqualified the work or itself failed."""
+
+    run_id: str
+    score: int | None
+    failure: str | None = None
 
 
 class TaskRetrying(UnitEvent, frozen=True, kw_only=True, tag="task.retrying"):
@@ -171,7 +204,9 @@ EVENT_TYPES: tuple[type[BaseEvent], ...] = (
     BatchFinished,
     AttemptStarted,
     AttemptPhase,
+    AttemptUsage,
     AttemptFinished,
+    AttemptJudged,
     TaskRetrying,
     TaskCancelled,
     TaskFinished,

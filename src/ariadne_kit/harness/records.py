@@ -157,6 +157,8 @@ class ObservedCommand(Record, frozen=True, kw_only=True):
     representation: str
     confidence: Literal["executed", "reported", "blocked"]
     """`reported` is only command-like text in the output; `blocked` was never started."""
+    broken_rules: tuple[str, ...] | None = None
+    """Found before secrets were hidden in `representation`, and before it was shortened."""
 
 
 class Trace(Record, frozen=True, kw_only=True):
@@ -228,7 +230,11 @@ class TaskResult(Record, frozen=True, kw_only=True):
     benchmark: dict[str, Any] | None = None
     failures: tuple[Failure, ...]
     """The gravest first."""
+    transcript_artifact: str | None = None
     usage: Usage | None = None
+    """None if no model was used. A figure that is not known is None."""
+    partial_usage: Usage | None = None
+    """A lower bound, where a figure of `usage` is not known."""
     outage: Outage | None = None
 
 
@@ -324,6 +330,7 @@ class AttemptResult(Record, frozen=True, kw_only=True):
     checkout_head: str | None = None
     """Where an attempt in the user's own checkout left HEAD."""
     usage: Usage | None = None
+    partial_usage: Usage | None = None
     outage: Outage | None = None
     warnings: tuple[str, ...] = ()
 
@@ -357,6 +364,7 @@ class AttemptResult(Record, frozen=True, kw_only=True):
             agent_exit_code=result.agent.exit_code if result.agent else None,
             changed_files=len(result.trace.task_changes) if result.trace else None,
             usage=result.usage,
+            partial_usage=result.partial_usage,
             outage=result.outage,
             warnings=record.warnings,
         )

@@ -18,6 +18,7 @@ from .events import (
 )
 from .outcomes import UNSCORED, Outcome, TaskState
 from .records import Outage
+from .spending import dollars
 from .state import WAITING, BatchState, UnitState
 
 MAX_RETRY_DELAY_MS = 3_600_000
@@ -65,6 +66,21 @@ def next_wakeup(state: BatchState, now: float) -> float:
     return min((end for end in ends if end > now), default=math.inf)
 
 
+def over_budget(state: BatchState) -> str | None:
+    """Why nothing more may be spent, if that is so."""
+    cost, tokens = state.started.budget.max_cost_usd, state.started.budget.max_tokens
+    if cost is not None and state.cost_usd >= cost:
+        return f"Spent {dollars(state.cost_usd)} of a budget of {dollars(cost)}."
+    if tokens is not None and state.tokens >= tokens:
+        return f"Used {state.tokens:,} tokens of a budget of {tokens:,}."
+    if unit := state.unmetered:
+        return (
+            f"The budget cannot be enforced: the agent {unit.spec.agent} did not report "
+            f"its {'usage' if state.tokens_unknown else 'cost'} for {unit.task.id}."
+        )
+    return None
+
+
 def _not_before(state: BatchState, unit: UnitState) -> float:
     return max(unit.retry_at, state.agents[unit.spec.agent].paused_until)
 
@@ -75,15 +91,8 @@ def _reasons_to_stop(state: BatchState) -> list[BatchEvent]:
     if state.first_failure and state.started.plan.failure_mode == "fail-fast":
         message = f"Stopped because {state.first_failure.task.id} failed (fail-fast)."
         return [BatchStopping(reason="fail-fast", message=message)]
-    budget = state.started.budget
-    if not state.queue:
-        return []
-    if budget.max_cost_usd is not None and state.cost_usd >= budget.max_cost_usd:
-        message = f"Spent ${state.cost_usd:.2f} of a budget of ${budget.max_cost_usd:.2f}."
-        return [BatchStopping(reason="budget", message=message)]
-    if budget.max_tokens is not None and state.tokens >= budget.max_tokens:
-        message = f"Used {state.tokens:,} tokens of a budget of {budget.max_tokens:,}."
-        return [BatchStopping(reason="budget", message=message)]
+    if state.queue and (overspent := over_budget(state)):
+        return [BatchStopping(reason="budget", message=overspent)]
     return []
 
 
@@ -109,7 +118,9 @@ def _after_attempt(state: BatchState, unit: UnitState, now: float) -> list[Batch
         return [_verdict(unit, "succeeded", "passed", None)]
     if last.outcome == "interrupted":
         ended: TaskState = "incomplete" if last.status == "incomplete" else "interrupted"
-        return [_verdict(unit, ended, "interrupted", last.failure)]
+        stopping = state.stopping
+        reason = stopping.message if stopping and stopping.reason == "budget" else last.failure
+        return [_verdict(unit, ended, "interrupted", reason)]
     events = _pause_or_stop(state, unit, last.outage, now) if last.outage else []
     delay_ms = 0
     if last.outage and last.outage.kind == "limit":

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ariadne_kit.agent import Usage
 from ariadne_kit.runtime import BaseEvent, seconds_of
 
 from .events import (
@@ -14,6 +15,7 @@ from .events import (
     AttemptFinished,
     AttemptPhase,
     AttemptStarted,
+    AttemptUsage,
     BatchFinished,
     BatchStarted,
     BatchStopping,
@@ -23,12 +25,13 @@ from .events import (
     TaskFinished,
     TaskRetrying,
 )
-from .outcomes import Outcome, TaskState
+from .outcomes import UNSCORED, Outcome, TaskState
 from .plan import PlannedTask, Unit
 from .records import AttemptResult
 
 WAITING: tuple[TaskState, ...] = ("pending", "ready", "retry_wait")
 UNFINISHED: tuple[TaskState, ...] = (*WAITING, "running")
+_CUT_SHORT: tuple[Outcome, ...] = ("infra_failed", "interrupted", "timeout")
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +47,8 @@ class UnitState:
     """Finished attempts, those of the batches that this one resumes included."""
     running: AttemptStarted | None = None
     phase: Phase | None = None
+    spent: Usage | None = None
+    """By the running attempt, as far as is known."""
     tries_used: int = 0
     retry_at: float = 0.0
     cancelled: bool = False
@@ -77,6 +82,11 @@ class BatchState:
         self.agents: defaultdict[str, AgentState] = defaultdict(AgentState)
         self.cost_usd = 0.0
         self.tokens = 0
+        """Like `cost_usd`, a lower bound on what this batch has used, running attempts included."""
+        self.tokens_unknown = self.cost_unknown = False
+        """Whether an attempt has ended without a figure."""
+        self.unmetered: UnitState | None = None
+        """An agent finished its work on this unit without the figure that the budget needs."""
         tasks = {task.id: task for task in started.plan.tasks}
         self.units = [
             UnitState(index, spec, tasks[spec.task_id], unmet_needs=len(spec.needs))
@@ -123,6 +133,8 @@ class BatchState:
                 self._move(unit, "running")
             case AttemptPhase() if event.run_id in self.running:
                 self.running[event.run_id].phase = event.phase
+            case AttemptUsage() if event.run_id in self.running:
+                self._spend(self.running[event.run_id], event.usage)
             case AttemptFinished():
                 self._attempt_finished(self.running.pop(event.run_id), event)
             case TaskRetrying():
@@ -161,14 +173,15 @@ class BatchState:
 
     def _attempt_finished(self, unit: UnitState, event: AttemptFinished) -> None:
         result, started_seq = event.result, unit.running.seq if unit.running else 0
+        if result.score is None and (unit.spent or unit.phase == "agent_running"):
+            # It left no record, and the journal has all that is known.
+            result = replace(result, usage=Usage(), partial_usage=unit.spent)
+        self._settle_spending(unit, result)
         unit.attempts.append(result)
         unit.running, unit.phase, unit.finished_seq = None, None, event.seq
         unit.cancelled |= event.cancelled
         self.undecided[unit.index] = None
-        if result.usage:
-            self.cost_usd += result.usage.cost_usd or 0.0
-            self.tokens += result.usage.total_tokens or 0
-        if result.outage is None:
+        if result.outage is None and result.outcome not in UNSCORED:
             agent = self.agents[unit.spec.agent]
             agent.unavailable_since, agent.pauses = None, 0
         shared = self.started.kind == "workflow" and self.started.plan.isolation == "shared"
@@ -178,6 +191,26 @@ class BatchState:
                     other.spoiled_by = other.spoiled_by or unit.task.id
                     if other.state in ("succeeded", "retry_wait"):
                         self.undecided[other.index] = None
+
+    def _spend(self, unit: UnitState, so_far: Usage | None) -> None:
+        before, now = unit.spent or Usage(), so_far or Usage()
+        self.cost_usd = round(self.cost_usd + (now.cost_usd or 0) - (before.cost_usd or 0), 10)
+        self.tokens += (now.total_tokens or 0) - (before.total_tokens or 0)
+        unit.spent = so_far
+
+    def _settle_spending(self, unit: UnitState, result: AttemptResult) -> None:
+        self._spend(unit, result.partial_usage or result.usage)
+        unit.spent = None
+        if (usage := result.usage) is None:
+            return
+        self.tokens_unknown |= usage.total_tokens is None
+        self.cost_unknown |= usage.cost_usd is None
+        budget = self.started.budget
+        unmetered = (budget.max_tokens is not None and usage.total_tokens is None) or (
+            budget.max_cost_usd is not None and usage.cost_usd is None
+        )
+        if unmetered and result.agent_exit_code == 0 and result.outcome not in _CUT_SHORT:
+            self.unmetered = self.unmetered or unit
 
     def _retrying(self, unit: UnitState, event: TaskRetrying) -> None:
         last = unit.attempts[-1]

@@ -24,6 +24,7 @@ from ariadne_kit.agent import (
     ToolCalled,
     ToolFinished,
 )
+from ariadne_kit.documents import Record
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import counted, plain, shortened
 
@@ -47,7 +48,7 @@ class _Header(Struct, rename="camel", kw_only=True):
     schema_version: int
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class Step(Record, frozen=True, kw_only=True):
     """One thing that the agent said or did. Its text holds no terminal escapes."""
 
     kind: Literal["message", "reasoning", "command", "tool", "note", "warning", "error"]

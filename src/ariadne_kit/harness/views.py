@@ -1,10 +1,12 @@
 """Records in the shapes that `--json` and `list` promise."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from .batch_record import BatchRecord, BatchTask
 from .promotions import Promotions
 from .records import Failure, ProcessRecord, RunRecord, TaskResult
+from .transcript import Step
 
 Json = dict[str, Any]
 
@@ -64,7 +66,7 @@ def batch_view(batch: BatchRecord, promotions: Promotions) -> Json:
     ) | {"score": batch.summary.score}
 
 
-def run_view(run: RunRecord, promotions: Promotions) -> Json:
+def run_view(run: RunRecord, promotions: Promotions, transcript: Sequence[Step] = ()) -> Json:
     return _present(
         schemaVersion=run.schema_version,
         runId=run.run_id,
@@ -84,6 +86,7 @@ def run_view(run: RunRecord, promotions: Promotions) -> Json:
         changeArtifact=run.change_artifact,
         promotions=promotions.of(run.run_id),
         tasks=[_run_task(result) for result in run.results],
+        transcript=transcript or None,
     )
 
 
@@ -129,7 +132,7 @@ def batch_row(batch: BatchRecord) -> Json:
 
 
 def _lane(task: BatchTask, task_id: str) -> tuple[object, ...]:
-    return (task_id, task.agent, task.trial) if task.trial else (task_id,)
+    return (task_id, task.agent, task.trial, task.serves or task.id) if task.trial else (task_id,)
 
 
 def _batch_task(task: BatchTask, blocking: list[str]) -> Json:
@@ -139,6 +142,7 @@ def _batch_task(task: BatchTask, blocking: list[str]) -> Json:
         name=task.name,
         agent=task.agent,
         trial=task.trial,
+        serves=task.serves,
         dependencies=task.dependencies,
         workspaceMode=task.workspace_mode,
         retryLimit=task.retry.attempts,
@@ -189,6 +193,9 @@ def _run_task(result: TaskResult) -> Json:
         policies=result.policies,
         score=result.score.value,
         usage=result.usage,
+        partialUsage=result.partial_usage,
+        outage=result.outage,
+        transcriptArtifact=result.transcript_artifact,
         benchmark=result.benchmark,
         failures=_failure_lines(result.failures),
         lifecycle=result.lifecycle,

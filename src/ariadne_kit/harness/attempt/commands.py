@@ -22,13 +22,14 @@ from ariadne_kit.runtime import (
 )
 from ariadne_kit.shell import find_forbidden
 
-from ..config import ProcessSpec
+from ..config import ProcessSpec, Shell
 from ..masking import masked
 from ..records import Cleanup, ObservedCommand, ProcessRecord
 from .request import AttemptRequest
 
 Role = Literal["preparation", "agent", "verification"]
 
+_COMMAND_CHARACTERS = 2_000
 _ADDRESSES = {"preparation": "prepare", "verification": "verify"}
 _PROMPT_VARIABLES = ("ARIADNE_TASK_PROMPT", "ARIADNE_TASK_PROMPT_FILE")
 
@@ -85,6 +86,31 @@ class Commands:
             inherited.pop(name, None)
         return {**inherited, "PWD": str(self.workspace.path), **self.variables()}
 
+    def permits(self, role: Role, spec: ProcessSpec) -> bool:
+        """Whether a configured command may run. Either way it is recorded."""
+        broken = tuple(find_forbidden(spec.display, self.request.config.checks.forbidden_commands))
+        self.observed.append(
+            ObservedCommand(
+                source=f"{role}-config",
+                representation=self.display(spec),
+                confidence="blocked" if broken else "executed",
+                broken_rules=broken,
+            )
+        )
+        return not broken
+
+    def judge(
+        self, line: str, source: str, confidence: Literal["executed", "reported"]
+    ) -> ObservedCommand:
+        """A command line of the agent's own, as it is recorded."""
+        shown = self.display(Shell(line))
+        return ObservedCommand(
+            source=source,
+            representation=shown[:_COMMAND_CHARACTERS] + "…" * (len(shown) > _COMMAND_CHARACTERS),
+            confidence=confidence,
+            broken_rules=tuple(find_forbidden(line, self.request.config.checks.forbidden_commands)),
+        )
+
     async def run(
         self,
         call: Invocation,
@@ -92,20 +118,14 @@ class Commands:
         leftovers: Leftovers | None = None,
         on_stdout: Callable[[bytes], None] | None = None,
     ) -> ProcessRecord | None:
-        """Run a command, or return None if it is forbidden. `on_stdout` hears it unredacted."""
-        config, shown = self.request.config, masked(call.spec, self.redactor)
-        rules = config.checks.forbidden_commands
-        blocked = bool(rules and find_forbidden(call.spec.display, rules))
-        self.observed.append(
-            ObservedCommand(
-                source=f"{call.role}-config",
-                representation=shown.display,
-                confidence="blocked" if blocked else "executed",
-            )
-        )
-        if blocked:
+        """Run a command, or return None if it is forbidden.
+
+        `on_stdout` hears its output unredacted, and takes the place of showing it live.
+        """
+        if not self.permits(call.role, call.spec):
             return None
-        out_path, out = self.open_log(call.log_name, call.address, "stdout")
+        config, shown = self.request.config, masked(call.spec, self.redactor)
+        out_path, out = self.open_log(call.log_name, call.address, "stdout", live=not on_stdout)
         err_path, err = self.open_log(call.log_name, call.address, "stderr")
 
         def write_out(chunk: bytes) -> None:
@@ -133,8 +153,7 @@ class Commands:
                 log.close()
             else:
                 log.flush()
-            if log.write_error:
-                self.warnings.append(f"{path} is incomplete: {log.write_error.strerror}.")
+            self.check_log(path, log)
         return ProcessRecord(
             kind=str(shown.__struct_config__.tag),
             executable=shown.argv[0],
@@ -158,8 +177,12 @@ class Commands:
             redaction_applied=out.redacted or err.redacted,
         )
 
+    def check_log(self, path: str, log: OutputLog) -> None:
+        if log.write_error:
+            self.warnings.append(f"{path} is incomplete: {log.write_error.strerror}.")
+
     def open_log(
-        self, name: str, address: str, stream: Literal["stdout", "stderr"]
+        self, name: str, address: str, stream: Literal["stdout", "stderr"], *, live: bool = True
     ) -> tuple[str, OutputLog]:
         """A log among the artifacts, which is also the live output of the child at `address`."""
         attempt = current_actor()
@@ -171,7 +194,7 @@ class Commands:
 
         path.parent.mkdir(parents=True, exist_ok=True)  # The agent may have run `git clean -x`.
         limit = self.request.config.execution.max_log_bytes
-        log = OutputLog(path, self.redactor, limit=limit, on_lines=show)
+        log = OutputLog(path, self.redactor, limit=limit, on_lines=show if live else None)
         self._logs.callback(log.close)
         return path.relative_to(Path(self.request.root)).as_posix(), log
 

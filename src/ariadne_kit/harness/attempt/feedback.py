@@ -21,7 +21,9 @@ def feedback_from(record: RunRecord) -> str | None:
         f"## The previous attempt failed\n\n{tree}",
         "\n".join(f"- {failure.message}" for failure in result.failures),
     ]
-    processes = [result.agent, *(check.command for check in result.verification)]
+    # Events mean nothing to the next try, and the failure already holds the agent's last word.
+    agent = None if result.transcript_artifact else result.agent
+    processes = [agent, *(check.command for check in result.verification)]
     failed = [process for process in processes if process and process.status != "passed"]
     for process in failed[:_MOST_COMMANDS]:
         if excerpt := _excerpt(process):

@@ -123,7 +123,7 @@ class Findings:
             yield from _process_problems("preparation", process)
         violations = [policy for policy in self.policies if policy.outcome == "fail"]
         if self.agent and not self.agent.outage:
-            yield from _process_problems("agent", self.agent.process)
+            yield from _agent_problems(self.agent)
         elif self.agent and self.agent.outage and not violations:
             # With a violation it is a verdict: another try in the same tree would not see it.
             message = self.agent.outage.message
@@ -134,6 +134,17 @@ class Findings:
         for policy in violations:
             message = f"{policy.rule_id}: {policy.summary}"
             yield "policy_failed", "policy_violation", "POLICY_FAILED", "evaluating_policy", message
+
+
+def _agent_problems(run: AgentRun) -> Iterator[_Problem]:
+    problems = list(_process_problems("agent", run.process))
+    if run.failure and run.process.status in ("passed", "failed"):
+        # Also at exit code 0, which may be that of a pipe's last command.
+        code = "AGENT_NONZERO" if run.process.status == "failed" else "AGENT_REPORTED_FAILURE"
+        message = f"The agent failed: {run.failure}"
+        yield "agent_failed", "agent_nonzero", code, "agent_running", message
+        problems = [problem for problem in problems if problem[2] != code]
+    yield from problems
 
 
 def _process_problems(role: str, process: ProcessRecord) -> Iterator[_Problem]:

@@ -91,7 +91,7 @@ def finished_record(
 
 
 def _task_result(request: AttemptRequest, findings: Findings, started_at: str) -> TaskResult:
-    task, prompt = request.task, request.prompt.encode()
+    task, prompt, agent = request.task, request.prompt.encode(), findings.agent
     return TaskResult(
         task=TaskInfo(
             id=task.id,
@@ -107,13 +107,15 @@ def _task_result(request: AttemptRequest, findings: Findings, started_at: str) -
         completed_at=timestamp(),
         duration_ms=round((time.monotonic() - findings.began) * 1000),
         lifecycle=tuple(findings.lifecycle),
-        agent=findings.agent.process if findings.agent else None,
+        agent=agent.process if agent else None,
         verification=tuple(findings.verification),
         trace=findings.trace(),
         policies=findings.policies,
         score=policies.score(findings.policies),
         failures=findings.failures,
-        usage=findings.agent.usage if findings.agent else None,
+        transcript_artifact=agent.transcript_artifact if agent else None,
+        usage=agent.usage if agent else None,
+        partial_usage=agent.partial_usage if agent else None,
         outage=findings.outage,
     )
 

@@ -1,0 +1,79 @@
+"""What can be checked, and imported, before the first attempt."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import trio
+
+from ariadne_kit import agent as sdk
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.shell import parse_commands
+
+from ...config import AgentConfig, Builtin, Project
+from ...events import Budget
+
+
+async def prepare_agents(project: Project, names: Iterable[str], budget: Budget) -> None:
+    """Raises AriadneError if one of the agents could not run, or could not be held to `budget`."""
+    agents = {name: project.config.agents[name] for name in names}
+    for name, agent in agents.items():
+        _check_budget(name, agent, budget, project.config_path)
+    for agent in agents.values():
+        if agent.builtin:
+            await trio.to_thread.run_sync(_load, agent.builtin, project.root)
+
+
+def client_for(settings: Builtin) -> "sdk.Client":
+    return sdk.create_client(
+        provider=settings.provider,
+        model=settings.model,
+        base_url=settings.base_url,
+        api_key_env=settings.api_key_env,
+        max_turns=settings.max_turns,
+    )
+
+
+def graph_tools(settings: Builtin, root: Path) -> "list[sdk.Tool]":
+    """With several graphs, each tool's name begins with that of its file."""
+    several = len(settings.graphs) > 1
+    return [
+        tool
+        for graph in settings.graphs
+        for tool in sdk.solver_tools(root / graph, prefix=tool_prefix(Path(graph).stem) * several)
+    ]
+
+
+def tool_prefix(name: str) -> str:
+    """What the names of a graph's or a server's tools begin with."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"
+
+
+def _load(settings: Builtin, root: Path) -> None:
+    client_for(settings)
+    sdk.create_tool_registry(graph_tools(settings, root))
+    sdk.preload(settings.provider, mcp=bool(settings.mcp_servers))
+    parse_commands("true && true")  # The guard's parser.
+
+
+def _check_budget(name: str, agent: AgentConfig, budget: Budget, config_path: str) -> None:
+    reports_tokens = agent.builtin is not None or agent.output in ("codex", "claude")
+    reports_cost = agent.output == "claude" or (reports_tokens and agent.price is not None)
+    if budget.max_cost_usd is not None and not reports_cost:
+        code, flag, unknown = "BUDGET_COST_UNKNOWN", "--max-cost", "cost"
+    elif budget.max_tokens is not None and not reports_tokens:
+        code, flag, unknown = "BUDGET_TOKENS_UNKNOWN", "--max-tokens", "use of tokens"
+    else:
+        return
+    raise AriadneError(
+        code,
+        f"{flag} cannot be enforced: the {unknown} of the agent {name} is unknown.",
+        source=config_path,
+        correction=(
+            "Give it a `price` (dollars per million `input` and `output` tokens), "
+            "or use --max-tokens."
+            if reports_tokens
+            else f"It prints plain text. Leave out {flag}, or use an agent that reports usage: "
+            "`codex exec --json`, `claude --output-format stream-json`, or `builtin`."
+        ),
+    )
