@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 
-def write_atomic(path: Path, data: bytes, *, sync: bool = True, mode: int | None = None) -> None:
+def write_atomic(
+    path: Path, data: bytes | Iterable[bytes], *, sync: bool = True, mode: int | None = None
+) -> None:
     """Replace `path`, whose folder must exist. After any failure the old content is intact.
 
     With `sync` the new content also survives a power cut. The file never has wider permissions
@@ -19,7 +22,7 @@ def write_atomic(path: Path, data: bytes, *, sync: bool = True, mode: int | None
         with open(descriptor, "wb") as file:
             if mode is not None:
                 os.fchmod(descriptor, mode)
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes | bytearray) else data)
             if sync:
                 file.flush()
                 os.fsync(descriptor)

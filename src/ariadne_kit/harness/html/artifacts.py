@@ -1,12 +1,21 @@
 """Reads the files that a record names. A record may be damaged, or written by an agent."""
 
 import os
+from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
+
+from msgspec.structs import replace
 
 from ariadne_kit.runtime import Preview
 from ariadne_kit.text import plain
 
-from ..store import Store
+from ..records import RunRecord
+from ..store import HOME, Store
+from ..transcript import TRANSCRIPT_NAME, Step, read_transcript, steps_of
+
+# About what the markup of a step adds to the page.
+_STEP_COST = 200
+_LEAST_STEP = 400
 
 
 class Log(NamedTuple):
@@ -18,6 +27,13 @@ class Log(NamedTuple):
     tail: str
     is_stored: bool
     """False if the full log was looked for and is gone."""
+
+
+class Transcript(NamedTuple):
+    path: str
+    head: list[Step]
+    left_out: int
+    tail: list[Step]
 
 
 def open_artifact(store: Store, path: str | None) -> BinaryIO | None:
@@ -56,6 +72,38 @@ def read_log(store: Store, name: str, path: str, preview: Preview, room: int) ->
     head, tail = head[: head.rfind(b"\n") + 1] or head, tail[tail.find(b"\n") + 1 :] or tail
     left_out = size - len(head) - len(tail)
     return Log(name, path, size, _readable(head), left_out, _readable(tail), is_stored)
+
+
+def read_steps(store: Store, run: RunRecord, room: int) -> Transcript | None:
+    """Its first steps and its last, in about `room` bytes. None if the agent reported none."""
+    path = f"{HOME}/runs/{run.run_id}/artifacts/{run.task_id}/{TRANSCRIPT_NAME}"
+    if not (file := open_artifact(store, path)):
+        return None
+    file.close()
+    if not (steps := steps_of(read_transcript(store.root, run))):
+        return None
+    most = max(_LEAST_STEP, room // len(steps) - _STEP_COST)
+
+    def fitting(candidates: Iterable[Step], room: int) -> list[Step]:
+        kept = []
+        for step in candidates:
+            text, output = _ends(step.text, max(most, room // 4)), _ends(step.output, most)
+            if (room := room - _STEP_COST - len(text) - len(output)) < 0:
+                break
+            kept.append(replace(step, text=text, output=output))
+        return kept
+
+    if len(whole := fitting(steps, room)) == len(steps):
+        return Transcript(path, whole, 0, [])
+    head = fitting(steps, room // 3)
+    tail = fitting(reversed(steps[len(head) :]), room - room // 3)[::-1]
+    return Transcript(path, head, len(steps) - len(head) - len(tail), tail)
+
+
+def _ends(text: str, most: int) -> str:
+    if (excess := len(text) - most) <= 0:
+        return text
+    return f"{text[: most // 2]}\n[… {excess:,} characters left out]\n{text[-most // 2 :]}"
 
 
 def _readable(data: bytes) -> str:

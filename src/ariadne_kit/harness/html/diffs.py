@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from ariadne_kit.repo import FileChange
 
-LONGEST_LINE = 2000
+_LONGEST_LINE = 2000
 # About what a line's markup adds to the page.
 _LINE_COST = 60
 _HEADER = b"diff --git "
@@ -111,7 +111,7 @@ def describe(change: FileChange) -> str:
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:
-    while line := file.readline(LONGEST_LINE):
+    while line := file.readline(_LONGEST_LINE):
         rest, skipped = line, 0
         while rest and not rest.endswith(b"\n"):
             rest = file.readline(2**16)

@@ -1,8 +1,10 @@
 """Gathers what a page shows of each attempt, within a budget for the whole page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from markupsafe import Markup
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import FileChange
@@ -12,16 +14,16 @@ from ariadne_kit.text import shortened
 from ..history import History
 from ..promotions import Promotion, Promotions
 from ..records import AttemptResult, PolicyResult, ProcessRecord, RunRecord
-from .artifacts import Log, open_artifact, read_log
+from .artifacts import Log, Transcript, open_artifact, read_log, read_steps
 from .diffs import Section, describe, read_sections
 from .wording import short_id
 
 PAGE_BUDGET = 8 * 2**20
-"""For the logs, diffs and transcripts of one page."""
+"""Bytes, for the details of all the attempts on one page."""
 MOST_PASSED_IN_FULL = 200
 _LEAST_ROOM, _MOST_ROOM, _ROOM_ALONE = 24 * 2**10, 512 * 2**10, 4 * 2**20
-# About what the markup of an attempt, and of a file in it, adds to the page.
-_ATTEMPT_COST, _FILE_COST = 3000, 300
+# About what the markup of a changed file adds to the page.
+_FILE_COST = 300
 _LEAST_LOG = 512
 _MOST_EVIDENCE = 20
 
@@ -50,10 +52,13 @@ class AttemptView:
     verdict: str
     duration_ms: int | None
     failures: Sequence[str]
+    spend: Callable[[Markup], Markup]
+    """Charges what was rendered to the page's budget, and gives it back."""
     record: RunRecord | None = None
     """None past the budget, or if there is a `problem` reading it."""
     problem: str = ""
     steps: Sequence[Step] = ()
+    transcript: Transcript | None = None
     files: Sequence[ChangedFile] = ()
     more_files: int = 0
     policies: Sequence[tuple[PolicyResult, list[str]]] = ()
@@ -84,9 +89,14 @@ class Evidence:
         """How many attempts the budget has not reached so far."""
 
     def of(self, attempt: AttemptResult) -> AttemptView:
-        failures = [attempt.failure] if attempt.failure else []
+        failures = [shortened(attempt.failure, 300)] if attempt.failure else []
         view = AttemptView(
-            attempt.run_id, attempt.attempt, verdict_of(attempt), attempt.duration_ms, failures
+            attempt.run_id,
+            attempt.attempt,
+            verdict_of(attempt),
+            attempt.duration_ms,
+            failures,
+            self._spend,
         )
         passed = attempt.outcome == "passed"
         self._passed_left -= passed
@@ -102,7 +112,7 @@ class Evidence:
         """For a page about this attempt alone."""
         verdict = record.result.outcome if record.result else record.status
         number = record.workflow.attempt if record.workflow else 1
-        view = AttemptView(record.run_id, number, verdict, record.duration_ms, ())
+        view = AttemptView(record.run_id, number, verdict, record.duration_ms, (), self._spend)
         self._fill(view, record, _ROOM_ALONE)
         return view
 
@@ -115,28 +125,34 @@ class Evidence:
         except AriadneError as error:
             return error.message
 
+    def _spend(self, html: Markup) -> Markup:
+        self._left -= len(html.encode(errors="replace"))
+        return html
+
     def _fill(self, view: AttemptView, record: RunRecord, room: int) -> None:
         result = record.result
         view.record = record
         failures = (*(result.failures if result else ()), *record.failures)
         view.failures = list(dict.fromkeys(each.message for each in failures)) or view.failures
-        self._left -= _ATTEMPT_COST
-        view.steps = self._with_logs(list(_steps(record)), room // 2)
-        self._add_files(view, record, room // 2)
+        view.transcript = read_steps(self._history.store, record, room // 3)
+        share = room // (3 if view.transcript else 2)
+        view.steps = self._with_logs(list(_steps(record)), share, bool(view.transcript))
+        self._add_files(view, record, share)
         policies = result.policies if result else ()
         view.policies = [(p, _evidence(p)) for p in policies if p.outcome != "not-applicable"]
         self._add_promotion(view, record)
 
-    def _with_logs(self, steps: list[Step], room: int) -> list[Step]:
+    def _with_logs(self, steps: list[Step], room: int, has_transcript: bool) -> list[Step]:
         """A command that failed gets four times the room of one that passed."""
         weights = [1 if step.status == "passed" else 4 for step in steps]
-        streams = [_streams(step.process) for step in steps]
+        streams = [
+            _streams(s.process, is_events=has_transcript and s.role == "Agent") for s in steps
+        ]
         total = sum(weight * len(each) for weight, each in zip(weights, streams, strict=True))
         filled = []
         for step, weight, each in zip(steps, weights, streams, strict=True):
             share = max(_LEAST_LOG, room * weight // max(total, 1))
             logs = [read_log(self._history.store, *stream, share) for stream in each]
-            self._left -= _FILE_COST + sum(len(log.head) + len(log.tail) for log in logs)
             filled.append(step._replace(logs=logs))
         return filled
 
@@ -163,7 +179,6 @@ class Evidence:
             for change in changes
         ]
         view.more_files = len(trace.task_changes) - len(changes)
-        self._left -= _FILE_COST * len(changes) + sum(each.cost for each in sections.values())
 
     def _add_promotion(self, view: AttemptView, record: RunRecord) -> None:
         artifact = record.change_artifact
@@ -174,7 +189,7 @@ class Evidence:
         name = short_id(record.run_id)
         if view.promotion == "unapplied":
             view.next_steps = [
-                ("See what would land", f"ariadne apply {name} --dry-run"),
+                ("Review it", f"ariadne diff {name}"),
                 ("Commit it", f"ariadne apply {name}"),
                 ("Let it go", f"ariadne discard {name}"),
             ]
@@ -196,14 +211,15 @@ def _steps(record: RunRecord) -> Iterator[Step]:
             yield Step("Verify", check.display_command, check.status, check.skip_reason or "", None)
 
 
-def _streams(process: ProcessRecord | None) -> list[tuple[str, str, Preview]]:
+def _streams(process: ProcessRecord | None, *, is_events: bool) -> list[tuple[str, str, Preview]]:
+    """Standard output that holds events is shown as the transcript instead."""
     if process is None:
         return []
     both = (
         ("stdout", process.stdout_artifact, process.stdout_preview),
         ("stderr", process.stderr_artifact, process.stderr_preview),
     )
-    return [stream for stream in both if stream[2].head or stream[2].tail]
+    return [stream for stream in both[is_events:] if stream[2].head or stream[2].tail]
 
 
 def _evidence(policy: PolicyResult) -> list[str]:
@@ -217,7 +233,11 @@ def _evidence(policy: PolicyResult) -> list[str]:
     lines: list[str] = []
     for key, value in policy.evidence.items() if policy.outcome != "pass" else ():
         values = value if isinstance(value, list | tuple) else [value]
-        lines += (f"{key}: {shortened(told(each), 300)}" for each in values[:_MOST_EVIDENCE])
+        shown = [shortened(told(each), 300) for each in values[:_MOST_EVIDENCE]]
         if len(values) > _MOST_EVIDENCE:
-            lines.append(f"{key}: and {len(values) - _MOST_EVIDENCE:,} more")
+            shown.append(f"and {len(values) - _MOST_EVIDENCE:,} more")
+        if any(isinstance(each, dict) for each in values):
+            lines += shown
+        else:
+            lines.append(f"{key}: {', '.join(shown)}")
     return lines

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import accumulate, islice, pairwise
 from statistics import fmean
 
 from .overview import Row
@@ -14,7 +14,7 @@ _MOST_NEIGHBOURS = 4
 _MOST_MAP_LEVELS = 12
 
 _HEIGHT, _ROW_GAP, _COLUMN_GAP, _LANE = 46, 12, 44, 6
-_LONGEST_LABEL = 26
+_LEAST_WIDTH, _LONGEST_LABEL = 164, 26
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +24,7 @@ class Node:
     row: Row | None
     column: int
     x: int = 0
+    width: int = 0
     y: float = 0
     """Of its middle."""
     before: list["Node"] = field(default_factory=list)
@@ -38,7 +39,6 @@ class Node:
 class Drawing:
     width: int
     height: int
-    node_width: int
     nodes: list[Node]
     edges: list[tuple[str, bool]]
     """A path, and whether a failure stopped what it leads to."""
@@ -93,20 +93,20 @@ def _around_trouble(rows: Sequence[Row]) -> list[Row]:
 def _draw(rows: Sequence[Row]) -> Drawing | None:
     if not rows:
         return None
-    label = min(_LONGEST_LABEL, max(len(row.label) for row in rows))
-    node_width = max(164, 46 + round(label * 7.6))
     boxes = {row: Node(row, level) for row, level in _levels(rows).items()}
     routes = [_route(boxes[needed], boxes[row]) for needed, row in _direct_edges(rows)]
+    widths = [_LEAST_WIDTH] * (max(box.column for box in boxes.values()) + 1)
+    for row, box in boxes.items():
+        widths[box.column] = max(widths[box.column], 28 + 8 * min(len(row.label), _LONGEST_LABEL))
+    lefts = list(accumulate((width + _COLUMN_GAP for width in widths), initial=2))
     top = 2.0
     for group in _connected(list(boxes.values())):
         top = _arrange(group, top) + 2 * _ROW_GAP
         for node in group:
-            node.x = 2 + node.column * (node_width + _COLUMN_GAP)
-    edges = [
-        (_path(route, node_width), _is_stopped(route[0].row, route[-1].row)) for route in routes
-    ]
-    width = max(node.x for node in boxes.values()) + node_width + 2
-    return Drawing(width, round(top) - 2 * _ROW_GAP + 2, node_width, list(boxes.values()), edges)
+            node.x, node.width = lefts[node.column], widths[node.column]
+    edges = [(_path(route), _is_stopped(route[0].row, route[-1].row)) for route in routes]
+    width = lefts[-1] - _COLUMN_GAP + 2
+    return Drawing(width, round(top) - 2 * _ROW_GAP + 2, list(boxes.values()), edges)
 
 
 def _is_stopped(needed: Row | None, row: Row | None) -> bool:
@@ -178,11 +178,11 @@ def _settle(column: list[Node]) -> None:
         node.y = base + offset
 
 
-def _path(route: list[Node], node_width: int) -> str:
-    steps = [f"M{route[0].x + node_width} {route[0].y}"]
+def _path(route: list[Node]) -> str:
+    steps = [f"M{route[0].x + route[0].width} {route[0].y}"]
     for left, right in pairwise(route):
         bend = right.x - _COLUMN_GAP // 2
         # The last stretch is straight, and stops short, for the arrowhead.
         steps.append(f"C{bend} {left.y} {bend - 4} {right.y} {right.x - 7} {right.y}")
-        steps.append(f"H{right.x - 2 if right.row else right.x + node_width}")
+        steps.append(f"H{right.x - 2 if right.row else right.x + right.width}")
     return "".join(steps)

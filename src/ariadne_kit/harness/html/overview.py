@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import counted
@@ -60,6 +61,13 @@ class Row:
         return self.task.state in ("failed", "incomplete", "interrupted")
 
 
+class Trouble(NamedTuple):
+    """Tasks that went wrong in the same way."""
+
+    rows: list[Row]
+    blocked: list[Row]
+
+
 class Overview:
     def __init__(self, history: History, batch: BatchRecord) -> None:
         self._batch = batch
@@ -67,7 +75,7 @@ class Overview:
         self.rows = _rows(batch, _running_attempts(history, batch))
         """In the plan's order."""
         self.by_urgency = sorted(self.rows, key=_urgency)
-        self.troubles = [row for row in self.by_urgency if row.is_trouble]
+        self.troubles = _troubles(self.by_urgency)
         self.warnings: list[tuple[Row | None, str]] = [
             (None, warning) for warning in (*batch.warnings, *self._promotions.warnings)
         ]
@@ -118,7 +126,7 @@ class Overview:
         for row in tips[:_MOST_APPLY_COMMANDS]:
             more = " and what it builds on" if any(each in waiting for each in row.needs) else ""
             run = short_id(row.attempts[-1].run_id)
-            steps.append((f"Commit {row.label}{more}", f"ariadne apply {run}"))
+            steps.append((f"Commit {row.label}{more}, once reviewed", f"ariadne apply {run}"))
         if len(tips) > _MOST_APPLY_COMMANDS:
             steps.append((f"See all {len(waiting):,} results to review", "ariadne list"))
         return steps
@@ -132,6 +140,20 @@ class Overview:
 
 def _urgency(row: Row) -> tuple[int, bool]:
     return _STATES.index(row.task.state), len(row.attempts) < 2 and not row.task.warnings
+
+
+def _troubles(rows: list[Row]) -> list[Trouble]:
+    """Blocked tasks must come after failed ones, in the plan's order."""
+    troubles: dict[tuple[str, str], Trouble] = {}
+    causes: dict[Row, Trouble] = {}
+    for row in rows:
+        if row.is_trouble:
+            causes[row] = troubles.setdefault((row.verdict, row.reason), Trouble([], []))
+            causes[row].rows.append(row)
+        elif row.task.state == "blocked" and (cause := next(filter(causes.get, row.needs), None)):
+            causes[row] = causes[cause]
+            causes[row].blocked.append(row)
+    return list(troubles.values())
 
 
 def _rows(batch: BatchRecord, running: dict[int, AttemptResult]) -> list[Row]:

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from ariadne_kit import __version__
+from ariadne_kit.documents import write_atomic
 from ariadne_kit.text import counted, duration, plain, shortened
 
 from . import wording
@@ -33,7 +33,7 @@ def write_page(template: Path, path: Path, **context: object) -> None:
     pieces = page.generate(
         style=Markup(style), script=Markup(script), policy=policy, version=__version__, **context
     )
-    _stream(pieces, path)
+    write_atomic(path, (piece.encode(errors="replace") for piece in pieces), sync=False)
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
@@ -95,13 +95,3 @@ def _inert(value: object) -> object:
 
 def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-def _stream(pieces: Iterable[str], path: Path) -> None:
-    temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with temporary.open("x", encoding="utf-8", errors="replace") as file:
-            file.writelines(pieces)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

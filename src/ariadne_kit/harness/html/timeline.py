@@ -14,7 +14,7 @@ from .wording import seconds
 
 # Past this many tasks, a line is one of the slots that they took turns in, and shows no phases.
 MOST_TASK_LINES = 40
-_MOST_TICKS = 5
+_MOST_TICKS = 6
 _TICK_SECONDS = (
     0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
     60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200,

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 from ariadne_kit.agent import Usage
 
+from ..spending import dollars
+
 _TONES = {
     "good": "passed pass succeeded completed applied scored",
     "bad": "failed fail policy_failed verification_failed agent_failed timeout spawn-failed "
@@ -42,16 +44,17 @@ def number(value: float | None) -> str:
     return f"{value:,.1f}".removesuffix(".0")
 
 
-def tokens(usage: Usage | None) -> str:
-    return number(usage.total_tokens if usage else None)
+def tokens(usage: Usage | None, partial: Usage | None = None) -> str:
+    if usage and usage.total_tokens is not None:
+        return number(usage.total_tokens)
+    return f"at least {partial.total_tokens:,}" if partial and partial.total_tokens else "unknown"
 
 
-def cost(usage: Usage | None) -> str:
-    if usage is None or usage.cost_usd is None:
-        return "unknown"
-    if 0 < usage.cost_usd < 0.0001:
-        return "under $0.0001"
-    return f"${usage.cost_usd:,.{4 if 0 < usage.cost_usd < 1 else 2}f}"
+def cost(usage: Usage | None, partial: Usage | None = None) -> str:
+    if usage and usage.cost_usd is not None:
+        return dollars(usage.cost_usd)
+    known = round(partial.cost_usd or 0, 4) if partial else 0
+    return f"at least {dollars(known)}" if known else "unknown"
 
 
 def size(count: int) -> str:
