@@ -12,6 +12,11 @@ def plain(text: str) -> str:
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
+def markdown_text(text: str) -> str:
+    """On one line, and with nothing in it that Markdown would take for a cell, a link or HTML."""
+    return re.sub(r"([\\|`*\[\]<>&])", r"\\\1", " ".join(plain(text).split()))
+
+
 def duration(milliseconds: float) -> str:
     """Such as `40ms`, `3.2s`, `4m 05s` or `2h 07m`."""
     seconds = round(milliseconds / 1000)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.config import Project
-from ariadne_kit.harness.events import BatchKind, Budget, Inherited, Relation
+from ariadne_kit.harness.events import BatchKind, Budget, Inherited, Measurement, Relation
 from ariadne_kit.harness.plan import (
     Overrides,
     Plan,
@@ -25,6 +25,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     units: tuple[Unit, ...]
     kind: BatchKind = "workflow"
     budget: Budget = Budget()
+    measurement: Measurement | None = None
     relation: Relation | None = None
     inherited: tuple[Inherited, ...] = ()
     allowed_heads: tuple[str | None, ...] = ()

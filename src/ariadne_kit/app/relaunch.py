@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.batch_record import BatchRecord, batch_status
 from ariadne_kit.harness.config import Project, load_project
@@ -34,14 +36,19 @@ def launch_resume(
     project = load_project(history.store.root, config or started.config_path)
     _check_unchanged(project, state)
     inherited = _inherit(history, state)
-    if state.finished and sum(bool(entry.verdict) for entry in inherited) == len(state.units):
+    if started.measurement:
+        from .benchmarks import check_resumable
+
+        check_resumable(project, history, state)
+    elif state.finished and sum(bool(entry.verdict) for entry in inherited) == len(state.units):
         raise _not_resumable(batch_id, "its failures are of kinds that are never retried", "failed")
     unassigned = (task.agent for task in old.tasks if project.tasks[task.id].agent is None)
+    from_head = started.kind == "trials"  # The first batch has fixed what trials start from.
     overrides = Overrides(
         concurrency=old.concurrency if concurrency is None else concurrency,
         failure_mode=old.failure_mode,
         isolation=old.isolation,
-        allow_dirty_base=allow_dirty_base or old.dirty_base_acknowledged,
+        allow_dirty_base=allow_dirty_base or old.dirty_base_acknowledged or from_head,
         agent=next(unassigned, None),
     )
     # An agent that works in the checkout may commit there, and that is not the user's doing.
@@ -53,6 +60,7 @@ def launch_resume(
         plan=make_plan(project, old.selected_roots, overrides),
         units=started.units,
         kind=started.kind,
+        measurement=started.measurement,
         relation=Relation("resume", batch_id),
         inherited=inherited,
         allowed_heads=(started.source.head if started.source else None, *left_at),
@@ -71,6 +79,14 @@ def launch_rerun(
     batch = history.batch(batch_id)
     names = _rerun_selection(batch, scope)
     project = load_project(history.store.root, config or batch.config_path)
+    if batch.measurement and batch.plan:
+        from .benchmarks import relaunch_benchmark
+
+        roots = batch.plan.selected_roots
+        names = names if batch.has_trials else list(roots)
+        whole = set(names) == set(roots)
+        launch = relaunch_benchmark(project, names, batch.measurement, overrides, whole=whole)
+        return replace(launch, relation=Relation("rerun", batch_id))
     plan = make_plan(project, [project.task(name).id for name in names], overrides)
     return Launch(
         project=project, plan=plan, units=workflow_units(plan), relation=Relation("rerun", batch_id)
@@ -79,7 +95,7 @@ def launch_rerun(
 
 def _resumable_state(history: History, batch_id: str) -> BatchState:
     batch = history.batch(batch_id)
-    if batch.batch_status in ("succeeded", "succeeded_with_warnings"):
+    if batch.batch_status in ("succeeded", "succeeded_with_warnings") and not batch.measurement:
         raise AriadneError(
             "BATCH_ALREADY_SUCCEEDED",
             f"Batch {batch_id} succeeded, so there is nothing to resume.",
@@ -164,7 +180,7 @@ def _rerun_selection(batch: BatchRecord, scope: RerunScope) -> list[str]:
     if scope == "all":
         names = list(batch.plan.selected_roots if batch.plan else ())
     elif isinstance(scope, str):
-        names = [task.id for task in batch.tasks if task.state == scope]
+        names = [task.serves or task.id for task in batch.tasks if task.state == scope]
     elif strangers := [name for name in scope if name.lower() not in ids]:
         raise AriadneError(
             "RERUN_TASK_NOT_IN_BATCH",

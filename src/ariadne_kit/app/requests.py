@@ -42,6 +42,7 @@ def request_for(
         ),
         feedback=_feedback(project, unit) if task.retry.feedback else None,
         compatibility_warnings=project.warnings,
+        keep_exhibits=bool(state.started.measurement and state.started.measurement.judge),
     )
 
 

@@ -20,7 +20,10 @@ _COMMANDS = {
         "resume": ("run:resume", "Continue a batch, keeping what has finished."),
         "rerun": ("run:rerun", "Run tasks of an earlier batch afresh."),
     },
-    "Measure": {},
+    "Measure": {
+        "benchmark": ("benchmark:benchmark", "Measure how reliable agents are, and compare them."),
+        "compare": ("compare:compare", "Compare two benchmarks, task by task."),
+    },
     "Watch and steer": {
         "ps": ("ps:ps", "Show what is running now, as a tree."),
         "cancel": ("steering:cancel", "Stop a running batch, or one task or actor of it."),

@@ -2,14 +2,13 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from operator import itemgetter
 
 from ariadne_kit.documents import encode_record
 from ariadne_kit.harness.views import BATCH_COLUMNS, RUN_COLUMNS, Json
-from ariadne_kit.text import duration, plain, shortened
+from ariadne_kit.text import duration, markdown_text, plain, shortened
 
 from ._table import format_table, print_table
 from ._terminal import terminal
@@ -106,5 +105,4 @@ def _csv_cell(value: object) -> object:
 
 
 def _markdown_cell(value: object) -> str:
-    text = " ".join(plain("" if value is None else str(value)).split())
-    return re.sub(r"([\\|`*\[\]<>&])", r"\\\1", text)
+    return markdown_text("" if value is None else str(value))

@@ -6,6 +6,7 @@ from ariadne_kit.harness.events import (
     AgentPaused,
     AgentStopped,
     AttemptFinished,
+    AttemptJudged,
     AttemptPhase,
     AttemptStarted,
     BatchStopping,
@@ -22,8 +23,20 @@ from ._terminal import terminal
 
 def unit_label(state: BatchState, unit: UnitState) -> str:
     if state.started.kind == "trials":
-        return f"{unit.task.id} ({unit.spec.agent}, trial {unit.spec.trial})"
+        part = f" of {unit.spec.serves}" if unit.spec.serves else ""
+        return f"{unit.task.id} ({unit.spec.agent}, trial {unit.spec.trial}{part})"
     return unit.task.id
+
+
+def trials_left(state: BatchState, event: BaseEvent) -> str:
+    """Follows a finished trial's line in a log, which has no progress bar."""
+    if state.started.kind != "trials" or not isinstance(event, AttemptFinished):
+        return ""
+    left, total = state.unfinished - 1, len(state.units)
+    done_now = total - left - sum(bool(entry.verdict) for entry in state.started.inherited)
+    pace_ms = (seconds_of(event.time) - seconds_of(state.started.time)) * 1000 / done_now
+    estimate = f", about {duration(pace_ms * left)} left" if left and not state.stopping else ""
+    return f" [{total - left}/{total}{estimate}]"
 
 
 def progress_line(state: BatchState, event: BaseEvent) -> tuple[str, str] | None:
@@ -36,6 +49,11 @@ def progress_line(state: BatchState, event: BaseEvent) -> tuple[str, str] | None
             why = f" {result.failure}" if result.failure and result.outcome != "interrupted" else ""
             took = duration(result.duration_ms)
             return result.outcome, f"Finished task: {label}: {result.outcome} in {took}.{why}"
+        case AttemptJudged(failure=str()):
+            return "failed", f"Not judged: {label}. {event.failure}"
+        case AttemptJudged():
+            score = "disqualified" if event.score is None else f"{event.score} of 100"
+            return "", f"Judged task: {label}: {score}"
         case TaskRetrying() if event.delay_ms:
             return "retry_wait", f"Retrying task: {label} in {duration(event.delay_ms)}"
         case TaskFinished(state="blocked"):

@@ -11,14 +11,18 @@ from msgspec import Struct
 from ariadne_kit.app.batches import Runner, run_batch
 from ariadne_kit.app.launch import Launch
 from ariadne_kit.app.live import BridgeOptions
+from ariadne_kit.app.reports import write_ci_files
+from ariadne_kit.errors import ExitCode
 from ariadne_kit.harness.attempt import run_attempt
 from ariadne_kit.harness.batch_record import exit_code, snapshot
+from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.state import BatchState
+from ariadne_kit.harness.store import Store
 from ariadne_kit.harness.views import batch_view
 from ariadne_kit.runtime import Actor, BaseEvent, Entry, adopt_orphans, open_nursery, skip_grace
 
-from ._progress import progress_line
+from ._progress import progress_line, trials_left
 from ._summaries import next_steps, print_batch
 from ._terminal import terminal
 
@@ -28,8 +32,11 @@ class Ended(Struct, frozen=True):
     exit_code: int
 
 
-async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
-    ended = await run_in_foreground(launch, bridge)
+async def run_and_report(launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt) -> int:
+    """The one way in for `run`, `benchmark`, `resume` and `rerun`. `run` makes each attempt."""
+    if launch.measurement:
+        return await _run_benchmark(launch, bridge, run)
+    ended = await run_in_foreground(launch, bridge, run)
     record = snapshot(ended.state)
     with suppress(OSError):  # After a hang-up there is nobody to tell.
         if terminal.json:
@@ -40,6 +47,24 @@ async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
     if not terminal.json:
         terminal.note("\n".join(["", f"Report:   {record.artifacts.report}", *next_steps(record)]))
     return ended.exit_code
+
+
+async def _run_benchmark(launch: Launch, bridge: BridgeOptions, run: Runner) -> int:
+    from ._answers import announce, present
+
+    announce(launch)
+    ended = await run_in_foreground(launch, bridge, run)
+    state, code = ended.state, ended.exit_code
+    history = History(Store(launch.project.root), terminal.warn)
+    batch = history.batch(state.batch_id)
+    by_answer = present(history, batch)
+    try:
+        write_ci_files(history, batch)
+    except OSError as error:
+        terminal.warn(f"{error.filename} was not written: {error.strerror}.")
+        by_answer = by_answer or ExitCode.INTERNAL
+    stopped = state.stopping and state.stopping.reason != "budget"
+    return code if stopped or (code and not batch.has_trials) else by_answer
 
 
 async def run_in_foreground(
@@ -87,7 +112,7 @@ async def stop_on_signals(root: Actor, received: list[int]) -> AsyncIterator[Non
 async def _show_progress(root: Actor, state: BatchState) -> AsyncIterator[None]:
     def print_line(event: BaseEvent, _: Entry) -> None:
         if line := progress_line(state, event):
-            terminal.note(line[1])
+            terminal.note(line[1] + trials_left(state, event))
 
     async with AsyncExitStack() as stack:
         if not terminal.quiet and sys.stderr.isatty() and not terminal.err.is_dumb_terminal:

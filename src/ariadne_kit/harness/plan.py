@@ -88,6 +88,8 @@ class Unit(Record, frozen=True, kw_only=True):
     """Positions in the batch's list of units, all before this one."""
     exclusive: bool = False
     """It may change a tree that others share, so it runs alone."""
+    serves: str | None = None
+    """For a dependency in a benchmark: the task whose trial it is a part of."""
 
 
 def select_tasks(project: Project, names: Sequence[str]) -> list[str]:

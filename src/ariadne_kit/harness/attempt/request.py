@@ -26,6 +26,8 @@ class AttemptRequest(Struct, frozen=True, kw_only=True):
     feedback: str | None = None
     """What went wrong last time, to follow the prompt."""
     compatibility_warnings: tuple[str, ...] = ()
+    keep_exhibits: bool = False
+    """Copy the files that a judge will need before the workspace goes."""
 
     @property
     def agent(self) -> AgentConfig | None:

@@ -9,6 +9,7 @@ from ariadne_kit.repo import Snapshot, make_workspace
 from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
 
 from ..events import AttemptPhase, Phase
+from ..exhibits import ExhibitCollector
 from ..records import AttemptResult, Verification
 from ..store import Store
 from .agents import run_agent
@@ -80,6 +81,7 @@ class _Attempt:
         before = await workspace.baseline(prepared=bool(findings.preparation))
         may_verify = await self.work()
         after = await self.capture(before)
+        await self.keep_exhibits()
         if may_verify:
             await self.verify(after)
 
@@ -120,6 +122,14 @@ class _Attempt:
             before, after, self.request.artifacts, self.commands.redactor.redact
         )
         return after
+
+    async def keep_exhibits(self) -> None:
+        request, changes = self.request, self.findings.by_agent.changes
+        if request.keep_exhibits and request.task.benchmark:
+            forbidden, redactor = request.config.checks.forbidden_files, self.commands.redactor
+            files = ExhibitCollector(Path(request.root), self.workspace.path, forbidden, redactor)
+            context = request.task.benchmark.context_files
+            await trio.to_thread.run_sync(files.save, changes, context, request.artifacts)
 
     async def verify(self, after: Snapshot) -> None:
         """Every command runs, even after one fails."""

@@ -1,0 +1,112 @@
+"""Compares benchmarks that ran at different times."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.events import BatchStarted
+from ariadne_kit.harness.history import History
+from ariadne_kit.text import counted, listed
+
+from .answer import answer_of
+from .comparison import compare
+from .reliability import AgentReliability, Reliability
+
+# Parts of a project, besides its tasks, that decide whether a trial passes.
+_RULES = ("verification", "checks", "execution.worktree")
+
+
+class Side(NamedTuple):
+    started: BatchStarted
+    trials: int
+    agents: dict[str, AgentReliability]
+
+    def labelled(self, name: str) -> AgentReliability:
+        return replace(self.agents[name], name=f"{name}@{self.started.batch_id[-10:]}")
+
+
+class Contrast(NamedTuple):
+    reliability: Reliability
+    shared_tasks: int
+    warnings: list[str]
+
+
+def read_side(history: History, name: str) -> Side:
+    """`name` is a batch, or `BATCH:AGENT` for one of its agents."""
+    batch_name, _, agent = name.partition(":")
+    batch = history.batch(history.find("batch", batch_name))
+    if not batch.has_trials:
+        raise AriadneError(
+            "BATCH_NOT_A_BENCHMARK",
+            f"Batch {batch.batch_id} has no trials, and a workflow's retries are not trials.",
+            correction="Compare batches made by `ariadne benchmark --trials N`.",
+        )
+    reliability = answer_of(history, batch).reliability
+    agents = {each.name: each for each in reliability.agents}
+    if agent and agent not in agents:
+        raise AriadneError(
+            "AGENT_NOT_FOUND",
+            f"Batch {batch.batch_id} has no agent named {agent!r}.",
+            expected=f"one of {', '.join(agents)}",
+        )
+    chosen = {agent: agents[agent]} if agent else agents
+    return Side(history.state(batch.batch_id).started, reliability.trials, chosen)
+
+
+def contrast(baseline: Side, candidate: Side) -> Contrast:
+    """Two lone agents are compared with each other; otherwise, each with its namesake."""
+    names = _pairs(baseline, candidate)
+    pairs = [(baseline.labelled(old), candidate.labelled(new)) for old, new in names]
+    if any(old.name == new.name for old, new in pairs):
+        raise AriadneError(
+            "USAGE",
+            "That compares a batch with itself.",
+            correction="Name two batches, or two agents of one as BATCH:AGENT.",
+        )
+    reliability = Reliability(
+        trials=min(baseline.trials, candidate.trials),
+        agents=tuple(agent for pair in pairs for agent in pair),
+        comparisons=compare([(old.arm, new.arm) for old, new in pairs]),
+    )
+    common = {task for old, new in pairs for task in old.arm.tasks.keys() & new.arm.tasks.keys()}
+    if not common:
+        raise AriadneError(
+            "BENCHMARK_NO_COMMON_TASKS",
+            "The two batches have no task in common, and only the same tasks can be compared.",
+            exit_code=ExitCode.NOT_FOUND,
+        )
+    warnings = _what_else_differs(baseline.started, candidate.started, sorted(common))
+    if apart := [task for task in reliability.task_ids if task not in common]:
+        warnings.append(
+            f"The verdict leaves out {counted(len(apart), 'task')} that only one batch has: "
+            f"{listed(apart)}."
+        )
+    return Contrast(reliability, len(common), warnings)
+
+
+def _pairs(baseline: Side, candidate: Side) -> list[tuple[str, str]]:
+    if len(baseline.agents) == len(candidate.agents) == 1:
+        return list(zip(baseline.agents, candidate.agents, strict=True))
+    if namesakes := [(name, name) for name in baseline.agents if name in candidate.agents]:
+        return namesakes
+    raise AriadneError(
+        "USAGE",
+        f"It is not clear which agents to compare: the first batch has "
+        f"{', '.join(baseline.agents)}, and the second has {', '.join(candidate.agents)}.",
+        correction="Name them, as in `ariadne compare BATCH:AGENT BATCH:AGENT`.",
+    )
+
+
+def _what_else_differs(old: BatchStarted, new: BatchStarted, tasks: list[str]) -> list[str]:
+    parts = [*_RULES, *(f"task {task}" for task in tasks)]
+    changed = [part for part in parts if old.fingerprints.get(part) != new.fingerprints.get(part)]
+    warnings = []
+    if changed:
+        warnings.append(f"More than the agent changed between the batches: {listed(changed)}.")
+    heads = [((side.source and side.source.head) or "")[:12] for side in (old, new)]
+    if heads[0] != heads[1]:
+        warnings.append(
+            f"HEAD moved from {heads[0]} to {heads[1]}: tasks with no `base` began from other code."
+        )
+    return warnings

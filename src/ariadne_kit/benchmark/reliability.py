@@ -1,0 +1,168 @@
+"""What a benchmark's trials add up to. These records are the `reliability` of its JSON."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import fmean
+
+from ariadne_kit.agent import Usage
+from ariadne_kit.documents import Record
+
+from .comparison import Arm, Comparison, compare
+from .estimates import Interval, Tally, pass_at_k, pass_hat_k, pass_rate
+from .judge import Judgement
+from .trials import Trial, tally
+
+
+class TaskReliability(Record, frozen=True, kw_only=True):
+    id: str
+    passes: int
+    scored: int
+    unscored: int
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.scored, self.unscored)
+
+
+class JudgeScores(Record, frozen=True, kw_only=True):
+    """Kept apart: a judge's opinion changes neither a pass rate nor a verdict."""
+
+    mean_score: float | None
+    """The mean over tasks of their mean effective score."""
+    scored: int
+    disqualified: int
+    failed: int
+    """Trials on which the judge itself failed."""
+
+
+class AgentReliability(Record, frozen=True, kw_only=True):
+    name: str
+    passes: int
+    scored: int
+    unscored: int
+    pass_rate: float | None
+    interval: Interval | None
+    pass_at_k: dict[int, float | None]
+    pass_hat_k: dict[int, float | None]
+    pass_at_k_intervals: dict[int, Interval | None]
+    pass_hat_k_intervals: dict[int, Interval | None]
+    tasks: tuple[TaskReliability, ...]
+    flaky_tasks: tuple[str, ...]
+    """Those that it both passed and failed."""
+    failures: dict[str, int]
+    """Scored failures, by outcome."""
+    unscored_outcomes: dict[str, int]
+    lost_attempts: int
+    """Attempts that said nothing about the agent, whether or not a rerun made up for them."""
+    policy_violations: dict[str, int]
+    """Trials that broke each rule."""
+    false_successes: int
+    """Trials in which it exited with 0 on work that failed."""
+    duration_ms_per_success: int | None
+    """All scored trials' time, divided by the passes. Cost and tokens are counted the same way."""
+    cost_usd_per_success: float | None
+    tokens_per_success: int | None
+    cost_usd: float | None
+    """All that it reported spending, on lost attempts too."""
+    judge: JudgeScores | None = None
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(self.name, {task.id: task.tally for task in self.tasks})
+
+
+class Reliability(Record, frozen=True, kw_only=True):
+    trials: int
+    agents: tuple[AgentReliability, ...]
+    comparisons: tuple[Comparison, ...]
+
+    @property
+    def unscored(self) -> int:
+        return sum(agent.unscored for agent in self.agents)
+
+    @property
+    def task_ids(self) -> list[str]:
+        return list(dict.fromkeys(task.id for agent in self.agents for task in agent.tasks))
+
+
+def measure(
+    trials: Sequence[Trial], rivals: Sequence[str], judgements: Mapping[str, Judgement]
+) -> Reliability:
+    """The first of `rivals` is the baseline for the others. `judgements` go by run id."""
+    count = max(trial.number for trial in trials)
+    by_agent = _grouped(trials, lambda trial: trial.agent)
+    agents = tuple(_agent(name, own, count, judgements) for name, own in by_agent.items())
+    arms = {agent.name: agent.arm for agent in agents}
+    pairs = [(arms[rivals[0]], arms[name]) for name in rivals[1:]]
+    return Reliability(trials=count, agents=agents, comparisons=compare(pairs))
+
+
+def _agent(
+    name: str, trials: list[Trial], count: int, judgements: Mapping[str, Judgement]
+) -> AgentReliability:
+    by_task = _grouped(trials, lambda trial: trial.task_id)
+    tallies = {task: tally(own) for task, own in by_task.items()}
+    counts, total = list(tallies.values()), tally(trials)
+    at_k = {k: pass_at_k(counts, k) for k in range(1, count + 1)}
+    hat_k = {k: pass_hat_k(counts, k) for k in range(1, count + 1)}
+    rate = pass_rate(counts)
+    scored = [trial for trial in trials if trial.standing != "unscored"]
+    usage = Usage.sum(trial.usage for trial in scored)
+    costs = [a.usage.cost_usd for trial in trials for a in trial.attempts if a.usage]
+    known_costs = [cost for cost in costs if cost is not None]
+
+    def per_success(amount: int | None) -> int | None:
+        return round(amount / total.passes) if total.passes and amount is not None else None
+
+    return AgentReliability(
+        name=name,
+        passes=total.passes,
+        scored=total.scored,
+        unscored=total.unscored,
+        pass_rate=rate.value,
+        interval=rate.interval,
+        pass_at_k={k: estimate.value for k, estimate in at_k.items()},
+        pass_hat_k={k: estimate.value for k, estimate in hat_k.items()},
+        pass_at_k_intervals={k: estimate.interval for k, estimate in at_k.items()},
+        pass_hat_k_intervals={k: estimate.interval for k, estimate in hat_k.items()},
+        tasks=tuple(TaskReliability(id=task, **own._asdict()) for task, own in tallies.items()),
+        flaky_tasks=tuple(task for task, own in tallies.items() if 0 < own.passes < own.scored),
+        failures=_by_count(t.outcome for t in trials if t.standing == "failed"),
+        unscored_outcomes=_by_count(t.outcome for t in trials if t.standing == "unscored"),
+        lost_attempts=sum(trial.lost_attempts for trial in trials),
+        policy_violations=_by_count(rule for trial in trials for rule in trial.failed_policies),
+        false_successes=sum(trial.false_success for trial in trials),
+        duration_ms_per_success=per_success(sum(trial.duration_ms for trial in scored)),
+        cost_usd_per_success=(
+            usage.cost_usd / total.passes if total.passes and usage.cost_usd is not None else None
+        ),
+        tokens_per_success=per_success(usage.total_tokens),
+        cost_usd=sum(known_costs) if known_costs else None,
+        judge=_judge_scores(by_task.values(), judgements) if judgements else None,
+    )
+
+
+def _judge_scores(tasks: Iterable[list[Trial]], judgements: Mapping[str, Judgement]) -> JudgeScores:
+    judged = [
+        [found for t in trials if t.decisive and (found := judgements.get(t.decisive.run_id))]
+        for trials in tasks
+    ]
+    scores = [[j.score for j in task if j.score is not None] for task in judged]
+    means = [fmean(task) for task in scores if task]
+    return JudgeScores(
+        mean_score=fmean(means) if means else None,
+        scored=sum(map(len, scores)),
+        disqualified=sum(j.qualification == "disqualified" for task in judged for j in task),
+        failed=sum(j.status == "failed" for task in judged for j in task),
+    )
+
+
+def _grouped(trials: Iterable[Trial], key: Callable[[Trial], str]) -> dict[str, list[Trial]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[key(trial)].append(trial)
+    return groups
+
+
+def _by_count(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())

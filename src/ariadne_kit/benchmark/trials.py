@@ -1,0 +1,109 @@
+"""Reads a batch's units back as trials: one try of a task, with the dependencies run for it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from ariadne_kit.agent import Usage
+from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
+from ariadne_kit.harness.outcomes import UNSCORED, Outcome
+from ariadne_kit.harness.records import AttemptResult
+
+from .estimates import Tally
+
+Standing = Literal["passed", "failed", "unscored"]
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    task_id: str
+    agent: str
+    number: int
+    standing: Standing
+    outcome: Outcome | Literal["not_run"]
+    reason: str | None
+    """Why it did not pass."""
+    decisive: AttemptResult | None
+    """The attempt that settled it: the task's last, or that of the dependency that stopped it."""
+    reached_task: bool
+    """Whether `decisive` is an attempt at the task itself."""
+    attempts: tuple[AttemptResult, ...]
+    """All that were made for it, reruns included."""
+
+    @property
+    def duration_ms(self) -> int:
+        return sum(attempt.duration_ms for attempt in self._counted)
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.sum(attempt.usage or Usage() for attempt in self._counted)
+
+    @property
+    def lost_attempts(self) -> int:
+        """Those that say nothing about the agent."""
+        return sum(attempt.outcome in UNSCORED for attempt in self.attempts)
+
+    @property
+    def failed_policies(self) -> tuple[str, ...]:
+        return self.decisive.failed_policies if self.decisive and self.standing == "failed" else ()
+
+    @property
+    def false_success(self) -> bool:
+        """The agent exited with 0 on work that failed."""
+        exit_code = self.decisive.agent_exit_code if self.decisive else None
+        return self.standing == "failed" and exit_code == 0
+
+    @property
+    def _counted(self) -> Iterator[AttemptResult]:
+        return (attempt for attempt in self.attempts if attempt.outcome not in UNSCORED)
+
+
+def trials_of(batch: BatchRecord) -> list[Trial]:
+    """By task in plan order, then by agent as they were named, then by number."""
+    assert batch.plan is not None
+    assert batch.measurement is not None
+    trials, steps = [], []
+    for unit in batch.tasks:
+        steps.append(unit)
+        if unit.serves is None:
+            trials.append(_trial(steps))
+            steps = []
+    tasks = {task.id: task.order for task in batch.plan.tasks}
+    agents = {name: place for place, name in enumerate(batch.measurement.agents)}
+    return sorted(trials, key=lambda t: (tasks[t.task_id], agents.get(t.agent, 0), t.number))
+
+
+def tally(trials: Iterable[Trial]) -> Tally:
+    standings = [trial.standing for trial in trials]
+    unscored = standings.count("unscored")
+    return Tally(standings.count("passed"), len(standings) - unscored, unscored)
+
+
+def _trial(steps: list[BatchTask]) -> Trial:
+    task = steps[-1]
+    ended = [step for step in steps if step.attempts]
+    stopped = [step for step in ended if step.attempts[-1].outcome != "passed"]
+    # A dependency's real failure settles the trial, whatever became of the others.
+    stopped.sort(key=lambda step: step.attempts[-1].outcome in UNSCORED)
+    step = stopped[0] if stopped else task
+    last = step.attempts[-1] if step.attempts else None
+    reason = last.failure if last else step.reason or "It has not run."
+    if step is not task:
+        reason = f"Its dependency {step.id}: {reason}"
+    return Trial(
+        task_id=task.id,
+        agent=task.agent or "",
+        number=task.trial or 1,
+        standing=_standing(last),
+        outcome=last.outcome if last else "not_run",
+        reason=reason,
+        decisive=last,
+        reached_task=step is task and last is not None,
+        attempts=tuple(attempt for each in steps for attempt in each.attempts),
+    )
+
+
+def _standing(last: AttemptResult | None) -> Standing:
+    if last is None or last.outcome in UNSCORED:
+        return "unscored"
+    return "passed" if last.outcome == "passed" else "failed"

@@ -1,0 +1,182 @@
+"""A benchmark on the terminal: before it runs, and once it has."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ariadne_kit.app.launch import Launch
+from ariadne_kit.benchmark import wording
+from ariadne_kit.benchmark.answer import Answer, answer_of
+from ariadne_kit.benchmark.forecast import explain, forecast, reach
+from ariadne_kit.benchmark.gates import Gate
+from ariadne_kit.benchmark.judge import Judgement, read_judgement
+from ariadne_kit.benchmark.reliability import Reliability
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.batch_record import BatchRecord
+from ariadne_kit.harness.history import History
+from ariadne_kit.harness.promotions import Promotions
+from ariadne_kit.harness.views import Json, batch_view, run_view
+from ariadne_kit.text import counted, duration, listed, plain
+
+from ._summaries import next_steps, print_batch
+from ._table import print_table
+from ._terminal import terminal
+
+_JSON_HEAD = {"kind": "benchmark", "schemaVersion": 1}
+_MOST_TASKS = 30
+_WIDEST_PROSE = 100
+
+
+def print_forecast(launch: Launch) -> None:
+    """All of `--dry-run`."""
+    assert launch.measurement is not None
+    ahead = forecast(launch.units, launch.measurement.agents)
+    if terminal.json:
+        planned = {"forecast": ahead, "plan": launch.plan, "units": launch.units}
+        terminal.print_json({**_JSON_HEAD, "dryRun": True, **planned})
+        return
+    terminal.print(f"{_extent(launch)}\nTasks: {listed(launch.plan.selected_roots, 12)}\n")
+    for sentence in explain(ahead):
+        _print_prose(sentence)
+    terminal.note("\nNothing was run.")
+
+
+def announce(launch: Launch) -> None:
+    """What someone should hear before the money is spent."""
+    measurement, tasks = launch.measurement, launch.project.tasks
+    if measurement is None or measurement.trials is None or launch.inherited:
+        return
+    terminal.note(_extent(launch))
+    if len(measurement.agents) > 1:
+        terminal.note(reach(forecast(launch.units, measurement.agents)))
+    roots, commands = launch.plan.selected_roots, launch.project.config.verification.commands
+    unchecked = [t for t in roots if not (commands if tasks[t].verify is None else tasks[t].verify)]
+    if unchecked:
+        terminal.warn(f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0.")
+    if measurement.judge and (bare := [name for name in roots if not tasks[name].benchmark]):
+        terminal.warn(f"With no `benchmark` block, these will not be judged: {listed(bare)}.")
+
+
+def present(history: History, batch: BatchRecord, report: str | None = None) -> ExitCode:
+    """Print a benchmark's answer, and give the exit code that the answer alone calls for."""
+    notes = ["", f"Report:   {report or batch.artifacts.report}"]
+    if batch.has_trials:
+        answer = answer_of(history, batch)
+        with suppress(OSError):  # After a hang-up there is nobody to tell.
+            _present_trials(history, answer, notes)
+        return answer.exit_code
+    judgement = read_judgement(batch.benchmark)
+    with suppress(OSError):
+        _present_judged(history, batch, judgement, notes)
+    return ExitCode.OK if judgement and judgement.status == "scored" else ExitCode.JUDGE
+
+
+def print_reliability(
+    reliability: Reliability, gates: Sequence[Gate], remarks: Sequence[str]
+) -> None:
+    """The verdict comes last, where a terminal leaves it in view."""
+    if not terminal.quiet:
+        tasks = wording.tasks_table(reliability)
+        shown = tasks.rows if terminal.verbose else tasks.rows[:_MOST_TASKS]
+        terminal.print()
+        print_table(tasks.header, shown)
+        if rest := len(tasks.rows) - len(shown):
+            terminal.print(f"And {counted(rest, 'task')} that went no worse; --verbose shows all.")
+        terminal.print()
+        print_table(*wording.agents_table(reliability))
+        terminal.print()
+    family = len(reliability.comparisons)
+    for line in (*remarks, *(wording.evidence(each, family) for each in reliability.comparisons)):
+        _print_prose(line, "yellow" if line in remarks else "dim")
+    for sentence in wording.verdicts(reliability):
+        _print_prose(sentence, "bold")
+    for gate in gates:
+        style = {"passed": "green", "failed": "red", "undecided": "yellow"}[gate.status]
+        _print_prose(wording.gate_line(gate), style)
+
+
+def _present_trials(history: History, answer: Answer, notes: list[str]) -> None:
+    batch, reliability = answer.batch, answer.reliability
+    if terminal.json:
+        view = batch_view(batch, Promotions(history.store.root))
+        found = {"reliability": reliability, "gates": answer.gates, "settings": answer.measurement}
+        terminal.print_json({**_JSON_HEAD, **found, "batch": view})
+    else:
+        took = "still running" if batch.duration_ms is None else duration(batch.duration_ms)
+        terminal.print(f"\nBenchmark {batch.batch_id}: {wording.scope(reliability)}, {took}")
+        print_reliability(reliability, answer.gates, wording.remarks(answer))
+        steps = [f"{why + ':':<10}{command}" for why, command in wording.next_steps(answer)]
+        terminal.note("\n".join([*notes, *steps]))
+    sys.stdout.flush()
+
+
+def _present_judged(
+    history: History, batch: BatchRecord, judgement: Judgement | None, notes: list[str]
+) -> None:
+    if terminal.json:
+        terminal.print_json({**_JSON_HEAD, "benchmark": judgement, **_judged_views(history, batch)})
+    else:
+        print_batch(batch)
+        if judgement:
+            terminal.print("\n".join(["", *_judgement_lines(judgement)]))
+        steps = next_steps(batch)
+        if judgement and judgement.failure and batch.status != "interrupted":
+            steps.append(f"Rejudge:  ariadne resume {batch.batch_id[-10:]}")
+        terminal.note("\n".join([*notes, *steps]))
+    sys.stdout.flush()
+
+
+def _judged_views(history: History, batch: BatchRecord) -> Json:
+    promotions = Promotions(history.store.root)
+    views = {"batch": batch_view(batch, promotions)}
+    if attempts := batch.tasks[-1].attempts:  # The task follows all that it depends on.
+        with suppress(AriadneError):
+            views["run"] = run_view(history.run(attempts[-1].run_id), promotions)
+    return views
+
+
+def _judgement_lines(found: Judgement) -> list[str]:
+    blind = " (blind)" if found.blind_candidate_identity else ""
+    labels = {
+        "Benchmark": found.benchmark_id,
+        "Candidate": found.candidate_model,
+        "Judge": found.judge_model + blind,
+        "Execution outcome": found.execution_outcome,
+        "Raw score": found.raw_score,
+        "Failure policy": found.failure_policy,
+        "Effective score": found.qualification if found.score is None else found.score,
+        "Reason": found.reason,
+    }
+    lines = [f"{label}: {value}" for label, value in labels.items() if value is not None]
+    lines += (f"  - {item}" for item in found.evidence)
+    omissions = found.packet.omissions if found.packet else ()
+    if omissions:
+        lines.append(
+            f"Not shown to the judge: {listed([f'{o.path} ({o.reason})' for o in omissions])}"
+        )
+    if found.failure:
+        lines.append(f"[{found.failure.code}] {found.failure.message}")
+    return lines
+
+
+def _extent(launch: Launch) -> str:
+    assert launch.measurement is not None
+    ahead = forecast(launch.units, launch.measurement.agents)
+    extra = ahead.attempts - ahead.total_trials
+    return (
+        f"{counted(ahead.total_trials, 'trial')}: {ahead.trials} of each of "
+        f"{counted(ahead.tasks, 'task')}, by {', '.join(ahead.agents)}"
+        + (f", and {counted(extra, 'run')} of their dependencies" if extra else "")
+        + f"; {launch.plan.concurrency} at a time, seed {launch.measurement.seed}."
+    )
+
+
+def _print_prose(text: str, style: str = "") -> None:
+    if not sys.stdout.isatty():
+        terminal.print(text)
+        return
+    width = min(shutil.get_terminal_size().columns - 1, _WIDEST_PROSE)
+    wrapped = textwrap.fill(plain(text), max(width, 20), break_on_hyphens=False)
+    terminal.out.print(wrapped, style=style, soft_wrap=True)
