@@ -33,3 +33,23 @@ def mcp_typescript(session: nox.Session) -> None:
     session.install("-e", ".", "psutil", "pytest", "pytest-timeout", "pytest-trio")
     tests = ["tests/solver/test_mcp.py", "-k", "typescript"]
     session.run("pytest", *tests, *session.posargs, env={"ARIADNE_TEST_MCP_CLIENTS": folder})
+
+
+@nox.session(default=False)
+def agents(session: nox.Session) -> None:
+    """Have the real Codex and Claude Code do a task against a scripted model. Needs Linux and Node.
+
+    They run with no network but their own loopback, an empty environment and a dummy key.
+    """
+    folder = session.cache_dir.absolute() / "agents"
+    programs = ["@openai/codex", "@anthropic-ai/claude-code"]
+    session.run("npm", "install", "--no-audit", "--prefix", str(folder), *programs, external=True)
+    session.install("-e", ".", "psutil", "pytest", "pytest-timeout", "pytest-trio")
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    session.run(
+        *unshare,
+        *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
+        *(f"{session.bin}/pytest", "tests/harness/live_agents.py", *session.posargs),
+        env={"ARIADNE_TEST_AGENTS": str(folder / "node_modules/.bin")},
+        external=True,
+    )
