@@ -93,8 +93,9 @@ def test_the_verdict_and_the_failures_come_first(records):
     assert text.startswith("3 of 7 tasks failed")
     attention = text[text.index("Needs attention") : text.index("Task graph")]
     assert "secret broke a policy files.forbidden: Changed forbidden files: .env." in attention
-    assert "It blocks blocked" in attention
-    assert f"ariadne rerun {batch} --failed --blocked" in attention
+    assert "It blocks blocked" in attention and "passed on a retry: retried" in attention
+    reruns = re.findall(rf"ariadne rerun {batch} ((?:--\w+ )+)", attention)
+    assert reruns == ["--failed ", "--blocked "]
     # Applying `follow` takes `edit` along.
     assert re.findall(r"ariadne apply (\w+)", attention) == [records.run("follow").run_id[-10:]]
     assert "Score 60 of 100" in text and "patterns: .env" in text

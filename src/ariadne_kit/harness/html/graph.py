@@ -48,7 +48,7 @@ class Drawing:
 class Graph:
     drawing: Drawing | None
     loose: Sequence[Row]
-    """Tasks of a small graph that have no edges."""
+    """Tasks of a small graph that have no edges, where they are the majority."""
     levels: list[tuple[str, list[Row]]]
     """The map of a large graph."""
 
@@ -57,7 +57,10 @@ def draw_graph(rows: Sequence[Row]) -> Graph:
     if len(rows) > MOST_NODES:
         return Graph(_draw(_around_trouble(rows)), (), _map(rows))
     linked = [row for row in rows if row.needs or row.dependents]
-    return Graph(_draw(linked), [row for row in rows if not (row.needs or row.dependents)], [])
+    loose = [row for row in rows if not (row.needs or row.dependents)]
+    if len(loose) > len(linked):
+        return Graph(_draw(linked), loose, [])
+    return Graph(_draw(linked, loose), (), [])
 
 
 def _levels(rows: Sequence[Row]) -> dict[Row, int]:
@@ -90,13 +93,16 @@ def _around_trouble(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row in near]
 
 
-def _draw(rows: Sequence[Row]) -> Drawing | None:
+def _draw(rows: Sequence[Row], loose: Sequence[Row] = ()) -> Drawing | None:
+    """The `loose` tasks fill a grid below the others."""
     if not rows:
         return None
     boxes = {row: Node(row, level) for row, level in _levels(rows).items()}
     routes = [_route(boxes[needed], boxes[row]) for needed, row in _direct_edges(rows)]
-    widths = [_LEAST_WIDTH] * (max(box.column for box in boxes.values()) + 1)
-    for row, box in boxes.items():
+    columns = max(box.column for box in boxes.values()) + 1
+    grid = [Node(row, number % columns) for number, row in enumerate(loose)]
+    nodes, widths = [*boxes.values(), *grid], [_LEAST_WIDTH] * columns
+    for row, box in zip((*rows, *loose), nodes, strict=True):
         widths[box.column] = max(widths[box.column], 28 + 8 * min(len(row.label), _LONGEST_LABEL))
     lefts = list(accumulate((width + _COLUMN_GAP for width in widths), initial=2))
     top = 2.0
@@ -104,9 +110,12 @@ def _draw(rows: Sequence[Row]) -> Drawing | None:
         top = _arrange(group, top) + 2 * _ROW_GAP
         for node in group:
             node.x, node.width = lefts[node.column], widths[node.column]
+    for number, node in enumerate(grid):
+        node.x, node.width = lefts[node.column], widths[node.column]
+        node.y = top + _HEIGHT / 2 + number // columns * (_HEIGHT + _ROW_GAP)
     edges = [(_path(route), _is_stopped(route[0].row, route[-1].row)) for route in routes]
-    width = lefts[-1] - _COLUMN_GAP + 2
-    return Drawing(width, round(top) - 2 * _ROW_GAP + 2, list(boxes.values()), edges)
+    bottom = max(top - 2 * _ROW_GAP, nodes[-1].y + _HEIGHT / 2)
+    return Drawing(lefts[-1] - _COLUMN_GAP + 2, round(bottom) + 2, nodes, edges)
 
 
 def _is_stopped(needed: Row | None, row: Row | None) -> bool:

@@ -80,6 +80,11 @@ class Overview:
             (None, warning) for warning in (*batch.warnings, *self._promotions.warnings)
         ]
         self.warnings += ((row, warning) for row in self.rows for warning in row.task.warnings)
+        self.passed_on_retry = [
+            row
+            for row in self.rows
+            if row.task.state == "succeeded" and any(tone(a.outcome) == "bad" for a in row.attempts)
+        ]
         self.counts = Counter(row.task.state for row in self.rows)
         self.attempts = sum(len(row.attempts) for row in self.rows)
 
@@ -118,8 +123,10 @@ class Overview:
         if batch.batch_status in ("interrupted", "incomplete", "abandoned"):
             steps.append(("Go on from here", f"ariadne resume {name}"))
         elif self.counts["failed"]:
-            flags = "--failed --blocked" if self.counts["blocked"] else "--failed"
-            steps.append(("Try what failed again", f"ariadne rerun {name} {flags}"))
+            steps.append(("Try what failed again", f"ariadne rerun {name} --failed"))
+            if self.counts["blocked"]:
+                why = "Or run what was blocked, with all that it needs"
+                steps.append((why, f"ariadne rerun {name} --blocked"))
         # Applying a result takes its ancestors along.
         waiting = dict.fromkeys(filter(self._awaits_review, self.rows))
         tips = [row for row in waiting if not any(each in waiting for each in row.dependents)]
