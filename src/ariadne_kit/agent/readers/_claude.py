@@ -156,13 +156,11 @@ class ClaudeReader(Reader):
         if info.text("status") != "rejected" or info.flag("isUsingOverage"):
             return
         window = info.text("rateLimitType").replace("_", "-") or "usage"
-        self._limit = AgentFailed(
+        self._trouble = self._limit = AgentFailed(
             message=f"Claude Code reached its {window} limit.",
             kind="usage_limit",
             reset_at=moment_of(info.amount("resetsAt")),
         )
-        self._retry(self._limit)
-        self._retries = [self._limit] * 2  # Unlike one retry, this is no passing hitch.
 
     def _result(self, line: Fields) -> None:
         # Older releases tell of a denial only here, after a result that looked like a failure.

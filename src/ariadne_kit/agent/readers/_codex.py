@@ -40,8 +40,7 @@ class CodexReader(Reader):
             case "item.completed":
                 self._item(line.part("item"), completed=True)
             case "error":
-                notice = _RECONNECTING.fullmatch(message := line.text("message"))
-                self._retry(_failure(notice[1] if notice else message))
+                self._error(line.text("message"))
             case "turn.completed":
                 self._report_usage(_usage(line.part("usage")))
                 self._complete_turn(final=True)
@@ -52,6 +51,16 @@ class CodexReader(Reader):
             case _:
                 return False
         return True
+
+    def _error(self, message: str) -> None:
+        if not (notice := _RECONNECTING.fullmatch(message)):
+            self._emit(AgentWarning(message=message))
+            failure = _failure(message)
+            self._trouble = None if failure.kind == "other" else failure
+        elif "status 403" in notice[1]:  # A proxy may refuse WebSockets, and Codex then falls back.
+            self._retry(AgentFailed(message=notice[1]))
+        else:
+            self._retry(_failure(notice[1]))
 
     def _item(self, item: Fields, *, completed: bool) -> None:
         kind = item.text("type")

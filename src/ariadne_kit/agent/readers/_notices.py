@@ -12,10 +12,13 @@ _STATUS = (
     r"|exceeded retry limit, last status: )(?P<status>[45]\d\d)\b"
 )
 _LIBRARY = r"(?:openai|anthropic|litellm)\.(?:\w+\.)?"
+# Waiting does not lift these.
+_OWN_LIMITS = r"turn|step|iteration|context|retry|output|tool|time|budget|cost"
 # Only wording that a provider or an agent uses: "rate limit" alone may well be a test's subject.
 _WORDINGS: dict[FailureKind, str] = {
     "usage_limit": (
-        r"you(?:['’]ve| have) (?:hit|reached|exceeded) your (?:[\w.-]+ ){0,3}limit"
+        rf"you(?:['’]ve| have) (?:hit|reached|exceeded) your "
+        rf"(?:(?!{_OWN_LIMITS})[\w.-]+ ){{0,3}}limit"
         r"|you['’]re out of (?:extra )?usage|you exceeded your current quota"
         r"|(?:claude (?:ai )?)?(?:usage|session|weekly|opus weekly|\d+-hour) limit reached"
         r"|(?:your )?credit balance is too low|quota exceeded\. check your plan"

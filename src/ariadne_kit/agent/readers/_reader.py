@@ -52,7 +52,9 @@ class Reader(ABC):
         self._message: str | None = None
         self._strays = 0
         self._worked = False
-        self._retries: list[AgentFailed] = []
+        self._has_retried = False
+        self._trouble: AgentFailed | None = None
+        """Why the run failed, should it go no further."""
         self._reported: Usage | None = None
 
     @property
@@ -75,9 +77,8 @@ class Reader(ABC):
         """The last events, once the program has exited or been killed."""
         self._read_line(self._lines.take())
         self._complete_message(final=False)
-        # One retry, after work was done, is no reason to blame the provider for a timeout.
-        if not self.ended and len(self._retries) > self._worked:
-            self._fail(self._retries[-1])
+        if self._trouble and not self.ended and not self.failure:
+            self._fail(self._trouble)
         return self._take_events()
 
     @abstractmethod
@@ -94,17 +95,10 @@ class Reader(ABC):
                 f"The agent printed a line of over {LINE_BYTES >> 20} MiB, which was not read."
             )
             return
-        start = line.find(b'{"') if not line.lstrip().startswith(b"{") else line.find(b"{")
-        if start < 0 and self._strays >= STRAY_LINES:
-            return
-        # The standard library's parser, because Node writes lone surrogates and msgspec's refuses.
-        try:
-            value = json.loads(line[start:].decode(errors="replace")) if start >= 0 else None
-        except (ValueError, RecursionError):
-            value = None
-        if (fields := Fields(value)).text("type"):
-            self.recognised |= self._read(fields)
+        if events := [fields for fields in _objects_in(line) if fields.text("type")]:
             self.last_stray_line = ""
+            for fields in events:
+                self.recognised |= self._read(fields)
         elif self._strays < STRAY_LINES and (text := line.decode(errors="replace").strip()):
             self._strays += 1
             self.last_stray_line = text
@@ -124,7 +118,7 @@ class Reader(ABC):
 
     def _note_progress(self) -> None:
         self._worked, self.ended = True, False
-        self._retries.clear()
+        self._has_retried, self._trouble = False, None
 
     def _say(self, text: str) -> None:
         """Only the next event tells whether a message is the final one."""
@@ -190,8 +184,10 @@ class Reader(ABC):
         if trouble.kind == "bad_key":
             self._fail(trouble)
             return
-        if trouble.kind != "other":
-            self._retries = [*self._retries[-1:], trouble]
+        # One retry, after work was done, is no reason to blame the provider for a timeout.
+        if trouble.kind != "other" and (self._has_retried or not self._worked):
+            self._trouble = trouble
+        self._has_retried = True
         self._emit(StatusChanged(status="retrying", detail=trouble.message))
 
     def _fail(self, failure: AgentFailed) -> None:
@@ -199,3 +195,16 @@ class Reader(ABC):
         if self.failure is None:
             self._emit(failure)
         self.failure = failure
+
+
+def _objects_in(line: bytes) -> list[Fields]:
+    """One, also after a prefix such as a time; or a list, as from `--output-format json`."""
+    if b"{" not in line:
+        return []
+    start = 0 if line.lstrip().startswith((b"{", b"[{")) else max(line.find(b'{"'), 0)
+    # The standard library's parser, because Node writes lone surrogates and msgspec's refuses.
+    try:
+        value = json.loads(line[start:].decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return []
+    return [*map(Fields, value)] if isinstance(value, list) else [Fields(value)]

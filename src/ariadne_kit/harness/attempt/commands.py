@@ -88,7 +88,7 @@ class Commands:
 
     def permits(self, role: Role, spec: ProcessSpec) -> bool:
         """Whether a configured command may run. Either way it is recorded."""
-        broken = tuple(find_forbidden(spec.display, self.request.config.checks.forbidden_commands))
+        broken = self._broken_rules(spec.display)
         self.observed.append(
             ObservedCommand(
                 source=f"{role}-config",
@@ -103,13 +103,18 @@ class Commands:
         self, line: str, source: str, confidence: Literal["executed", "reported"]
     ) -> ObservedCommand:
         """A command line of the agent's own, as it is recorded."""
-        shown = self.display(Shell(line))
+        # Hiding the values of flags goes word by word, so only what will be kept gets that.
+        shown = self.display(Shell(self.redactor.redact_text(line)[: 2 * _COMMAND_CHARACTERS]))
         return ObservedCommand(
             source=source,
             representation=shown[:_COMMAND_CHARACTERS] + "…" * (len(shown) > _COMMAND_CHARACTERS),
             confidence=confidence,
-            broken_rules=tuple(find_forbidden(line, self.request.config.checks.forbidden_commands)),
+            broken_rules=self._broken_rules(line),
         )
+
+    def _broken_rules(self, line: str) -> tuple[str, ...]:
+        broken = find_forbidden(line, self.request.config.checks.forbidden_commands)
+        return tuple(map(self.redactor.redact_text, broken))
 
     async def run(
         self,

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.repo import Capture, Difference
@@ -77,8 +79,11 @@ class Findings:
         """Evaluate the policies, and settle the outcome."""
         request = self._request
         self.reach("evaluating_policy")
+        # Commands were judged as they were seen, so the rules are now only to be shown.
+        rules = map(self._redactor.redact_text, request.config.checks.forbidden_commands)
+        checks = replace(request.config.checks, forbidden_commands=tuple(rules))
         self.policies = policies.evaluate(
-            request.config.checks, self.trace(), read_only=request.workspace.read_only
+            checks, self.trace(), read_only=request.workspace.read_only
         )
         self.reach("scoring")
         problems = list(self._problems())

@@ -25,6 +25,7 @@ class Observer:
         self.artifact = path.relative_to(Path(request.root)).as_posix()
         self.transcript = TranscriptWriter(path, request.config.execution.max_log_bytes)
         self.spent: Usage | None = None
+        self._path = path
         self._commands = commands
         self._attempt = current_actor()
         self._calls: list[tuple[str, ObservedCommand]] = []
@@ -66,6 +67,10 @@ class Observer:
             warnings.append(f"{self.artifact} is incomplete: {error.strerror}.")
         if self._left_out:
             warnings.append(f"The record leaves out {self._left_out:,} of the agent's commands.")
+
+    def discard(self) -> None:
+        """Remove a transcript that would only hide the agent's plain output."""
+        self._path.unlink(missing_ok=True)
 
     def _note_call(self, call: ToolCalled) -> None:
         if call.command is None:

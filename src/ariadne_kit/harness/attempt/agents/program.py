@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage
-from ariadne_kit.agent.readers import ClaudeReader, CodexReader, Reader, failure_in_output
 from ariadne_kit.runtime import current_actor, timestamp
 
 from ...config import AgentConfig, Price
@@ -17,7 +17,11 @@ from ...records import ObservedCommand, ProcessRecord
 from ...spending import partial_usage, priced
 from ..commands import Commands, Invocation
 from .observer import Observer
+from .readiness import reader_for
 from .run import AgentRun, explain
+
+if TYPE_CHECKING:
+    from ariadne_kit.agent.readers import Reader
 
 INFRASTRUCTURE_EXIT_CODE = 75
 # Linux refuses a longer `NAME=value` in the environment.
@@ -31,8 +35,7 @@ _COMMAND_LIKE = re.compile(
 
 async def run_program(agent: AgentConfig, commands: Commands, timeout_ms: int) -> AgentRun | None:
     with _invocation(agent, commands.request.prompt, timeout_ms) as call:
-        if agent.output in ("codex", "claude"):
-            reader = CodexReader() if agent.output == "codex" else ClaudeReader()
+        if reader := reader_for(agent):
             return await _run_with_events(call, reader, agent.price, commands)
         process = await commands.run(call)
     return _from_text(process, commands) if process else None
@@ -66,12 +69,14 @@ def _from_text(process: ProcessRecord, commands: Commands) -> AgentRun:
 
 
 async def _run_with_events(
-    call: Invocation, reader: Reader, price: Price | None, commands: Commands
+    call: Invocation, reader: "Reader", price: Price | None, commands: Commands
 ) -> AgentRun | None:
     with closing(Observer(commands)) as observer:
         stream = _Stream(reader, observer, price)
         process = await commands.run(call, on_stdout=stream.feed)
         stream.publish(reader.close())
+    if not reader.recognised:
+        observer.discard()
     if process is None:
         return None
     commands.warnings += map(commands.redactor.redact_text, reader.warnings)
@@ -97,7 +102,7 @@ async def _run_with_events(
 class _Stream:
     """Puts a program's events on the journal, under its watcher's address."""
 
-    def __init__(self, reader: Reader, observer: Observer, price: Price | None) -> None:
+    def __init__(self, reader: "Reader", observer: Observer, price: Price | None) -> None:
         self._reader = reader
         self._observer = observer
         self._price = price
@@ -122,7 +127,7 @@ class _Stream:
         self._observer.note_spending(so_far and priced(so_far, self._price))
 
 
-def _stream_failure(reader: Reader, process: ProcessRecord) -> AgentFailed | None:
+def _stream_failure(reader: "Reader", process: ProcessRecord) -> AgentFailed | None:
     failure = reader.failure
     if process.interrupted and not (failure and failure.kind == "bad_key"):
         return None
@@ -137,6 +142,8 @@ def _signalled_failure(process: ProcessRecord, *output: str) -> AgentFailed | No
     """What an exit code, or the last words before it, say of the provider."""
     if process.status != "failed":
         return None
+    from ariadne_kit.agent.readers import failure_in_output
+
     failure = failure_in_output(*output)
     if failure is None and process.exit_code == INFRASTRUCTURE_EXIT_CODE:
         message = f"The agent exited with {process.exit_code}: its provider or machine failed."

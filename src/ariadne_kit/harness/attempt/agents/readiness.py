@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -13,6 +14,9 @@ from ariadne_kit.shell import parse_commands
 from ...config import AgentConfig, Builtin, Project
 from ...events import Budget
 
+if TYPE_CHECKING:
+    from ariadne_kit.agent.readers import Reader
+
 
 async def prepare_agents(project: Project, names: Iterable[str], budget: Budget) -> None:
     """Raises AriadneError if one of the agents could not run, or could not be held to `budget`."""
@@ -20,8 +24,16 @@ async def prepare_agents(project: Project, names: Iterable[str], budget: Budget)
     for name, agent in agents.items():
         _check_budget(name, agent, budget, project.config_path)
     for agent in agents.values():
-        if agent.builtin:
-            await trio.to_thread.run_sync(_load, agent.builtin, project.root)
+        if agent.builtin or agent.output != "text":
+            await trio.to_thread.run_sync(_load, agent, project.root)
+
+
+def reader_for(agent: AgentConfig) -> "Reader | None":
+    if agent.output not in ("codex", "claude"):
+        return None
+    from ariadne_kit.agent.readers import ClaudeReader, CodexReader
+
+    return CodexReader() if agent.output == "codex" else ClaudeReader()
 
 
 def client_for(settings: Builtin) -> "sdk.Client":
@@ -49,11 +61,14 @@ def tool_prefix(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"
 
 
-def _load(settings: Builtin, root: Path) -> None:
-    client_for(settings)
-    sdk.create_tool_registry(graph_tools(settings, root))
-    sdk.preload(settings.provider, mcp=bool(settings.mcp_servers))
-    parse_commands("true && true")  # The guard's parser.
+def _load(agent: AgentConfig, root: Path) -> None:
+    """Make once all that an attempt will, for its imports and its errors."""
+    reader_for(agent)
+    parse_commands("true && true")
+    if settings := agent.builtin:
+        client_for(settings)
+        sdk.create_tool_registry(graph_tools(settings, root))
+        sdk.preload(settings.provider, mcp=bool(settings.mcp_servers))
 
 
 def _check_budget(name: str, agent: AgentConfig, budget: Budget, config_path: str) -> None:
