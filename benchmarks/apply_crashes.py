@@ -61,6 +61,11 @@ def make_project(root: Path) -> None:
     output(root, ARIADNE, "run", "--all")
 
 
+def fresh_copy(original: Path, root: Path) -> Path:
+    shutil.rmtree(root, ignore_errors=True)
+    return shutil.copytree(original, root)
+
+
 def apply(root: Path, kill_after: float | None) -> float:
     """Returns how long the lock was held."""
     argv = [ARIADNE, "apply", "latest", "--quiet"]
@@ -107,12 +112,11 @@ def main() -> int:
         original, root = Path(folder, "original"), Path(folder, "copy")
         make_project(original)
         start = output(original, "git", "rev-parse", "HEAD")
-        span = apply(shutil.copytree(original, root), None)
+        span = min(apply(fresh_copy(original, root), None) for _ in range(3))
         tree = output(root, "git", "rev-parse", "HEAD^{tree}")
         for number in range(options.kills):
-            shutil.rmtree(root)
             moment = moments.uniform(0, span * 1.1)
-            apply(shutil.copytree(original, root), moment)
+            apply(fresh_copy(original, root), moment)
             try:
                 outcomes[check(root, start, tree)] += 1
             except Broken as problem:
