@@ -68,5 +68,5 @@ def _compare(graph: Graph, solution: Solution, name: str, test: Example) -> str 
     if isinstance(expected, str | bool) or isinstance(actual, str):
         agrees = expected == actual
     else:
-        agrees = abs(actual - float(expected)) <= test.tolerance * (abs(expected) or 1)
+        agrees = abs(actual - float(expected)) <= test.tolerance * (abs(float(expected)) or 1)
     return None if agrees else f"{name} should be {show(expected)}, but is {show(actual)}"

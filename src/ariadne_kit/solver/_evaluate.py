@@ -95,7 +95,7 @@ def compare(a: Real, op: str, b: Real, tolerance: float = 0.0) -> bool:
         a, b = settle(a), settle(b)
         equal = numbers.close(a, b, max(tolerance, _ROUNDING))
     if op in ("==", "!="):
-        return equal == (op == "==")
+        return bool(equal) == (op == "==")
     return op in ("<=", ">=") if equal else bool(_ORDERINGS[op](a, b))
 
 

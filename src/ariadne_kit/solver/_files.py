@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -188,7 +189,7 @@ class _Reader:
         """In `{max: 1,000}` YAML sees the number 1, and then a key `000`."""
         mapping = self._document.get(*path)
         keys = list(mapping) if isinstance(mapping, dict) else []
-        for before, key in zip(keys, keys[1:], strict=False):
+        for before, key in pairwise(keys):
             if key[:1].isdigit() and mapping[key] is None:
                 written = f"{self._document.text(*path, before)},{key}"
                 raise GraphError(

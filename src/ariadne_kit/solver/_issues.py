@@ -83,7 +83,8 @@ def _message(model: Model, finding: Finding, unknowns: Sequence[str], cited: str
     unproved = "" if outcome.extent is Extent.ALL else " (by a search, which may miss a root)"
     match outcome.issue:
         case "conflict" if cited:
-            return f"known values contradict {relations}: {cited}{detail.replace(':', ';', 1)}{unproved}"
+            sides = f"; {outcome.detail}" if outcome.detail else ""
+            return f"known values contradict {relations}: {cited}{sides}{unproved}"
         case "conflict":
             return f"{relations} contradict each other{unproved}"
         case "violation":
@@ -99,7 +100,7 @@ def _message(model: Model, finding: Finding, unknowns: Sequence[str], cited: str
         case "timeout":
             return (
                 f"solving {relations} for {names} did not finish within the solve's "
-                f"{model.settings.timeout:g} s; bounds on the variables or a longer timeout may help"
+                f"{model.settings.timeout:g} s; tighter bounds or a longer timeout may help"
             )
     return f"{relations} failed{given}{detail}"
 

@@ -3,7 +3,7 @@
 Each function takes a mapping from an equation's key to the unknowns in it.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -38,14 +38,20 @@ def components(equations: Mapping[Key, Sequence[str]]) -> list[list[Key]]:
 
 
 def peel(equations: Mapping[Key, Sequence[str]]) -> list[Key]:
-    """Drops each equation that has an unknown of its own to absorb whatever the others are."""
+    """Drops the equations that can add nothing to a joint solve.
+
+    One with two unknowns of its own can absorb anything. One that ties an unknown of its own to a
+    single other can wait until that other is known.
+    """
     users = _users(equations)
     counts = {name: len(keys) for name, keys in users.items()}
     private = [name for name, count in counts.items() if count == 1]
+    own: Counter[Key] = Counter()
     dropped: set[Key] = set()
     for name in private:
         for key in users[name]:
-            if key not in dropped and len(equations[key]) > 1:
+            own[key] += 1
+            if key not in dropped and (own[key] > 1 or len(equations[key]) == 2):
                 dropped.add(key)
                 for other in equations[key]:
                     counts[other] -= 1

@@ -161,16 +161,17 @@ def _echoes(model: Model, solution: Solution, ids: list[str]) -> set[str]:
         return set()
     names = model.names_of(equation.id for equation in pending)
     point: dict[str, Number] = {n: solution._facts[n].value for n in names if n in solution}  # type: ignore[misc]
-    draw, clock, echoes = random.Random(0), Clock(1.0), set()
+    draw, clock, echoes = random.Random(0), Clock(1.0), set[str]()
     while pending:
         equation = min(pending, key=lambda e: sum(name not in point for name in e.variables))
         pending.remove(equation)
-        *free, last = [name for name in equation.variables if name not in point] or [None]
-        if last is None:
+        free = [name for name in equation.variables if name not in point]
+        if not free:
             if holds(equation.residual, point, 1e-11):
                 echoes.add(equation.id)
             continue
-        point.update({name: draw.uniform(1.1, 1.9) for name in [*free, last] if name})
+        point.update({name: draw.uniform(1.1, 1.9) for name in free})
+        last = free[-1]
         known = {name: point[name] for name in equation.variables if name != last}
         problem = Problem((equation.residual,), {last: model.variables[last].allowed}, known, 0)
         try:

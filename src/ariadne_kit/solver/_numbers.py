@@ -24,8 +24,9 @@ EXACT_BITS = 4096
 WIDE_BITS = 160
 # A sum this many bits below its largest term is rounding noise: `sqrt(2)**2 - 2` is zero.
 _NOISE_BITS = WIDE_BITS - 12
-# Reducing a larger argument of `exp` or `sin` would take unbounded time.
+# Reducing a larger argument of `exp` would take unbounded time.
 _ARGUMENT_BITS = 1100
+_ANGLE_BITS = 90
 _LARGEST = int(sys.float_info.max)
 _EXACT_TYPES = frozenset({int, Fraction, bool})
 
@@ -84,6 +85,11 @@ def tidy(value: Exact) -> Exact:
     return value.numerator if value.denominator == 1 else value
 
 
+def magnitude(value: Real) -> Real:
+    """`abs`, for any kind of number; type checkers lose track of it on a union."""
+    return abs(value)
+
+
 def bits(value: Exact) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
@@ -91,7 +97,7 @@ def bits(value: Exact) -> int:
 def store(value: Real) -> Number:
     """The form in which a variable holds a result."""
     if isinstance(value, int | Fraction):
-        if value.numerator.bit_length() > 1000 and abs(value) > _LARGEST:
+        if value.numerator.bit_length() > 1000 and magnitude(value) > _LARGEST:
             raise TooLarge
         return tidy(value) if bits(value) <= EXACT_BITS else float(value)
     rounded = float(value)
@@ -253,7 +259,9 @@ def log10(value: Real) -> Real:
 
 
 def _wave(name: str, value: Real) -> Real:
-    angle = _bounded(value)
+    angle = wide(value)
+    if mp().mag(angle) > _ANGLE_BITS:
+        raise Undefined("the angle is too large to place on the circle")
     result = getattr(mp(), name)(angle)
     noise = mp().mag(result) < min(mp().mag(angle) - _NOISE_BITS, -64)
     return mp().zero if noise else result
@@ -305,5 +313,5 @@ def round_half_away(value: Real, places: Real = 0) -> Exact:
     if not is_whole(places) or abs(places) > 400:
         raise Undefined("round takes a whole number of places, up to 400")
     scale = Fraction(10) ** int(places)
-    magnitude = math.floor(abs(settle(value)) * scale + Fraction(1, 2)) / scale
-    return tidy(-magnitude if value < 0 else magnitude)
+    rounded = math.floor(magnitude(settle(value)) * scale + Fraction(1, 2)) / scale
+    return tidy(-rounded if value < 0 else rounded)

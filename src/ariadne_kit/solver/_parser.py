@@ -196,7 +196,7 @@ class _Parser:
         return call(op, *parts)
 
     def _comparison(self, first: Node) -> Node:
-        parts, operators = [first], []
+        parts, operators = [first], list[str]()
         while self.token.text in _COMPARISONS:
             op = self._advance().text
             if op == "not":
@@ -243,14 +243,13 @@ class _Parser:
             return call("neg", self.expression(_SIGN))
         if self.accept("+"):
             return self.expression(_SIGN)
-        if self.accept("("):
-            inner = self.expression()
-            self._expect(")")
-            return inner
-        keyword = token.text in KEYWORDS
-        self.unexpected(
-            "it is a keyword, so it cannot be a name" if keyword else "expected a value"
-        )
+        if token.text in KEYWORDS:
+            self.unexpected("it is a keyword, so it cannot be a name")
+        if not self.accept("("):
+            self.unexpected("expected a value")
+        inner = self.expression()
+        self._expect(")")
+        return inner
 
     def _number(self) -> Node:
         text = self.token.text

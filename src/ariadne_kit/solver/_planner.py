@@ -93,9 +93,10 @@ class Planner:
                 self._solvable.append(id)
             else:
                 self._changed.add(id)
-        elif len(missing) <= (len(relation.targets) if isinstance(relation, Forward) else 1):
-            if missing.issubset(relation.targets):
-                self._computable.append(id)
+            return
+        at_once = len(relation.targets) if isinstance(relation, Forward) else 1
+        if len(missing) <= at_once and missing.issubset(relation.targets):
+            self._computable.append(id)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)

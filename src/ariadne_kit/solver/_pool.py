@@ -7,7 +7,7 @@ import time
 from collections import deque
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import trio
 
@@ -45,7 +45,8 @@ def _shared_pool() -> WorkerPool:
 
             call = BackgroundCall(host)
             call.future.add_done_callback(_forget_pool)
-            wait([ready, call.future], return_when="FIRST_COMPLETED")  # type: ignore[misc]
+            either: list[Future[Any]] = [ready, call.future]
+            wait(either, return_when="FIRST_COMPLETED")
             if not ready.done():
                 call.result()
             _pool = os.getpid(), ready.result()

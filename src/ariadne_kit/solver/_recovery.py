@@ -161,7 +161,7 @@ class _Recovery:
         return Finding(step, narrowed)
 
     def _follow(self, candidate: Values, ids: list[str]) -> tuple[dict[str, Fact], list[Finding]]:
-        """What follows from a candidate, and what rules it out, with the relations that lead there."""
+        """What follows from a candidate, and what rules it out, with the relations on the way."""
         facts = {
             name: self._facts[name] for name in self._model.names_of(ids) if name in self._facts
         }

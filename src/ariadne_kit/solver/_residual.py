@@ -19,6 +19,7 @@ STRICT = 1e-14
 
 _EPSILON = sys.float_info.epsilon
 _TINY = 5e-324
+_SWAMPED = 1e-3
 _JUMPS = frozenset({"floor", "ceil", "round", "//", "%", "sign"})
 _Measure: TypeAlias = tuple[Real, Real, Real]
 
@@ -39,8 +40,12 @@ class _Arithmetic(NamedTuple):
 _SHARED = ("sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "atan2")
 _FLOAT_FUNCTIONS: dict[str, Callable[..., Real]] = {
     **{name: getattr(math, name) for name in _SHARED},
-    "**": math.pow, "abs": abs, "min": min, "max": max,
-    "pi": lambda: math.pi, "e": lambda: math.e,
+    "**": math.pow,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "pi": lambda: math.pi,
+    "e": lambda: math.e,
 }
 _FLOATS = _Arithmetic(float, _FLOAT_FUNCTIONS, _EPSILON, _TINY, 4 * _EPSILON)
 _WIDE = _Arithmetic(numbers.wide, OPERATIONS, 2.0 ** (14 - numbers.WIDE_BITS), 0, 4 * _EPSILON)
@@ -167,5 +172,17 @@ def _measure_function(node: Node, args: list[_Measure], using: _Arithmetic) -> _
         nearby.append(0 if op in ("sqrt", "**") else result)
     size = abs(result)
     error = len(args) * max([abs(other - result) for other in nearby], default=0)
+    if _is_swamped(op, args, size, error):
+        raise _Unsure
     term = args[0][1] if op == "abs" else size
     return result, term, error + 2 * size * using.rounding + using.underflow
+
+
+def _is_swamped(op: str, args: list[_Measure], size: Real, error: Real) -> bool:
+    """Whether an argument's last place decides the result, so that any value would seem to fit."""
+    if op in ("sin", "cos", "tan", "exp"):
+        return bool(args[0][2] > _SWAMPED and (op != "exp" or args[0][0] > 0))
+    base, _, slack = args[0] if args else (0, 0, 0)
+    return (
+        op == "**" and slack < _SWAMPED * abs(base) and size > 1 and error > 100 * _SWAMPED * size
+    )

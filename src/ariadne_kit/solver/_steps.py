@@ -19,6 +19,7 @@ from ._solution import IssueKind
 Values = dict[str, Stored]
 
 _MAX_CUSTOM_CANDIDATES = 1_000
+_TOO_LARGE = str(TooLarge())
 _SAME_ROOT = 1e-12
 
 
@@ -62,6 +63,8 @@ def judge(model: Model, step: Step, values: Values, roots: Roots) -> Outcome:
             refuted = True
     if accepted or roots.extent is Extent.SAMPLES:
         return choose(accepted, roots.method, roots.extent)
+    if refusal == _TOO_LARGE:
+        return Outcome(issue="error", detail=refusal)
     spare = len(equations) > len(step.unknowns) and roots.method != "enumeration"
     if roots.contradiction or (refuted and spare):
         return Outcome(extent=roots.extent, method=roots.method, issue="conflict")
@@ -76,7 +79,7 @@ def _admit(model: Model, point: Point) -> Values | str:
         try:
             value = proposed if isinstance(proposed, str | bool) else store(proposed)
         except TooLarge:
-            return f"{name} would be too large (over 1.8e308)"
+            return _TOO_LARGE
         held = variable.admit(value)
         if held is None:
             return f"{name} would be {shorten(show(value))}, but must be {variable.limits()}"
@@ -123,7 +126,8 @@ def choose(candidates: list[Values], method: str | None, extent: Extent) -> Outc
         return Outcome({}, method, extent, "ambiguous", candidates=distinct)
     if len(distinct) == 1:
         return Outcome(distinct[0], method, extent)
-    common = shared(distinct)
+    # Roots from a search may agree to the last place where they only fade into each other.
+    common = {n: v for n, v in shared(distinct).items() if extent is Extent.ALL or is_exact(v)}
     rest = [{name: v for name, v in each.items() if name not in common} for each in distinct]
     return Outcome(common, method, extent, "ambiguous", candidates=rest)
 

@@ -204,7 +204,7 @@ def facts_from(step: Step, outcome: Outcome, facts: dict[str, Fact]) -> dict[str
         return {}
     source = DEFAULT if step.kind == "default" else DERIVED
     unique = outcome.extent is Extent.ALL
-    proved = unique and all([facts[name].proved for name in step.inputs])
+    proved = unique and all(facts[name].proved for name in step.inputs)
     return {
         name: Fact(value, source, step.relations, step.inputs, outcome.method, unique, proved)
         for name, value in outcome.values.items()

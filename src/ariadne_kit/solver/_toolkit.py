@@ -80,7 +80,7 @@ class Toolkit:
     async def call_async(
         self, name: str, input: object = None, session_id: str = "default"
     ) -> JsonObject:
-        """Like `call`, under Trio or asyncio. Cancelling the task stops the solve and its workers."""
+        """Like `call`, under Trio or asyncio. Cancelling the task stops the solve's workers."""
         return await in_thread(lambda stop: self._call(name, input, session_id, stop))
 
     def _call(self, name: str, input: object, session_id: str, stop: threading.Event) -> JsonObject:

@@ -42,7 +42,14 @@ def walk(node: Node) -> Iterator[Node]:
 
 def occurrences(node: Node) -> list[str]:
     """The variables in a tree, once for each time they appear."""
-    return [part.value for part in walk(node) if part.op == "var"]
+    names, stack = [], [node]
+    while stack:
+        node = stack.pop()
+        if node.args:
+            stack += node.args[::-1]
+        elif node.op == "var":
+            names.append(node.value)
+    return names
 
 
 def names_in(node: Node) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ class Domain(msgspec.Struct, frozen=True, gc=False):
         """`value`, or the allowed value that rounding may have moved it from, or None."""
         if value in self:
             return value
-        if self.integer and abs(value - round(value)) <= _NEAR and round(value) in self:
+        if self.integer and -_NEAR <= value - round(value) <= _NEAR and round(value) in self:
             return round(value)
         for allowed in self.choices or (self.low, self.high):
             if allowed and allowed in self and compare(value, "==", allowed, 1e-12):
@@ -93,7 +93,7 @@ class Variable:
         if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
             raise GraphError(
                 f"{quote(name)} cannot name a variable",
-                correction=f"Use up to {MAX_NAME} letters, digits and _, not starting with a digit.",
+                correction=f"Use up to {MAX_NAME} letters, digits and _, with no digit first.",
             )
         if name in KEYWORDS:
             raise GraphError(f"{name!r} is a keyword, so it cannot name a variable")

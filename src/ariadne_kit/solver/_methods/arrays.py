@@ -15,6 +15,7 @@ from .._numbers import store
 from .._tree import Node, walk
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
 def _round(x: Array, places: Any = 0) -> Array:

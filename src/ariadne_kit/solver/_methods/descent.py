@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csc_matrix, diags, identity
 from scipy.sparse.linalg import splu
 
-from .arrays import Array, System
+from .arrays import Array, Mask, System
 
 DENSE_UNKNOWNS = 64
 _ITERATIONS = 150
@@ -55,8 +55,11 @@ def _sparse_step(system: System, entries: Array, residuals: Array) -> Array:
 
 
 class Descent:
-    def __init__(self, system: System, low: Array, high: Array) -> None:
+    def __init__(self, system: System, low: Array, high: Array, tolerance: float) -> None:
         self.system = system
+        # Spare equations agree only as well as their inputs were rounded.
+        spare = system.shape[0] > system.shape[1]
+        self.accuracy = max(tolerance, _CONVERGED) if spare else _CONVERGED
         self._low, self._high = low[:, None], high[:, None]
 
     def scaled_step(
@@ -80,7 +83,7 @@ class Descent:
         for iteration in range(_ITERATIONS + 1):
             residuals, entries, sizes = system.linearise(x)
             noise = sizes + system.sum_rows @ np.nan_to_num(abs(entries * x[system.columns]))
-            done = (abs(residuals) <= _CONVERGED * noise).all(axis=0) & np.isfinite(noise).all(
+            done = (abs(residuals) <= self.accuracy * noise).all(axis=0) & np.isfinite(noise).all(
                 axis=0
             )
             # A root at zero has no terms to be small beside, so it only ever gets closer.
@@ -99,7 +102,7 @@ class Descent:
         return np.concatenate(arrived, axis=1)
 
     def _advance(
-        self, x: Array, step: Array, scaled: Array, weights: Array, by_ratio: Array
+        self, x: Array, step: Array, scaled: Array, weights: Array, by_ratio: Mask
     ) -> tuple[Array, Array]:
         """Backtracks until the residual falls. If it never does, the last finite try is kept."""
         before, result = (scaled**2).sum(axis=0), x.copy()
@@ -117,7 +120,7 @@ class Descent:
         failed[waiting] = 1
         return result, failed
 
-    def _move(self, x: Array, step: Array, by_ratio: Array) -> Array:
+    def _move(self, x: Array, step: Array, by_ratio: Mask) -> Array:
         one_signed = ((self._low >= 0) | (self._high <= 0)) & by_ratio & (x != 0)
         moved = np.where(one_signed, x * np.exp(np.clip(step / x, -5, 5)), x + step)
         moved = np.where(moved < self._low, x + _TO_BOUND * (self._low - x), moved)

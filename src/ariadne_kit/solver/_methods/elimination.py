@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from .. import _numbers as numbers
 from .._clock import Clock
-from .._numbers import Exact, Real
+from .._numbers import Real
 from .problem import NeedsWorker
 
 Column = TypeVar("Column", bound=Hashable)
@@ -18,6 +18,11 @@ Column = TypeVar("Column", bound=Hashable)
 _NOISE = 1e-13
 # In operations on fractions of a few digits: some tens of milliseconds.
 _INLINE_WORK = 40_000
+
+
+def _trimmed(value: Real) -> Real:
+    """Rounded numbers gain nothing from fractions that grow without end."""
+    return value if numbers.bits(value) < 400 else numbers.rational(numbers.wide(value))
 
 
 class Row(Generic[Column]):
@@ -31,7 +36,7 @@ class Row(Generic[Column]):
         """The largest number that went into `constant`."""
 
     @staticmethod
-    def _read(value: Real) -> Exact:
+    def _read(value: Real) -> Real:
         return value if numbers.is_exact(value) else numbers.rational(numbers.store(value))
 
     def subtract(self, pivot: "Row[Column]", column: Column) -> None:
@@ -43,13 +48,15 @@ class Row(Generic[Column]):
                 old = factors.get(other, 0)
                 new = old - ratio * value
                 if new and (exact or not old or abs(new / old) > _NOISE):
-                    factors[other] = new
+                    factors[other] = new if exact else _trimmed(new)
                 else:
                     del factors[other]
         self.constant -= ratio * pivot.constant
-        self.scale = max(self.scale, abs(ratio) * pivot.scale)
+        self.scale = max(self.scale, _trimmed(abs(ratio) * pivot.scale))
         if not exact and self.scale and abs(self.constant / self.scale) < _NOISE / 100:
             self.constant = 0
+        elif not exact:
+            self.constant = _trimmed(self.constant)
 
     def normalise(self, column: Column) -> None:
         divisor = Fraction(self.factors[column])

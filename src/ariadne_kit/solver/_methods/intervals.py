@@ -115,8 +115,9 @@ class Enclosure:
         if not 0 < self._poles <= _MAX_POLES:
             return False
         try:
-            for self._sides in range(2**_MAX_POLES if self._poles > 1 else 2):
-                poles = self._poles
+            poles = self._poles
+            for sides in range(2**poles):
+                self._sides = sides
                 bounds = self.over(low, high)
                 if self._poles > poles or (bounds is not None and bounds[0] <= 0 <= bounds[1]):
                     return False

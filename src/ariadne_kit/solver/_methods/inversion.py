@@ -28,7 +28,8 @@ class _NotInvertible(Exception):
 def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
     """The candidates, or None if an operation on the way, such as `floor`, has no inverse."""
     inversion = _Inversion(domain, known)
-    node, targets = residual, [0]
+    node = residual
+    targets: list[Real] = [0]
     try:
         for index in reversed(_path_to(residual, name) or []):
             targets = inversion.undo(node, index, targets)

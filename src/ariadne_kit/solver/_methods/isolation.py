@@ -16,7 +16,7 @@ from .._clock import Clock
 from .._evaluate import evaluate
 from .._numbers import Real, Undefined
 from .._residual import STRICT, holds, sign
-from .._tree import Node, size, walk
+from .._tree import Node, walk
 from .._variables import Domain
 from . import intervals
 from .calculus import derivative, polish
@@ -24,7 +24,7 @@ from .intervals import Enclosure, Interval
 from .problem import FREE, Extent, Roots
 
 MAX_ROOTS = 64
-_MAX_SPLITS = 2_000
+_MAX_SPLITS = 1_000
 _SAMPLES = 600
 _MAX_TURNS = 40
 _LARGEST = sys.float_info.max
@@ -88,7 +88,7 @@ class _Search:
             return False
         probes = [self._value(x) for x in (0.137, 0.618, 1.713, 7.31, 113.7, -0.731, -3.17)]
         defined = [value for value in probes if value is not None]
-        return len(defined) > 1 and not any(defined) and size(self._f) > 1
+        return len(defined) > 1 and not any(defined)
 
     def _value(self, x: float) -> Real | None:
         try:
@@ -136,7 +136,7 @@ class _Search:
         return at_middle is not None and _misses_zero(intervals.add(at_middle, rise))
 
     def _settle_monotonic(self, low: float, high: float) -> bool:
-        at_low, at_high = self._sign(self._f, low), self._sign(self._f, high)
+        at_low, at_high = self._sign_or_crossing(low), self._sign_or_crossing(high)
         if at_low is None or at_high is None:
             return False
         if at_low and at_high:
@@ -146,16 +146,29 @@ class _Search:
             self._keep(self._polish(high if at_low else low))
         return True
 
+    def _sign_or_crossing(self, x: float) -> int | None:
+        """Zero also where `x` is too near a root to tell, but lies between opposite signs."""
+        here = self._sign(self._f, x)
+        if here is None:
+            step = abs(x) * 1e-14 or 1e-30
+            beside = {
+                self._sign(self._f, near)
+                for near in (max(x - step, -_LARGEST), min(x + step, _LARGEST))
+            }
+            return 0 if beside == {-1, 1} else None
+        return here
+
     def _is_murky(self, x: float) -> bool:
         """Whether floats cannot tell the tree from zero here, so that splitting gains nothing."""
         return not self._domain.integer and not _misses_zero(self._values.over(x, x))
 
     def _sign(self, tree: Node, x: float) -> int | None:
         """None where the tree is undefined, or too near zero to tell."""
-        bounds = (self._values if tree is self._f else self._slopes).over(x, x)
+        enclosure = self._values if tree is self._f else self._slopes
+        bounds = enclosure.over(x, x)
         if bounds is None:
             return None
-        if _misses_zero(bounds):
+        if enclosure.smooth and _misses_zero(bounds):
             return 1 if bounds[0] > 0 else -1
         try:
             return sign(tree, {self._name: Fraction(x)})
@@ -190,7 +203,7 @@ class _Search:
             self.roots.append(root)
 
     def sample(self, ranges: list[Interval]) -> None:
-        depth = max(0, min(6, int(math.log2(_SAMPLES / (len(ranges) or 1)))))
+        depth = max(1, min(6, int(math.log2(_SAMPLES / (len(ranges) or 1)))))
         runs: list[list[float]] = []
         for low, high in sorted(ranges):
             points = _spread(low, high, depth)
@@ -208,7 +221,7 @@ class _Search:
             self._clock.check()
             signs.append((x, self._sign(self._f, x)))
         zeros = [x for x, here in signs if here == 0]
-        for x in sorted(zeros, key=lambda x: abs(math.log(abs(x) or 1)))[:8]:
+        for x in sorted(zeros, key=lambda x: (len(repr(x)), abs(x)))[:8]:
             self._keep(numbers.decimal(x))
         if zeros and not numbers.close(zeros[0], zeros[-1], 1e-9):
             self.flat = self.flat or any(a == b == 0 for (_, a), (_, b) in pairwise(signs))
@@ -241,6 +254,8 @@ class _Search:
         for (low, at_low), (high, at_high) in pairwise(signs):
             if (at_low is None) != (at_high is None) and high - low <= 1e-9 * abs(low):
                 inside, outside = (low, high) if at_high is None else (high, low)
+                if self._value(outside) is not None:
+                    continue
                 while (middle := inside / 2 + outside / 2) not in (inside, outside):
                     defined = self._sign(self._f, middle) is not None
                     inside, outside = (middle, outside) if defined else (inside, middle)

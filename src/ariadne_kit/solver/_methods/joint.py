@@ -2,6 +2,9 @@
 
 import random
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from .. import _numbers as numbers
 from .._clock import Clock
@@ -30,8 +33,7 @@ def solve(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     if inline and len(problem.equations) >= len(problem.unknowns):
         _require_small(problem.equations)
     try:
-        parts = list(_useful_parts(problem))
-        for part in parts:
+        for part in _useful_parts(problem):
             roots = _CONTRADICTION if part is None else _solve_part(part, problem, clock, inline)
             if not roots.is_free:
                 return roots
@@ -50,11 +52,12 @@ def _require_small(trees: tuple[Node, ...]) -> None:
             raise NeedsWorker
 
 
-class _Part:
-    """Connected equations, folded, with the known values already in them."""
+class _Part(NamedTuple):
+    """Connected equations: as written, folded with the known values, and multiplied out."""
 
-    def __init__(self, originals: list[Node], trees: list[Node], forms: list[Form]) -> None:
-        self.originals, self.trees, self.forms = originals, trees, forms
+    originals: list[Node]
+    trees: list[Node]
+    forms: list[Form]
 
     def rows(self, problem: Problem) -> list[Row[Monomial]]:
         rows = []
@@ -67,7 +70,8 @@ class _Part:
 def _largest_constant(equation: Node, problem: Problem) -> Real:
     """So that `x + a = b` is judged by the size of `a` and `b`, not of their difference."""
     terms = (fold(term, problem.known) for term in equation.args)
-    return max((abs(numbers.store(term.value)) for term in terms if term.op == "const"), default=0)
+    sizes = (numbers.store(abs(term.value)) for term in terms if term.op == "const")
+    return max(sizes, default=0)
 
 
 def _useful_parts(problem: Problem) -> Iterator[_Part | None]:
@@ -81,16 +85,13 @@ def _useful_parts(problem: Problem) -> Iterator[_Part | None]:
             trees[index] = fold(as_tree(form), {})
         if used:
             names[index] = sorted(used)
-        elif form and not numbers.close(
-            numbers.add(
-                (scale := _largest_constant(problem.equations[index], problem), form[UNIT])
-            ),
-            scale,
-            problem.tolerance,
-        ):
-            yield None
+        elif form:
+            scale = _largest_constant(problem.equations[index], problem)
+            if numbers.store(abs(form[UNIT])) > problem.tolerance * scale:
+                yield None
     for group in components({index: names[index] for index in peel(names)}):
-        yield _Part(*([items[i] for i in group] for items in (problem.equations, trees, forms)))  # type: ignore[arg-type]
+        originals = [problem.equations[index] for index in group]
+        yield _Part(originals, [trees[index] for index in group], [forms[index] for index in group])
 
 
 def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Roots:
@@ -103,13 +104,16 @@ def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Root
         _require_small(problem.equations)
     if all(not monomial or as_variable(monomial) for form in part.forms for monomial in form):
         return _solve_linear(part, whole, len(unknowns), clock, inline)
-    short = len(part.trees) < len(unknowns)
+    independent = problem
     if len(unknowns) <= _EXACT_UNKNOWNS:
-        roots = _solve_monomials(part, whole, clock, inline)
-        if roots.contradiction or (short and not roots.is_free):
+        trees = _independent_trees(part, whole, clock, inline)
+        if trees is None:
+            return _CONTRADICTION
+        independent = replace(problem, equations=trees)
+    if len(independent.equations) < len(unknowns):
+        roots = _solve_short(problem, independent, clock, inline)
+        if roots is not None:
             return roots
-        if short and not _may_determine(problem, clock, inline):
-            return FREE
     found = _solve_reduced(problem, clock, inline) if len(unknowns) <= _SYMBOLIC_UNKNOWNS else None
     if found is not None and found.extent is Extent.ALL:
         return found
@@ -136,25 +140,38 @@ def _solve_linear(part: _Part, whole: Problem, count: int, clock: Clock, inline:
     return Roots([point], "elimination")
 
 
-def _solve_monomials(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Roots:
-    """Takes each monomial for a variable of its own: `x*y + c = 10` and `x*y = 4` give `c`."""
-    names = {monomial: monomial_names(monomial) for form in part.forms for monomial in form}
-    last = frozenset(monomial for monomial, used in names.items() if len(used) == 1)
-    rows = eliminate(part.rows(whole), whole.tolerance, clock, inline=inline, last=last)
+def _independent_trees(
+    part: _Part, whole: Problem, clock: Clock, inline: bool
+) -> tuple[Node, ...] | None:
+    """Eliminates as if each monomial were a variable: `x*y + c = 10` and `x*y = 4` give `c = 6`."""
+    alone = (m for form in part.forms for m in form if len(monomial_names(m)) == 1)
+    rows = eliminate(part.rows(whole), whole.tolerance, clock, inline=inline, last=frozenset(alone))
     if rows is None:
-        return _CONTRADICTION
+        return None
+    trees = []
     for row in rows:
-        used = {name for monomial in row.factors for name in names[monomial]}
-        if len(used) == 1:
-            form = {**row.factors, UNIT: row.constant}
-            tree = as_tree(form if row.exact else {m: numbers.wide(v) for m, v in form.items()})
-            unknowns = {name: whole.unknowns[name] for name in used}
+        form = {**row.factors, UNIT: row.constant}
+        rounded = form if row.exact else {m: numbers.wide(value) for m, value in form.items()}
+        trees.append(fold(as_tree(rounded), {}))
+    return tuple(trees)
+
+
+def _solve_short(
+    problem: Problem, independent: Problem, clock: Clock, inline: bool
+) -> Roots | None:
+    """What too few equations still determine, or None if it takes a search to tell."""
+    trees = list(independent.equations)
+    if len(problem.unknowns) <= _SYMBOLIC_UNKNOWNS:
+        trees += Reduction(problem.equations, list(problem.unknowns)).equations
+    for tree in trees:
+        if len(names := names_in(tree)) == 1:
+            unknown = {name: problem.unknowns[name] for name in names}
             roots = solve_single(
-                Problem((tree,), unknowns, {}, whole.tolerance), clock, inline=inline
+                Problem((tree,), unknown, {}, problem.tolerance), clock, inline=inline
             )
             if not roots.is_free:
-                return roots
-    return FREE
+                return replace(roots, method="elimination")
+    return None if _may_determine(independent, clock, inline) else FREE
 
 
 def _may_determine(problem: Problem, clock: Clock, inline: bool) -> bool:

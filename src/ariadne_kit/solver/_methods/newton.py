@@ -1,5 +1,7 @@
 """The last resort: a seeded multistart search. It finds roots, and proves nothing about others."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .. import _numbers as numbers
@@ -32,7 +34,8 @@ class _Search:
         self._names = list(problem.unknowns)
         self._system = System(problem.equations, self._names)
         self._low, self._high = np.array([domain.span for domain in problem.unknowns.values()]).T
-        self._descent = Descent(self._system, self._low, self._high)
+        self._descent = Descent(self._system, self._low, self._high, problem.tolerance)
+        self._accuracy = max(self._descent.accuracy, 1e-13)
         self._random = np.random.default_rng(0)
         self._small = max(self._system.shape) <= DENSE_UNKNOWNS
 
@@ -46,6 +49,9 @@ class _Search:
             roots = self._confirm(arrived)
             if roots:
                 break
+        if 0 < len(roots) < MAX_ROOTS:
+            others = _distinct(self._descent.run(self._variations(roots, max(count // 2, 4))))
+            roots = self._confirm(others, roots)
         extent = Extent.FIRST if len(roots) >= MAX_ROOTS else Extent.FOUND
         return Roots([self._shorten(self._point(root)) for root in roots], "newton", extent)
 
@@ -89,11 +95,32 @@ class _Search:
         constants = {abs(float(n.value)) for tree in trees for n in walk(tree) if n.op == "const"}
         pool = np.array(sorted(constants - {0.0}) or [1.0])
         pool = np.concatenate([pool, 1 / pool, np.sqrt(pool)])
-        return self._random.choice(pool, shape) * 10 ** self._random.uniform(-1, 1, shape)
+        return np.asarray(
+            self._random.choice(pool, shape) * 10 ** self._random.uniform(-1, 1, shape)
+        )
 
-    def _confirm(self, arrived: list[Array]) -> list[Array]:
-        roots: list[Array] = []
+    def _variations(self, roots: list[Array], count: int) -> Array:
+        """Another root is often a known one scaled, or changed in a few places, such as an end."""
+        random, size = self._random, len(self._names)
+        x = np.array(roots).T[:, random.integers(len(roots), size=count)]
+        for k in range(count):
+            if k % 2:
+                x[:, k] *= (-1 if k % 8 == 7 else 1) * 10 ** (
+                    1.5 if k == 1 else random.uniform(-2, 2)
+                )
+                continue
+            places = [-(k // 2 % 2)] if k % 16 < 4 else random.integers(size, size=1 + k % 3)
+            reach = abs(x[:, k]).max() or 1.0
+            x[places, k] = random.choice([-1, 1]) * reach * 10 ** random.uniform(-0.5, 1)
+            x[places, k] = 3 * reach if k < 4 else x[places, k]
+        inside = (self._low[:, None] < x) & (x < self._high[:, None])
+        return np.where(inside, x, self._starts(count, 1))
+
+    def _confirm(self, arrived: list[Array], known: Sequence[Array] = ()) -> list[Array]:
+        roots = list(known)
         for start in sorted(arrived, key=lambda x: float(abs(x).max()))[: 4 * MAX_ROOTS]:
+            if any((abs(start - root) <= 1e-10 * abs(root)).all() for root in roots):
+                continue
             root = self._polish(start) if self._small else self._without_noise(start)
             if root is not None and not any(self._is_same(root, other) for other in roots):
                 roots.append(root)
@@ -134,12 +161,12 @@ class _Search:
             x = moved
             if (settled | fading).all():
                 for root in (np.where(fading, 0.0, x), x)[: 1 + settled.all()]:
-                    if self._holds(root, 1e-13):
+                    if self._holds(root, self._accuracy):
                         return root
                 if settled.all():
                     return None
         near = (abs(x - start) <= 1e-3 * abs(start) + 1e-6).all()
-        return x if near and self._holds(x, 1e-13) else None
+        return x if near and self._holds(x, self._accuracy) else None
 
     def _without_noise(self, x: Array) -> Array:
         """For a large system: one more step, and zero where the value is only rounding error."""

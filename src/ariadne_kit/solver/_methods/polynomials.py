@@ -176,7 +176,7 @@ def approximate(p: list[int], clock: Clock, precision: int) -> list[tuple[Exact,
     if len(p) > 2 and len(common := _sturm(p)[-1]) > 1:
         p = _divide(p, common)[0]
     if len(p) <= 2:
-        return roots + [(numbers.tidy(Fraction(-p[0], p[1])), True)] if len(p) == 2 else roots
+        return [*roots, (numbers.tidy(Fraction(-p[0], p[1])), True)] if len(p) == 2 else roots
     for side in (-1, 1):
         mirrored = [c * side**power for power, c in enumerate(p)]
         for low, high in _brackets(mirrored, clock):

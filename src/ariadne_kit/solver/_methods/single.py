@@ -63,10 +63,8 @@ def _roots(
     inline: bool,
 ) -> Roots:
     try:
-        if occurrences(equation).count(name) == 1:
-            roots = invert(equation, name, domain, known)
-            if roots is not None and (roots.extent is Extent.ALL or not domain.integer):
-                return roots
+        if roots := _inverted(equation, name, domain, known):
+            return roots
         if inline and size(equation) > _INLINE_NODES:
             raise NeedsWorker
         return _search(fold(equation, known), name, domain, clock)
@@ -93,10 +91,13 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
     options = _options(domain)
     if options is not None:
         return Roots([{name: option} for option in options], "enumeration")
-    if occurrences(f) == [name] and (roots := invert(f, name, domain, {})) is not None:
-        if roots.extent is Extent.ALL or not domain.integer:
-            return roots
-    return isolate(f, name, domain, clock)
+    return _inverted(f, name, domain, {}) or isolate(f, name, domain, clock)
+
+
+def _inverted(f: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
+    roots = invert(f, name, domain, known) if occurrences(f).count(name) == 1 else None
+    # The first few periods say little about which whole numbers are roots.
+    return None if roots and domain.integer and roots.extent is not Extent.ALL else roots
 
 
 def _options(domain: Domain) -> Sequence[Number] | None:

@@ -1,12 +1,19 @@
-"""What runs in a worker process."""
+"""What runs in a worker process. It imports every heavy library, so that no deadline pays for it."""
 
+import gc
+
+import sympy  # noqa: F401
 from msgspec.structs import replace
 
 from .._clock import Clock
 from .._numbers import TooLarge, store
-from . import newton, sparse  # noqa: F401  (a warm worker has numpy and scipy loaded)
+from . import newton, sparse  # noqa: F401
 from .joint import solve
 from .problem import Point, Problem, Roots
+
+# The collector need not walk those libraries, or a large block, again and again.
+gc.freeze()
+gc.set_threshold(100_000)
 
 
 def solve_block(problem: Problem) -> Roots:

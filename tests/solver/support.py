@@ -1,0 +1,44 @@
+import random
+import re
+from pathlib import Path
+
+import ariadnet as an
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+POSITIVE = {"domain": "positive"}
+
+
+def graph_of(text, every=None, settings=None, **variables):
+    """Equations separated by `;`, named e0, e1 and so on. `every` applies to other variables."""
+    names = dict.fromkeys(re.findall(r"(?<![\w.])[A-Za-z_]\w*\b(?!\()", text))
+    return an.Graph(
+        [an.Variable(n, **variables.get(n, every or {})) for n in names if n not in ("pi", "e")],
+        [an.Equation(f"e{i}", expr) for i, expr in enumerate(text.split(";"))],
+        settings=settings,
+    )
+
+
+def solve(text, given=None, **options):
+    return graph_of(text, **options).session().update(given or {})
+
+
+def kinds(solution):
+    return [issue.kind for issue in solution.issues]
+
+
+def endless_block():
+    """Equations in `k` and h0 to h46 whose exact elimination takes many minutes."""
+    draw = random.Random(0)
+    return ";".join(
+        " + ".join(f"{draw.randint(500, 999)}**100*h{j}" for j in range(47)) + " = k"
+        for _ in range(46)
+    )
+
+
+def as_yaml(text):
+    graph = graph_of(text)
+    variables = ", ".join(f"{name}: {{}}" for name in graph.variables)
+    relations = (f"  - {{id: {r.id}, kind: equation, expr: '{r.expr}'}}\n" for r in graph.relations)
+    return (
+        f"settings: {{timeout: 100}}\nvariables: {{{variables}}}\nrelations:\n{''.join(relations)}"
+    )

@@ -1,0 +1,107 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ariadne_kit.cli import main
+from tests.solver.support import EXAMPLES
+from tests.support.model_server import Call, ModelServer, Reply
+
+ELECTRICAL = EXAMPLES / "electrical.yaml"
+
+
+@pytest.fixture
+def ariadnet(capfd):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as caught:
+            main(["solver", *map(str, arguments)])
+        return caught.value.code, *capfd.readouterr()
+
+    return run
+
+
+def test_solve(ariadnet):
+    code, out, _ = ariadnet("solve", ELECTRICAL, "V=12000 mV", "--missing", "P")
+    assert (code, out) == (
+        0,
+        "V = 12 volt  (user)\nunknown: I, R, P\n\nP needs one of:\n  I\n  R\n",
+    )
+    result = json.loads(
+        ariadnet("solve", ELECTRICAL, "V=12", "R=0.5", "--explain", "P", "--json")[1]
+    )
+    assert result["known"] == {"V": 12, "I": 24, "R": 0.5, "P": 288}
+    assert result["issues"][0]["kind"] == "violation"
+    assert result["explain"]["P"].startswith("P = 288 watt")
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [(["V"], "NAME=VALUE"), (["V=1,000"], "'1,000'"), (["V=1", "V=2"], "V is given twice")],
+)
+def test_a_bad_value_exits_2(ariadnet, values, message):
+    code, _, err = ariadnet("solve", ELECTRICAL, *values)
+    assert (code, message in err) == (2, True)
+
+
+def test_check_goes_on_past_a_bad_file(ariadnet, tmp_path):
+    failing = tmp_path / "failing.yaml"
+    failing.write_text(ELECTRICAL.read_text().replace("P: 24}", "P: 25}"))
+    code, out, _ = ariadnet("check", failing, ELECTRICAL)
+    assert code == 1
+    assert re.search(r"failing.yaml:\d+: test 1: P should be 25, but is 24\nok ", out)
+    code, out, _ = ariadnet("check", tmp_path / "absent.yaml", ELECTRICAL, "--json")
+    assert (code, [graph["ok"] for graph in json.loads(out)["graphs"]]) == (2, [False, True])
+
+
+def test_a_graph_reaches_only_the_functions_that_the_named_file_defines(ariadnet, tmp_path):
+    graph, code = tmp_path / "g.yaml", tmp_path / "functions.py"
+    code.write_text("from math import sqrt\ndef double(x): return 2 * x\n")
+    text = "variables: {x: , y: }\nrelations: [{id: f, kind: function, output: y, fn: %s, inputs: [x]}]"
+    graph.write_text(text % "double")
+    assert "y = 8" in ariadnet("solve", graph, "x=4", "--functions", code)[1]
+    graph.write_text(text % "sqrt")
+    assert "'sqrt' was not passed in" in ariadnet("solve", graph, "--functions", code)[2]
+
+
+def test_tools_and_prompt(ariadnet):
+    assert (
+        json.loads(ariadnet("tools", ELECTRICAL, "--format", "openai")[1])[0]["type"] == "function"
+    )
+    assert "## Variables" in ariadnet("prompt", ELECTRICAL)[1]
+
+
+def test_the_samples_in_the_docs_run_and_the_first_is_light(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    pages = (
+        EXAMPLES.parent / "docs" / name
+        for name in ("solver.md", "solver-graphs.md", "solver-tools.md")
+    )
+    first, *rest = (
+        code
+        for page in pages
+        for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    )
+    light = "import sys\nassert not {'sympy', 'scipy', 'numpy', 'pint', 'trio'} & set(sys.modules)"
+    script = "\n".join([first, light, *rest, (EXAMPLES / "quickstart.py").read_text()])
+    out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert out.startswith("{'V': 12, 'I': 2, 'R': 6, 'P': 24}\n")
+
+
+def test_the_claude_example_sends_errors_and_results_back():
+    values = {"principal": 300000, "annual_rate": "6%", "years": 30}
+    calls = [Call("set_values", {"values": {"rate": 1}}), Call("set_values", {"values": values})]
+    with ModelServer([Reply(calls=calls), Reply("About 1,799.")]) as server:
+        env = {
+            **os.environ,
+            "ANTHROPIC_API_KEY": "k",
+            "ANTHROPIC_BASE_URL": server.base_url("anthropic"),
+        }
+        argv = [sys.executable, EXAMPLES / "claude_agent.py", "What would I pay?"]
+        out = subprocess.check_output(argv, env=env, input="\n", text=True)
+    results = server.requests[1].body["messages"][-1]["content"]
+    assert [result["is_error"] for result in results] == [True, False]
+    assert json.loads(results[1]["content"])["known"]["payment"] == pytest.approx(1798.65157)
+    assert out.startswith("About 1,799.")

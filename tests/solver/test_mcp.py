@@ -1,0 +1,114 @@
+import json
+import os
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+import trio
+from mcp import Client, StdioServerParameters
+
+import ariadnet as an
+from ariadnet.mcp_server import create_server
+from tests.solver.support import EXAMPLES, as_yaml, endless_block
+from tests.support.processes import alive, eventually
+
+ARIADNET = str(Path(sys.executable).with_name("ariadnet"))
+ELECTRICAL = str(EXAMPLES / "electrical.yaml")
+TOOLS = ["set_values", "unset_values", "get_state", "missing_for", "explain", "describe_graph"]
+TYPESCRIPT = os.environ.get("ARIADNE_TEST_MCP_CLIENTS")
+
+pytestmark = pytest.mark.filterwarnings("ignore:Async generator:ResourceWarning")
+
+
+@contextmanager
+def http_server(graph):
+    argv = [ARIADNET, "mcp", graph, "--transport", "streamable-http", "--port", "0", "--json"]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as server:
+        try:
+            text = b""
+            while not text.rstrip().endswith(b"}"):
+                assert (line := server.stdout.readline())
+                text += line
+            yield json.loads(text)["url"]
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def served(transport, graph):
+    if transport == "stdio":
+        yield StdioServerParameters(command=ARIADNET, args=["mcp", graph])
+    else:
+        with http_server(graph) as url:
+            yield url
+
+
+async def test_an_embedded_server_keeps_sessions_apart_in_its_store():
+    store, graph = an.InMemoryStore(), an.load(ELECTRICAL)
+    async with Client(create_server(graph, store=store)) as client:
+        assert client.instructions == an.Toolkit(graph).system_prompt()
+        tools = (await client.list_tools()).tools
+        assert [
+            tool.name for tool in tools if "session" in tool.input_schema["properties"]
+        ] == TOOLS
+        result = await client.call_tool("set_values", {"values": {"V": 12, "R": 6}, "session": "a"})
+        assert json.loads(result.content[0].text) == result.structured_content
+        assert (await client.call_tool("get_state", {})).structured_content["known"] == {}
+        assert (await client.call_tool("explain", {"name": "Vx"})).is_error
+        described = (await client.call_tool("describe_graph", {})).structured_content
+    assert described["variables"]["V"]["unit"] == "volt"
+    assert set(store.load("a").values) == {"V", "R"}
+
+
+@pytest.mark.parametrize(("transport", "mode"), [("stdio", "legacy"), ("http", "auto")])
+async def test_a_heavy_solve_delays_nobody_and_a_cancel_stops_its_worker(transport, mode, tmp_path):
+    graph = tmp_path / "heavy.yaml"
+    graph.write_text(as_yaml(f"y = 2*x; k = 2*on;{endless_block().replace('**100*', '**100*k*')}"))
+
+    def busy_workers():
+        """Started by the server for this graph, and past their start-up."""
+        servers = [p for p in psutil.Process().children() if str(graph) in p.cmdline()]
+        workers = [p for server in servers for p in server.children(recursive=True)]
+        return [p.pid for p in workers if p.io_counters().write_chars >= 8 and "-P" in p.cmdline()]
+
+    with served(transport, str(graph)) as server:
+        async with Client(server, mode=mode) as client:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(
+                    client.call_tool, "set_values", {"values": {"on": 1}, "session": "a"}
+                )
+                pids = await eventually(busy_workers)
+                light = await client.call_tool("set_values", {"values": {"x": 2, "on": 0}})
+                assert light.structured_content["known"]["y"] == 4
+                assert alive(pids)
+                nursery.cancel_scope.cancel()
+            await eventually(lambda: not alive(pids))
+            state = await client.call_tool("set_values", {"values": {"k": 0}, "session": "a"})
+            assert state.structured_content["sources"] == {"k": "user"}
+
+
+def test_http_is_on_loopback_and_refuses_a_foreign_page():
+    headers = {"Origin": "http://elsewhere.example", "Content-Type": "application/json"}
+    with http_server(ELECTRICAL) as url:
+        assert url.startswith("http://127.0.0.1:")
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            opener.open(urllib.request.Request(url, b"{}", headers))
+
+
+@pytest.mark.skipif(not TYPESCRIPT, reason="run `nox -s mcp_typescript`")
+@pytest.mark.parametrize("package", ["client", "sdk"])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_the_official_typescript_client(transport, package):
+    script = Path(__file__).with_name("client.mjs")
+    with served(transport, ELECTRICAL) as server:
+        target = [server] if transport == "http" else [server.command, *server.args]
+        argv = ["node", script, TYPESCRIPT, f"@modelcontextprotocol/{package}", *target]
+        seen = json.loads(subprocess.check_output(argv, timeout=60))
+    assert "set_values" in seen.pop("instructions")
+    assert seen == {"tools": TOOLS, "known": {"V": 12, "I": 2, "R": 6, "P": 24}, "refused": True}

@@ -1,0 +1,160 @@
+import math
+
+import pytest
+
+import ariadnet as an
+from tests.solver.support import POSITIVE, graph_of, kinds, solve
+
+
+def between(low, high, **more):
+    return {"min": low, "max": high, **more}
+
+
+def roots_of(solution, name="x"):
+    if name in solution:
+        assert not solution.issues
+        return [solution[name]]
+    (issue,) = solution.issues
+    assert issue.kind == ("ambiguous" if issue.candidates else "no_solution")
+    return list(issue.candidates)
+
+
+@pytest.mark.parametrize(
+    ("equation", "domain", "roots"),
+    [
+        ("x**2 = 4", {}, [-2, 2]),
+        ("x**2 = 4", {"guess": 2}, [-2, 2]),
+        ("x**3 = -8", {}, [-2]),
+        ("exp(-x) = 0", {}, []),
+        ("1/x = 0", {}, []),
+        ("0*x = 5", {}, []),
+        ("asin(x) = 2", {}, []),
+        ("sin(x) = 1", between(0, 3), [math.pi / 2]),
+        ("cos(2*x) = 0", between(100, 102), [32.25 * math.pi]),
+        ("2**x = 1024", {"type": "integer"}, [10]),
+        ("2*x = 5", {"type": "integer"}, []),
+        ("x // 2 = 3", {"type": "integer"}, [6, 7]),
+        ("x % 7 = 3", between(0, 9, type="integer"), [3]),
+        ("x**2 = 4", {"choices": [1, 2]}, [2]),
+        ("max(x, 0) = 5", {}, [5]),
+        ("atan2(x, 2) = 0.5", {}, [2 * math.tan(0.5)]),
+        ("x**3 - 3*x**2 + 3*x = 1", {}, [1]),
+        ("x**2 - 2*pi*x + pi**2 = 0", {}, [math.pi]),
+        ("x**2 - 2.0000001*x + 1.0000001 = 0", {}, [1, 1.0000001]),
+        ("(x**2 - 1)/(x - 1) = 2", {}, []),
+        ("x + 1/(x**2 - 2) = sqrt(2) + 1/(x**2 - 2)", {}, []),
+        ("sqrt(x + 5) = x - 1", {}, [4]),
+        ("sqrt(x) + sqrt(x - 2) = sqrt(2)", {}, [2]),
+        ("log(x - 3) + log(x) = log(4)", {}, [4]),
+        ("x**x = 27", POSITIVE, [3]),
+        ("exp(x) = 1 + x", {}, [0]),
+        ("x = sin(x)", POSITIVE, []),
+        ("x*exp(x) = -exp(-1)", {}, [-1]),
+        ("2**x = x**2", {}, [-0.766664695962123, 2, 4]),
+        ("tan(x) = x", between(1, 5), [4.493409457909064]),
+        ("sqrt(x**2 + 1) = x", {}, []),
+        ("10 = 1000*x/(1 - (1 + x)**-100)", POSITIVE, []),
+    ],
+)
+def test_one_unknown_has_exactly_these_roots(equation, domain, roots):
+    assert roots_of(solve(equation, x=domain)) == pytest.approx(roots, rel=1e-13)
+
+
+@pytest.mark.parametrize("equation", ["0 = 0*x", "x/x = 1", "sin(x)**2 + cos(x)**2 = 1"])
+def test_an_identity_leaves_the_unknown_without_an_issue(equation):
+    solution = solve(equation)
+    assert (solution.known, solution.issues) == ({}, ())
+
+
+@pytest.mark.parametrize("equation", ["abs(x) = x", "floor(x) = 3", "sin(x) = 0.5"])
+def test_endless_roots_are_ambiguous_and_the_list_says_it_is_partial(equation):
+    (issue,) = solve(equation).issues
+    assert (issue.kind, issue.proved) == ("ambiguous", False)
+    assert "such as" in issue.message
+
+
+def test_cancellation_costs_no_digits_and_leaves_no_noise():
+    assert solve("y = 1 - exp(-x)", {"x": 1e-12})["y"] == pytest.approx(
+        -math.expm1(-1e-12), 1e-15, 0
+    )
+    assert solve("y = sqrt(2); z = y*y; w = z - 2")["w"] == 0
+
+
+@pytest.mark.parametrize(
+    ("system", "known"),
+    [
+        ("a + b = 10; a - b = 2", {"a": 6, "b": 4}),
+        ("a + b + c = 10; a + b = 4", {"c": 6}),
+        ("a + b = 4; 2*a + 2*b = 8; a + b + c = 10", {"c": 6}),
+        ("x*y + c = 10; x*y = 4", {"c": 6}),
+        ("(a + b)*c = 12; a + b = 4", {"c": 3}),
+        ("i = 0; 5 = i*r + c", {"i": 0, "c": 5}),
+        ("pi*a + b = 1; 2*pi*a + 2*b = 2", {}),
+        ("x*y = 6; 2*x*y = 12", {}),
+        ("12 = i*r; p = 12*i; p = i**2*r", {}),
+        ("x**2 = 4; y = x + 1; x*y = 6", {"x": 2, "y": 3}),
+        ("x**2 = 4; y**2 = 9; x + y = -1", {"x": 2, "y": -3}),
+        ("0*x = 0; x + y = 3; x - y = 1", {"x": 2, "y": 1}),
+        ("x**2 + y**2 = 1; (x - 2)**2 + y**2 = 1", {"x": 1, "y": 0}),
+        ("1.5 = x*(1 - y); 2.25 = x*(1 - y**2); 2.625 = x*(1 - y**3)", {"x": 3, "y": 0.5}),
+    ],
+)
+def test_a_system_gives_all_that_it_determines_and_no_more(system, known):
+    solution = solve(system)
+    assert (solution.known, solution.issues) == (known, ())
+
+
+def test_what_every_candidate_agrees_on_is_known():
+    solution = solve("x**2 = 4; y = abs(x); z = x + 1")
+    assert (solution.known, kinds(solution)) == ({"y": 2}, ["ambiguous"])
+
+
+def test_a_constraint_never_chooses_a_root():
+    relations = [an.Equation("e", "x**2 = 4"), an.Constraint("c", "x > 0")]
+    assert kinds(an.Graph([an.Variable("x")], relations).session().solution) == ["ambiguous"]
+
+
+def test_a_joint_system_lists_every_root():
+    (issue,) = solve("x**2 + y**2 = 25; x*y = 12", every=POSITIVE).issues
+    assert (issue.candidates, issue.proved) == (({"x": 3, "y": 4}, {"x": 4, "y": 3}), True)
+
+
+def test_spare_equations_with_rounded_inputs_are_not_a_conflict():
+    x, y = 0.7, 1.3
+    sides = math.sin(x) + y**3, x**3 + math.exp(y), math.cos(x * y)
+    given = {name: float(f"{side:.12g}") for name, side in zip("abc", sides, strict=True)}
+    solution = solve("sin(x) + y**3 = a; x**3 + exp(y) = b; cos(x*y) = c", given)
+    assert (solution["x"], solution["y"]) == pytest.approx((x, y), rel=1e-9)
+
+
+def test_a_search_says_that_uniqueness_is_unproved_and_so_does_what_rests_on_it():
+    session = graph_of("sin(x) + y**3 = 1; x**3 + exp(y) = 2; z = 2*x; w = cos(w)").session()
+    assert session.solution.to_json()["unproved"] == ["x", "y", "z"]
+    assert "Newton's method from many starting points; the only root found" in session.explain("z")
+    assert "isolating the roots on its domain; proved the only root" in session.explain("w")
+
+
+def test_a_search_finds_a_second_root_that_differs_only_at_one_end():
+    rows = (
+        f"(3 - 2*x{i})*x{i}{f' - x{i - 1}' * (i > 0)}{f' - 2*x{i + 1}' * (i < 29)} = -1"
+        for i in range(30)
+    )
+    solution = solve(";".join(rows))
+    assert (solution.known, kinds(solution)) == ({}, ["ambiguous"])
+
+
+def test_a_large_linear_system_keeps_short_answers_exact():
+    rows = (f"3*x{i} - x{(i + 1) % 400} - x{(i + 7) % 400} = 0.1" for i in range(400))
+    records = solve(";".join(rows)).records.values()
+    assert {(r.value, r.method, r.exact) for r in records} == {(0.1, "sparse", True)}
+
+
+def test_an_ill_conditioned_system_falls_back_to_exact_elimination():
+    size = range(42)
+    rows = (" + ".join(f"(x{j} - {j})/{i + j + 1}" for j in size) + " = 0" for i in size)
+    assert list(solve(";".join(rows)).values()) == list(size)
+
+
+def test_max_system_size_is_reported_when_it_bites():
+    (issue,) = solve("a + b = 10; a - b = 2", settings=an.Settings(max_system_size=1)).issues
+    assert "more than settings.max_system_size (1)" in issue.message
