@@ -266,7 +266,7 @@ def test_a_huge_line_is_read_in_bounded_memory():
             "usage_limit",
         ),
         ("ERROR: You've hit your usage limit. Try again later.\ntokens used\n1,204", "usage_limit"),
-        ("Claude AI usage limit reached|1800000000", "usage_limit"),
+        ("Thinking…\rClaude AI usage limit reached|1800000000", "usage_limit"),
         ("[2026-01-01T10:00:00] ERROR: exceeded retry limit, last status: 429", "rate_limit"),
         ('API Error: 529 {"type":"overloaded_error"}', "outage"),
         ("Invalid API key · Please run /login", "bad_key"),

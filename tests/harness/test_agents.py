@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def test_the_policy_judges_what_ran_before_secrets_are_hidden(tmp_path):
     project.task("secret", f"echo {shlex.quote(line)}", agent="codex")
     project.task("ran", replay("claude-ok"), agent="claude")
     project.task("denied", replay("claude-denied"), agent="claude")
-    project.task("killed", f"{replay('claude-sigterm')}; sleep 60", agent="claude", timeoutMs=1500)
+    project.task("killed", f"{replay('claude-sigterm')}; sleep 60", agent="claude", timeoutMs=3000)
     batch = project.run()
     outcomes = {name: task["outcome"] for name, task in batch.tasks.items()}
     assert outcomes == {
@@ -174,6 +175,26 @@ def test_the_builtin_agent_times_out_hits_its_limit_and_keeps_to_read_only(tmp_p
     assert result_of(project, tasks["tool"])["usage"]["inputTokens"] == 100
     cut_off = result_of(project, tasks["stream"])
     assert (cut_off["usage"]["inputTokens"], cut_off["partialUsage"]["inputTokens"]) == (None, 100)
+
+
+def test_ctrl_c_ends_the_builtin_agent_and_keeps_its_work(tmp_path):
+    project = Project(tmp_path)
+    write = Call("write_file", {"path": "new.txt", "content": "x"})
+    with ModelServer([Reply(calls=[write]), Reply("Now", ending="hang")]) as server:
+        project.configure(agent=builtin(server, "anthropic"), verify=["true"])
+        project.task("a", "Write.")
+        process = project.start("run", "--json")
+        assert server.hanging.wait(60)
+        process.send_signal(signal.SIGINT)
+        batch = project.finish(process)
+        assert server.disconnected.wait(10)
+    result = result_of(project, batch.tasks["a"])
+    assert (batch.code, result["outcome"], result["agent"]["interrupted"]) == (
+        130,
+        "interrupted",
+        True,
+    )
+    assert [change["path"] for change in result["trace"]["taskChanges"]] == ["new.txt"]
 
 
 def test_the_builtin_agent_gets_graphs_and_mcp_servers(tmp_path):

@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 from ariadne_kit.agent import MessageCompleted, ToolCalled, ToolFinished, Usage
@@ -50,6 +51,14 @@ def test_secrets_are_hidden_before_text_is_cut():
     kept = fit_to_keep(ToolCalled(id="1", name="Write", args=args, command=text), redactor)
     assert "hunter2" not in str(kept) and "correct-horse" not in str(kept)
     assert "[REDACTED]" in kept.command and len(str(kept)) < 20_000
+
+
+def test_whatever_json_a_tool_is_given_can_be_stored(tmp_path):
+    args = {"\ud83d": [float("inf"), float("nan"), 10**40], "deep": json.loads("[" * 99 + "]" * 99)}
+    writer = TranscriptWriter(transcript_path(tmp_path), 65_536)
+    writer.write(fit_to_keep(ToolCalled(id="1", name="odd", args=args), Redactor({})))
+    writer.close()
+    assert steps_of(read_transcript(tmp_path, RUN))[0].text.startswith("odd {")
 
 
 def test_steps_join_calls_to_their_results():

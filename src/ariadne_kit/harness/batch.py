@@ -16,7 +16,6 @@ from ariadne_kit.runtime import (
     Entry,
     Stopped,
     current_actor,
-    is_within,
     open_actor,
 )
 
@@ -107,13 +106,14 @@ class _Batch:
         """End an attempt whose agent is about to spend more, if nothing is left.
 
         A listener, not a message, so that the attempt is cancelled before its request is sent.
+        Only the built-in agent has actors below `agent`: a program that has begun may finish.
         """
         begins = isinstance(event, AttemptPhase) and event.phase == "agent_running"
-        asks = isinstance(event, StatusChanged) and event.status == "thinking"
+        asks = isinstance(event, StatusChanged) and event.status in ("thinking", "compacting")
         if not (begins or asks) or not (overspent := scheduler.over_budget(self.state)):
             return
         for child in self.children:
-            if event.actor == child.address or is_within(event.actor, f"{child.address}/agent"):
+            if event.actor == child.address or event.actor.startswith(f"{child.address}/agent/"):
                 child.cancel("budget")
                 if self.state.stopping is None:
                     self.stop("budget", overspent)

@@ -74,9 +74,11 @@ def over_budget(state: BatchState) -> str | None:
     if tokens is not None and state.tokens >= tokens:
         return f"Used {state.tokens:,} tokens of a budget of {tokens:,}."
     if unit := state.unmetered:
+        usage = unit.attempts[-1].usage
+        missing = "cost. Give it a `price`" if usage and usage.total_tokens else "usage"
         return (
-            f"The budget cannot be enforced: the agent {unit.spec.agent} did not report "
-            f"its {'usage' if state.tokens_unknown else 'cost'} for {unit.task.id}."
+            f"The budget cannot be enforced: for {unit.task.id}, the agent {unit.spec.agent} "
+            f"did not report its {missing}."
         )
     return None
 

@@ -98,6 +98,6 @@ def failure_in_output(*streams: str) -> AgentFailed | None:
 
 def _ending(stream: str) -> str:
     """The last line that says something of its own, with the advice that follows it."""
-    lines = [line.strip() for line in plain(stream).splitlines() if line.strip()][-_LAST_LINES:]
+    lines = [text for line in stream.splitlines() if (text := plain(line).strip())][-_LAST_LINES:]
     own = [index for index, line in enumerate(lines) if not _AFTERWORD.fullmatch(line)]
     return " ".join(lines[own[-1] :])[:_LONGEST_NOTICE] if own else ""
