@@ -58,13 +58,12 @@ def explain(ahead: Forecast) -> list[str]:
     """In sentences."""
     about = "" if ahead.tasks > 1 else ", and will speak of this task alone"
     needs = ", ".join(
-        f"{counted_points(float(gap))} about {tasks}"
-        for gap, tasks in ahead.tasks_to_detect.items()
+        f"{tasks} for {counted_points(float(gap))}" for gap, tasks in ahead.tasks_to_detect.items()
     )
     return [
         f"A pass rate near 50% will be known within about {counted_points(ahead.margin)}{about}.",
         reach(ahead),
-        f"Tasks needed to detect a gap: {needs}.",
+        f"Tasks needed to detect a gap, roughly: {needs}.",
         "These figures assume that the gap varies between tasks with a standard deviation of "
         f"{counted_points(ahead.assumed_spread)}, which is plausible at "
         f"{counted(ahead.trials, 'trial')} each. More tasks help more than more trials.",

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from ariadne_kit.agent import Usage
 from ariadne_kit.documents import Record
+from ariadne_kit.harness.spending import at_least
 
 from .comparison import Arm, Comparison, compare
 from .estimates import Interval, Tally, pass_at_k, pass_hat_k, pass_rate
@@ -108,8 +109,7 @@ def _agent(
     rate = pass_rate(counts)
     scored = [trial for trial in trials if trial.standing != "unscored"]
     usage = Usage.sum(trial.usage for trial in scored)
-    costs = [a.usage.cost_usd for trial in trials for a in trial.attempts if a.usage]
-    known_costs = [cost for cost in costs if cost is not None]
+    spent = at_least(a.partial_usage or a.usage for trial in trials for a in trial.attempts)
 
     def per_success(amount: int | None) -> int | None:
         return round(amount / total.passes) if total.passes and amount is not None else None
@@ -137,7 +137,7 @@ def _agent(
             usage.cost_usd / total.passes if total.passes and usage.cost_usd is not None else None
         ),
         tokens_per_success=per_success(usage.total_tokens),
-        cost_usd=sum(known_costs) if known_costs else None,
+        cost_usd=spent.cost_usd if spent else None,
         judge=_judge_scores(by_task.values(), judgements) if judgements else None,
     )
 

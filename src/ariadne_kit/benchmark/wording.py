@@ -1,9 +1,11 @@
 """An answer in words and tables, the same in a terminal, in Markdown and in HTML."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from ariadne_kit.harness.spending import dollars
 from ariadne_kit.text import counted, duration, shortened
 
 from .answer import Answer
@@ -27,7 +29,7 @@ def percent(rate: float | None) -> str:
         return "-"
     if 0 < rate <= 0.005 or 0.995 <= rate < 1:
         return "<1%" if rate < 0.5 else ">99%"
-    return f"{rate:.0%}"
+    return f"{math.floor(rate * 100 + 0.5 + 1e-9)}%"  # A half goes up, whatever its binary form.
 
 
 def span(interval: Interval | None) -> str:
@@ -92,7 +94,7 @@ def agents_table(reliability: Reliability) -> Table:
         "Time per success": lambda a: _shown(a.duration_ms_per_success, duration),
         "Cost per success": _cost_per_success,
         "Tokens per success": lambda a: _shown(a.tokens_per_success, "{:,}".format),
-        "Spent in all": lambda a: _shown(a.cost_usd, _dollars),
+        "Cost reported in all": lambda a: _shown(a.cost_usd, dollars),
         "Judge's mean score": _judge_score,
     }
     cells = {label: [cell(agent) for agent in reliability.agents] for label, cell in rows.items()}
@@ -102,19 +104,40 @@ def agents_table(reliability: Reliability) -> Table:
     )
 
 
+def by_k_table(reliability: Reliability) -> Table:
+    """Past the first ten, only round values of k and the last."""
+    last, agents = reliability.trials, reliability.agents
+    shown = [k for k in (*range(1, 11), 20, 50, 100, 200, 500) if k < last]
+    return Table(
+        ["k", *(f"{agent.name} pass{sign}k" for sign in "^@" for agent in agents)],
+        [
+            [
+                str(k),
+                *(percent(agent.pass_hat_k[k]) for agent in agents),
+                *(percent(agent.pass_at_k[k]) for agent in agents),
+            ]
+            for k in (*shown, last)
+        ],
+    )
+
+
+def worst_first(reliability: Reliability) -> list[str]:
+    """The ids of its tasks, by the share of their trials that passed."""
+    passes: Counter[str] = Counter()
+    trials: Counter[str] = Counter()
+    for task in (task for agent in reliability.agents for task in agent.tasks):
+        passes[task.id] += task.passes
+        trials[task.id] += task.scored + task.unscored
+    return sorted(trials, key=lambda task_id: passes[task_id] / trials[task_id])
+
+
 def tasks_table(reliability: Reliability) -> Table:
-    """The tasks that went worst come first."""
     by_agent = [{task.id: task for task in agent.tasks} for agent in reliability.agents]
-
-    def passed_share(task_id: str) -> float:
-        results = [tasks[task_id] for tasks in by_agent if task_id in tasks]
-        return sum(r.passes for r in results) / sum(r.scored + r.unscored for r in results)
-
     return Table(
         ["Task", *(agent.name for agent in reliability.agents)],
         [
             [task_id, *(task_cell(tasks.get(task_id)) for tasks in by_agent)]
-            for task_id in sorted(reliability.task_ids, key=passed_share)
+            for task_id in worst_first(reliability)
         ],
     )
 
@@ -203,12 +226,8 @@ def _shown(value: float | None, show: Callable[[float], str]) -> str | None:
     return None if value is None else show(value)
 
 
-def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
-
-
 def _cost_per_success(agent: AgentReliability) -> str | None:
-    return _shown(agent.cost_usd_per_success, _dollars) or ("unknown" if agent.passes else None)
+    return _shown(agent.cost_usd_per_success, dollars) or ("unknown" if agent.passes else None)
 
 
 def _false_successes(agent: AgentReliability) -> str | None:

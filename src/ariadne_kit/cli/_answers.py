@@ -87,6 +87,10 @@ def print_reliability(
         terminal.print()
         print_table(*wording.agents_table(reliability))
         terminal.print()
+    print_verdicts(reliability, gates, remarks)
+
+
+def print_verdicts(reliability: Reliability, gates: Sequence[Gate], remarks: Sequence[str]) -> None:
     family = len(reliability.comparisons)
     for line in (*remarks, *(wording.evidence(each, family) for each in reliability.comparisons)):
         _print_prose(line, "yellow" if line in remarks else "dim")

@@ -7,6 +7,7 @@ from datetime import datetime
 from operator import itemgetter
 
 from ariadne_kit.documents import encode_record
+from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.views import BATCH_COLUMNS, RUN_COLUMNS, Json
 from ariadne_kit.text import duration, markdown_text, plain, shortened
 
@@ -29,11 +30,23 @@ def _score(row: Json) -> str | None:
     return None if row["score"] is None else f"{row['score']:g}"
 
 
+def _task(row: Json) -> str:
+    return f"{row['task_id']} ({row['trial']})" if row["trial"] else str(row["task_id"])
+
+
+def _batch_status(row: Json) -> str:
+    """A benchmark in which trials failed has still done its job."""
+    ended = row["status"].startswith(("succeeded", "partially_failed", "failed"))
+    if row["trials"] and ended:
+        return "incomplete" if row["outcome"] in UNSCORED else "measured"
+    return str(row["status"])
+
+
 _TABLES: dict[tuple[bool, str], dict[str, Callable[[Json], object]]] = {
     (False, "compact"): {
         "Started": _started,
         "Status": itemgetter("status"),
-        "Task ID": itemgetter("task_id"),
+        "Task ID": _task,
         "Attempt": itemgetter("attempt"),
         "Score": _score,
         "Run ID": itemgetter("run_id"),
@@ -49,8 +62,8 @@ _TABLES: dict[tuple[bool, str], dict[str, Callable[[Json], object]]] = {
     },
     (True, "compact"): {
         "Started": _started,
-        "Status": itemgetter("status"),
-        "Tasks": lambda row: f"{row['succeeded']}/{row['total']}",
+        "Status": _batch_status,
+        "Tasks": lambda row: row["trials"] or f"{row['succeeded']}/{row['total']}",
         "Score": _score,
         "Batch ID": itemgetter("batch_id"),
     },
@@ -76,7 +89,10 @@ def show(rows: Sequence[Json], style: str, *, batches: bool) -> None:
 
 
 def render(rows: Sequence[Json], style: str, *, batches: bool) -> str:
+    if (batches, style) in _TABLES:
+        return format_table(*_table(rows, style, batches)) + "\n"
     columns = BATCH_COLUMNS if batches else RUN_COLUMNS
+    rows = [{name: row[name] for name in columns} for row in rows]
     if style == "json":
         return encode_record(rows).decode()
     if style == "csv":
@@ -84,11 +100,9 @@ def render(rows: Sequence[Json], style: str, *, batches: bool) -> str:
         cells = ([_csv_cell(value) for value in row.values()] for row in rows)
         csv.writer(text, lineterminator="\n").writerows([columns, *cells])
         return text.getvalue()
-    if style == "markdown":
-        body = ([_markdown_cell(value) for value in row.values()] for row in rows)
-        lines: list[Sequence[str]] = [columns, ["---"] * len(columns), *body]
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return format_table(*_table(rows, style, batches)) + "\n"
+    body = ([_markdown_cell(value) for value in row.values()] for row in rows)
+    lines: list[Sequence[str]] = [columns, ["---"] * len(columns), *body]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _table(rows: Sequence[Json], style: str, batches: bool) -> tuple[list[str], list[list[object]]]:

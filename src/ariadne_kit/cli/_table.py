@@ -8,7 +8,7 @@ from ariadne_kit.text import plain
 from ._terminal import terminal
 
 _STYLES = {
-    "green": "passed succeeded completed pass applied",
+    "green": "passed succeeded completed measured pass applied",
     "yellow": "succeeded_with_warnings partially_failed interrupted incomplete abandoned blocked "
     "warning infra_failed retry_wait",
     "red": "failed fail timeout agent_failed verification_failed policy_failed preparation_failed "

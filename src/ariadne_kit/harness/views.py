@@ -91,6 +91,7 @@ def run_view(run: RunRecord, promotions: Promotions, transcript: Sequence[Step] 
 
 
 def run_row(run: RunRecord, promotions: Promotions) -> Json:
+    """`RUN_COLUMNS`, and for a table, which `trial` it is."""
     result, link, change = run.result, run.workflow, run.change_artifact
     values = (
         run.started_at,
@@ -107,10 +108,13 @@ def run_row(run: RunRecord, promotions: Promotions) -> Json:
         run.run_id,
         run.artifacts.manifest,
     )
-    return dict(zip(RUN_COLUMNS, values, strict=True))
+    sealed = run.workspace and run.workspace.strategy == "sealed"
+    trial = f"{link.agent}, trial {link.trial}" if link and sealed else None
+    return dict(zip(RUN_COLUMNS, values, strict=True)) | {"trial": trial}
 
 
 def batch_row(batch: BatchRecord) -> Json:
+    """`BATCH_COLUMNS`, and for a table, how its `trials` went."""
     summary, relation = batch.summary, batch.relation
     values = (
         batch.started_at,
@@ -128,7 +132,10 @@ def batch_row(batch: BatchRecord) -> Json:
         batch.batch_id,
         batch.artifacts.manifest,
     )
-    return dict(zip(BATCH_COLUMNS, values, strict=True))
+    measured = [task for task in batch.tasks if task.trial and not task.serves]
+    passes = sum(task.state == "succeeded" for task in measured)
+    trials = f"{passes}/{len(measured)} trials" if measured else None
+    return dict(zip(BATCH_COLUMNS, values, strict=True)) | {"trials": trials}
 
 
 def _lane(task: BatchTask, task_id: str) -> tuple[object, ...]:

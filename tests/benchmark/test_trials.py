@@ -1,0 +1,165 @@
+"""`ariadne benchmark --trials`, `compare`, and what they write."""
+
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from ariadne_kit.app.benchmarks import launch_benchmark
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import load_project
+from ariadne_kit.harness.events import Measurement
+from ariadne_kit.harness.plan import Overrides
+from tests.benchmark.scripted import BOTH, Bench, agents_of
+from tests.support.browser import open_chromium, open_page
+
+# `a` passes only its first trial of each task, and fails the second in three different ways.
+SCRIPT = """
+echo "I am $ARIADNE_AGENT <script>alert(1)</script>"
+if [ $ARIADNE_AGENT = b ] || [ $ARIADNE_TRIAL = 1 ]; then touch done; exit; fi
+case $ARIADNE_TASK_ID in
+  t0) exit 3;;
+  t1) touch done .env;;
+  *) echo "a wrong guess" > guess.txt;;
+esac
+"""
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    """With `b` as the baseline, so that `a` is a regression."""
+    bench = Bench(tmp_path_factory.mktemp("measured"), checks={"forbidden_files": [".env"]})
+    for number in range(6):
+        bench.task(f"t{number}", SCRIPT, retry={"attempts": 3})
+    finished = bench.benchmark(
+        *("--all", "--trials=2", "--agent=b", "--agent=a", "--concurrency=4"),
+        *("--fail-on-regression", "--min-pass-rate=50%"),
+        *(f"--junit={bench.outside}/ci/junit.xml", f"--markdown={bench.outside}/summary.md"),
+    )
+    return bench, finished
+
+
+def plan(bench, *names, **settings):
+    measurement = Measurement(**{"trials": 3, "agents": ("a", "b"), **settings})
+    return launch_benchmark(load_project(bench.root), names, measurement, Overrides())
+
+
+def test_the_answer_and_its_gates(measured):
+    bench, finished = measured
+    assert finished.code == 17
+    assert len(bench.began) == len(set(bench.began)) == 24  # A task's `retry` is ignored.
+    assert "[24/24]" in finished.err
+    assert " left]" in finished.err
+    a = agents_of(finished)["a"]
+    assert (a["scored"], a["unscored"], a["passRate"]) == (12, 0, 0.5)
+    assert (a["passAtK"], a["passHatK"]) == ({"1": 0.5, "2": 1.0}, {"1": 0.5, "2": 0.0})
+    assert a["tasks"][0] == {"id": "t0", "passes": 1, "scored": 2, "unscored": 0}
+    assert a["failures"] == {"verification_failed": 4, "agent_failed": 1, "policy_failed": 1}
+    assert (a["policyViolations"], a["falseSuccesses"]) == ({"files.forbidden": 1}, 5)
+    assert (len(a["flakyTasks"]), a["costUsdPerSuccess"]) == (6, None)
+    assert a["durationMsPerSuccess"] > 0
+    [comparison] = finished.json["reliability"]["comparisons"]
+    keys = ("baseline", "candidate", "difference", "interval", "pValue", "verdict")
+    assert [comparison[key] for key in keys] == ["b", "a", -0.5, None, 0.03125, "worse"]
+    assert [gate["status"] for gate in finished.json["gates"]] == ["passed", "passed", "failed"]
+
+
+def test_junit_and_markdown(measured):
+    bench, _ = measured
+    suites = ElementTree.parse(bench.outside / "ci/junit.xml").getroot()
+    counts = [(s.get("name"), s.get("tests"), s.get("failures")) for s in suites]
+    assert counts == [("b", "12", "0"), ("a", "12", "6"), ("gates", "3", "1")]
+    cheat = suites.find(".//testcase[@classname='a.t1']/failure")
+    assert (cheat.get("type"), ".env" in cheat.get("message")) == ("policy_failed", True)
+    summary = (bench.outside / "summary.md").read_text()
+    assert "**a is less reliable than b: it passes 50 points less often, better on 0" in summary
+    assert "| t3 | 2/2 | 1/2 flaky |" in summary
+
+
+def test_report_list_and_compare_tell_the_same_story(measured):
+    bench, _ = measured
+    report = bench.ariadne("report")
+    assert report.code == 0
+    assert "a is less reliable than b" in report.out
+    assert "Broke a policy (a, 1 trial): files.forbidden" in report.out
+    assert "measured  18/24 trials" in bench.ariadne("list", "--batches").out
+    compared = bench.ariadne("compare", "latest:b", "latest:a", "--fail-on-regression", "--json")
+    assert compared.code == 17
+    assert compared.json["reliability"]["comparisons"][0]["pValue"] == 0.03125
+    assert "is complete" in bench.ariadne("resume").err
+
+
+def test_the_page_has_curves_and_its_grid_opens_each_trial(measured):
+    bench, _ = measured
+    report = bench.root / ".ariadne/latest-report.html"
+    with open_chromium() as browser, open_page(browser, report) as page:
+        assert page.inner_text("h1") == "a is less reliable than b"
+        assert page.locator(".curves polyline").count() == 4
+        assert page.locator(".lane a").count() == 24
+        assert page.locator(".trial:visible").count() == 0
+        page.get_by_title("t4, a, trial 2: verification failed").click()
+        trial = page.locator(".trial:visible")
+        assert "a wrong guess" in trial.inner_text()
+        assert "I am a <script>alert(1)</script>" in trial.text_content()
+        trial.get_by_text("Close").click()
+        assert page.locator(".trial:visible").count() == 0
+
+
+def test_dependencies_run_afresh_in_each_trial_and_days_can_be_compared(tmp_path):
+    bench = Bench(tmp_path)
+    bench.task("base", "[ $ARIADNE_TRIAL = 2 ] || echo $ARIADNE_RUN_ID > done")
+    bench.task("top", 'cat done >> "$OUTSIDE/inherited"', dependsOn=["base"])
+    first = bench.benchmark("top", "--trials=3", "--agent=a")
+    assert first.code == 0  # The measurement is complete, whatever it found.
+    assert agents_of(first)["a"]["tasks"] == [
+        {"id": "top", "passes": 2, "scored": 3, "unscored": 0}
+    ]
+    assert len(set((bench.outside / "inherited").read_text().split())) == 2
+    bench.task("top", "false", dependsOn=["base"])
+    again = bench.ariadne("rerun", "--failed", "--agent=b", "--json")
+    assert (again.code, agents_of(again)["b"]["scored"]) == (0, 3)
+    compared = bench.ariadne("compare", first.json["batch"]["batchId"][-10:])
+    assert compared.code == 0
+    assert "More than the agent changed between the batches: task top." in compared.out
+    assert "passed 67 points less often" in compared.out
+
+
+def test_trials_are_interleaved_in_a_seeded_order(tmp_path):
+    bench = Bench(tmp_path)
+    for number in range(5):
+        bench.task(f"t{number}", dependsOn=["t0"] if number == 4 else [])
+    units = plan(bench).units
+    assert units == plan(bench).units != plan(bench, seed=1).units
+    measured = [unit for unit in units if unit.serves is None]
+    assert set(Counter((u.task_id, u.agent, u.trial) for u in measured).values()) == {1}
+    assert [unit.trial for unit in measured] == [1] * 10 + [2] * 10 + [3] * 10
+    assert [u.task_id for u in measured[::2]] == [u.task_id for u in measured[1::2]]
+    assert {unit.agent for unit in measured[::2]} == {"a", "b"}
+    needed = [(units[index], unit) for unit in units for index in unit.needs]
+    assert len(needed) == 6
+    assert all((a.agent, a.trial, a.serves) == (b.agent, b.trial, "t4") for a, b in needed)
+    for settings, message in [
+        ({"trials": 0}, "--trials must be from 1"),
+        ({"agents": ("a", "a")}, "named twice"),
+        ({"agents": ("a", "c")}, "no agent named 'c'"),
+        ({"fail_on_regression": True}, "could never fire: a verdict takes at least 6 tasks"),
+        ({"fail_on_regression": True, "agents": ("a",)}, "needs two agents"),
+        ({"judge": True}, "No judge is configured"),
+    ]:
+        with pytest.raises(AriadneError, match=message):
+            plan(bench, **settings)
+
+
+def test_a_dry_run_or_a_refusal_writes_nothing(tmp_path):
+    bench = Bench(tmp_path)
+    for number in range(20):
+        bench.task(f"t{number}")
+    dry = bench.ariadne("benchmark", "--all", "--trials=5", *BOTH, "--dry-run")
+    assert "200 trials" in dry.out
+    assert "will detect a gap of about 20 points" in dry.out
+    few = bench.benchmark("t1", "t2", "--trials=5", *BOTH, "--dry-run").json["forecast"]
+    assert (few["detectableGap"], few["fewestTasks"]) == (None, 6)
+    for flags in (["--all"], ["--trials=1", "--min-pass-rate=80"], ["--trials=1", "--junit=."]):
+        refused = bench.benchmark("--agent=a", *flags)
+        assert (refused.code, refused.json["error"]["code"]) == (2, "USAGE")
+    assert (bench.began, (bench.root / ".ariadne/batches").exists()) == ([], False)
