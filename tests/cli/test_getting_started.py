@@ -26,8 +26,9 @@ def test_the_demo_runs_a_real_workflow_whose_result_can_be_applied(tmp_path):
     assert done.code == 0, done.out + done.err
     assert "scripted" in done.err
     [root] = project.outside.glob("ariadne-demo-*")
-    [report] = root.glob(".ariadne/batches/*/report.html")
-    assert str(report) in done.out
+    reports = list(root.glob(".ariadne/batches/*/report.html"))
+    assert [str(report) in done.out for report in reports] == [True, True]
+    assert "careful is more reliable than hasty" in done.out
     [apply] = [line.split()[1:3] for line in done.out.splitlines() if "ariadne apply" in line]
     tests = [ARIADNE[0], "-m", "unittest", "tests.test_invoice", "tests.test_dates"]
     assert subprocess.run(tests, cwd=root, capture_output=True).returncode == 1

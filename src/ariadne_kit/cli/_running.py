@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 
 import trio
 from msgspec import Struct
@@ -68,13 +68,14 @@ async def _run_benchmark(launch: Launch, bridge: BridgeOptions, run: Runner) -> 
 
 
 async def run_in_foreground(
-    launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt
+    launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt, *, progress: bool = True
 ) -> Ended:
     received: list[int] = []
 
     @asynccontextmanager
     async def watch(root: Actor, state: BatchState) -> AsyncIterator[None]:
-        async with stop_on_signals(root, received), _show_progress(root, state):
+        shown = _show_progress(root, state) if progress else nullcontext()
+        async with stop_on_signals(root, received), shown:
             yield
 
     state = await run_batch(launch, bridge=bridge, watch=watch, warn=terminal.warn, run=run)

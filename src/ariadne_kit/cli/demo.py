@@ -9,11 +9,12 @@ from ariadne_kit.errors import ExitCode
 from ._terminal import terminal
 
 if TYPE_CHECKING:
+    from ariadne_kit.benchmark.answer import Answer
     from ariadne_kit.harness.batch_record import BatchRecord
 
 
 async def demo(folder: Path | None = None, /) -> int:
-    """Run a workflow in a scratch repository. The agent is scripted: no key, no network.
+    """Run a workflow and a benchmark in a scratch repository, with scripted agents: no key needed.
 
     Parameters
     ----------
@@ -41,16 +42,58 @@ async def demo(folder: Path | None = None, /) -> int:
     ended = await run_in_foreground(launch, BridgeOptions(enabled=False))
     batch = snapshot(ended.state)
     as_scripted = went_as_scripted(batch)
+    if not terminal.json:
+        _print_story(root, batch, as_scripted=as_scripted)
+    code, answer = ended.exit_code or ExitCode.INTERNAL, None
+    if as_scripted:
+        code, answer = await _compare_agents(root)
     if terminal.json:
         view = batch_view(batch, Promotions(root))
         report = f"{root}/{batch.artifacts.report}"
-        terminal.print_json({"kind": "demo", "root": str(root), "report": report, "batch": view})
-    else:
-        _print_ending(root, batch, as_scripted=as_scripted)
-    return ExitCode.OK if as_scripted else ended.exit_code or ExitCode.INTERNAL
+        compared = {"reliability": answer.reliability} if answer else {}
+        terminal.print_json(
+            {"kind": "demo", "root": str(root), "report": report, "batch": view, **compared}
+        )
+    elif answer:
+        _print_comparison(root, answer)
+        _print_next_steps(root, batch)
+    return code
 
 
-def _print_ending(root: Path, batch: "BatchRecord", *, as_scripted: bool) -> None:
+async def _compare_agents(root: Path) -> "tuple[int, Answer]":
+    from ariadne_kit.app.demo import COMPARISON_COMMAND, launch_comparison
+    from ariadne_kit.app.live import BridgeOptions
+    from ariadne_kit.benchmark.answer import answer_of
+    from ariadne_kit.harness.history import History
+    from ariadne_kit.harness.store import Store
+
+    from ._running import run_in_foreground
+
+    terminal.note(
+        f"\nWhich of two scripted agents is more reliable? Running\n  {COMPARISON_COMMAND}"
+    )
+    bridge = BridgeOptions(enabled=False)
+    ended = await run_in_foreground(launch_comparison(root), bridge, progress=False)
+    history = History(Store(root), terminal.warn)
+    answer = answer_of(history, history.batch(ended.state.batch_id))
+    return ended.exit_code if ended.state.stopping else answer.exit_code, answer
+
+
+def _print_comparison(root: Path, answer: "Answer") -> None:
+    from ariadne_kit.benchmark import wording
+
+    from ._answers import print_verdicts
+    from ._table import print_table
+
+    terminal.print()
+    print_table(*wording.agents_table(answer.reliability))
+    terminal.print()
+    print_verdicts(answer.reliability, (), wording.remarks(answer))
+    report = root / str(answer.batch.artifacts.report)
+    terminal.print(f"\nThe benchmark's report, with its curves and every trial:\n  {report}")
+
+
+def _print_story(root: Path, batch: "BatchRecord", *, as_scripted: bool) -> None:
     from ariadne_kit.app.demo import STORY
 
     from ._summaries import print_batch
@@ -63,8 +106,9 @@ def _print_ending(root: Path, batch: "BatchRecord", *, as_scripted: bool) -> Non
         print_batch(batch)
     report = root / str(batch.artifacts.report)
     terminal.print(f"\nThe report, with each attempt's diff and logs:\n  {report}")
-    if not as_scripted:
-        return
+
+
+def _print_next_steps(root: Path, batch: "BatchRecord") -> None:
     runs = {task.id: task.attempts[-1].run_id[-10:] for task in batch.tasks}
     steps = {
         f"ariadne report --run {runs['fix-settings']}": "why fix-settings failed",

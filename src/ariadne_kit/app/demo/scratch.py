@@ -11,6 +11,8 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.store import Store
 from ariadne_kit.runtime import Command, run_program
 
+from .comparison import comparison_files
+
 _HERE = Path(__file__).parent
 # The user's own settings may demand a signature, an identity or hooks.
 _GIT_ENVIRONMENT = {
@@ -62,6 +64,7 @@ def _write_files(root: Path) -> None:
         "tests/__init__.py": "",
         "scripted_agent.py": (_HERE / "scripted_agent.py").read_text("utf-8"),
     }
+    files |= comparison_files(python)
     for template in (_HERE / "project").rglob("*.in"):
         name = template.relative_to(_HERE / "project").with_suffix("").as_posix()
         path = f".ariadne/{name}" if name.startswith("tasks/") else name
