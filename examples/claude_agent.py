@@ -25,13 +25,14 @@ toolkit = Toolkit(an.load(Path(__file__).with_name("loan.yaml")))
 def answer(client: anthropic.Anthropic, messages: list[dict]) -> None:
     """Let Claude call tools until it has something to say to the user."""
     for _ in range(MAX_ROUNDS):
-        reply = client.messages.create(
+        with client.messages.stream(
             model=MODEL,
             max_tokens=4096,
             system=toolkit.system_prompt(),
             tools=toolkit.definitions(),
             messages=messages,
-        )
+        ) as stream:
+            reply = stream.get_final_message()
         messages.append({"role": "assistant", "content": reply.content})
         results = []
         for block in reply.content:

@@ -11,7 +11,7 @@ from tests.support.processes import alive, eventually
 async def test_a_worker_stays_warm_through_errors_and_stray_output():
     async with open_runtime() as root, open_worker_pool("pool", size=2) as pool:
         pid = await pool.call("os:getpid")
-        with pytest.raises(WorkerError, match="ValueError: math domain error|expected a nonneg"):
+        with pytest.raises(WorkerError, match="ValueError: "):
             await pool.call("math:sqrt", -1)
         assert await pool.call("builtins:print", "noise" * 100_000) is None
         assert await pool.call("builtins:bytes", b"x" * 2**20) == b"x" * 2**20

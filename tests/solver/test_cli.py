@@ -59,7 +59,8 @@ def test_check_goes_on_past_a_bad_file(ariadnet, tmp_path):
 def test_a_graph_reaches_only_the_functions_that_the_named_file_defines(ariadnet, tmp_path):
     graph, code = tmp_path / "g.yaml", tmp_path / "functions.py"
     code.write_text("from math import sqrt\ndef double(x): return 2 * x\n")
-    text = "variables: {x: , y: }\nrelations: [{id: f, kind: function, output: y, fn: %s, inputs: [x]}]"
+    text = "variables: {x: , y: }\nrelations:\n"
+    text += "- {id: f, kind: function, output: y, fn: %s, inputs: [x]}"
     graph.write_text(text % "double")
     assert "y = 8" in ariadnet("solve", graph, "x=4", "--functions", code)[1]
     graph.write_text(text % "sqrt")

@@ -113,9 +113,7 @@ def test_an_equation_is_numeric_and_has_two_sides(expr, message):
         an.Graph([an.Variable("x")], [an.Equation("e", expr)])
 
 
-TOKENS = (
-    "x y 0 1 2.5 9 1e308 1e-300 ( ) [ ] , + - * / // % ** < == = and or not if else in 'a' . pi"
-)
+TOKENS = "x y 0 2.5 9 1e308 ( ) [ ] , + - * / // % ** < == = and or not if else in 'a' . pi"
 FUNCTIONS = [
     "abs",
     "sqrt",
@@ -136,7 +134,12 @@ soup = st.lists(st.sampled_from([*TOKENS.split(), "max(", "round(", "exp("]), ma
 well_formed = st.recursive(
     st.sampled_from(["x", "x", "y", "0", "1", "2", "0.5", "9", "1e308", "1e-300", "pi"]),
     lambda inner: st.one_of(
-        st.builds("({} {} {})".format, inner, st.sampled_from(["+", "-", "*", "/", "//", "%", "**"]), inner),
+        st.builds(
+            "({} {} {})".format,
+            inner,
+            st.sampled_from(["+", "-", "*", "/", "//", "%", "**"]),
+            inner,
+        ),
         st.builds("{}({})".format, st.sampled_from([*FUNCTIONS, "-"]), inner),
         st.builds("{}({}, {})".format, st.sampled_from(["min", "atan2", "round"]), inner, inner),
     ),

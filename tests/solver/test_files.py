@@ -22,7 +22,8 @@ HEAD = "variables:\n  x: a length\n  y: {min: 0}\nrelations:\n"
         (HEAD + "  - {id: a, kind: function, output: y, expr: y + 1}", 5, "an input and an output"),
         (
             HEAD
-            + "  - {id: a, kind: table, inputs: [x], outputs: [y], rows: [\n {x: 1, y: 1},\n {x: 2}]}",
+            + "  - {id: a, kind: table, inputs: [x], outputs: [y], rows:\n"
+            + "    [{x: 1, y: 1},\n {x: 2}]}",
             7,
             "row 2: y is missing",
         ),

@@ -32,7 +32,8 @@ def http_server(graph):
         try:
             text = b""
             while not text.rstrip().endswith(b"}"):
-                assert (line := server.stdout.readline())
+                line = server.stdout.readline()
+                assert line
                 text += line
             yield json.loads(text)["url"]
         finally:
@@ -68,28 +69,31 @@ async def test_an_embedded_server_keeps_sessions_apart_in_its_store():
 @pytest.mark.parametrize(("transport", "mode"), [("stdio", "legacy"), ("http", "auto")])
 async def test_a_heavy_solve_delays_nobody_and_a_cancel_stops_its_worker(transport, mode, tmp_path):
     graph = tmp_path / "heavy.yaml"
-    graph.write_text(as_yaml(f"y = 2*x; k = 2*on;{endless_block().replace('**100*', '**100*k*')}"))
-
-    def busy_workers():
-        """Started by the server for this graph, and past their start-up."""
-        servers = [p for p in psutil.Process().children() if str(graph) in p.cmdline()]
-        workers = [p for server in servers for p in server.children(recursive=True)]
-        return [p.pid for p in workers if p.io_counters().write_chars >= 8 and "-P" in p.cmdline()]
+    endless = endless_block().replace("**100*", "**100*k*")
+    graph.write_text(as_yaml(f"y = 2*x; k = 2*on; sin(u) + v**3 = w; u**3 + exp(v) = 2;{endless}"))
 
     with served(transport, str(graph)) as server:
         async with Client(server, mode=mode) as client:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(
-                    client.call_tool, "set_values", {"values": {"on": 1}, "session": "a"}
+
+            async def set_values(session, **values):
+                result = await client.call_tool(
+                    "set_values", {"values": values, "session": session}
                 )
-                pids = await eventually(busy_workers)
-                light = await client.call_tool("set_values", {"values": {"x": 2, "on": 0}})
-                assert light.structured_content["known"]["y"] == 4
-                assert alive(pids)
+                return result.structured_content
+
+            assert "u" in (await set_values("a", on=0, w=1))["known"]
+            (parent,) = (p for p in psutil.Process().children() if str(graph) in p.cmdline())
+            (worker,) = (p for p in parent.children(recursive=True) if "-P" in p.cmdline())
+            idle = worker.cpu_times().user
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(lambda: set_values("a", on=1))
+                await eventually(lambda: worker.cpu_times().user > idle + 0.1)
+                assert (await set_values("b", on=0, x=2))["known"]["y"] == 4
+                assert alive([worker.pid])
                 nursery.cancel_scope.cancel()
-            await eventually(lambda: not alive(pids))
-            state = await client.call_tool("set_values", {"values": {"k": 0}, "session": "a"})
-            assert state.structured_content["sources"] == {"k": "user"}
+            await eventually(lambda: not alive([worker.pid]))
+            state = await client.call_tool("get_state", {"session": "a"})
+            assert state.structured_content["known"]["on"] == 0
 
 
 def test_http_is_on_loopback_and_refuses_a_foreign_page():

@@ -16,7 +16,7 @@ def python_value(expr, values):
 
 
 def planted(seed, shapes=SHAPES, count=4):
-    """Equations that each define a new variable from two others, and a point that satisfies them."""
+    """Equations that each define a variable from two others, and a point that satisfies them."""
     draw = random.Random(seed)
     point = {name: draw.randint(11, 49) / 10 for name in "abc"}
     equations = []
@@ -113,7 +113,7 @@ def test_the_order_of_relations_and_of_updates_changes_nothing(seed):
     assert summary(session.solution) == summary(graph.session().update(given))
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(30))
 def test_missing_for_gives_sets_that_are_sufficient_and_minimal(seed):
     draw, graph, point = planted(seed, ["1.7*{} + {}", "2*{} + 3*{}", "{} + 5.3*{}"], count=3)
     target = draw.choice(sorted(point))

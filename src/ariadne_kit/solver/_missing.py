@@ -1,28 +1,23 @@
 """Backward planning: the smallest sets of inputs from which a target would follow.
 
-"Would follow" is the planner's own verdict, so joint systems count. It is structural: a set can
-still lead to an issue, as when a table has no row for it.
+Joint systems count, by their rank. The values to come are not known yet, so a set can still lead
+to an issue, as when a table has no row for it.
 """
 
-import random
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import final
 
-from ._clock import Clock, OutOfTime
-from ._methods.problem import NeedsWorker, Problem
-from ._methods.single import solve_single
+from ._matching import peel
 from ._model import Model
-from ._numbers import Number, Undefined, store
-from ._planner import Planner
-from ._residual import holds
+from ._planner import Planner, Step
+from ._rank import determined, slopes_at_a_solution
 from ._solution import Solution
 
 MAX_OPTIONS = 64
 # Uses of a variable that the planner may look at, over all the sets tried: about a second.
 _WORK = 400_000
-_MAX_WITNESS_EQUATIONS = 200
 
 
 @final
@@ -67,7 +62,7 @@ class _Search:
         )
         self._known = {name for name in model.names_of(ids) if name in solution}
         self._ids = ids
-        self._echoes = _echoes(model, solution, ids)
+        self._slopes = slopes_at_a_solution(model, solution, ids)
         self._cost = 10 + sum(len(model.relations[id].variables) + 4 for id in ids)
         self._work = _WORK
         self._verdicts: dict[frozenset[str], bool] = {}
@@ -95,10 +90,25 @@ class _Search:
             if self._work < (0 if self.found else -8 * _WORK):
                 raise _Exhausted
             self._work -= self._cost
-            planner = Planner(self._model, self._ids, self._known | key, not_joint=self._echoes)
-            planner.advance()
-            self._verdicts[key] = self._target in planner.derived
+            self._verdicts[key] = self._reaches_target(self._known | key)
         return self._verdicts[key]
+
+    def _reaches_target(self, known: set[str]) -> bool:
+        planner = Planner(self._model, self._ids, known)
+        planner.propagate()
+        while self._slopes is not None and self._target not in planner.derived:
+            equations = planner.open_equations()
+            core = {id: equations[id] for id in peel(equations)}
+            self._work -= len(core) * sum(map(len, core.values()))
+            names = determined(self._slopes, core)
+            if names is None:
+                break
+            if not names:
+                return False
+            planner.add(Step("solve", (), names, ()))
+            planner.propagate()
+        planner.advance()
+        return self._target in planner.derived
 
     def run(self) -> None:
         askable = self._askable()
@@ -148,36 +158,3 @@ class _Search:
         if self._suffices([*base, *needed]):
             return needed
         return needed | self._shrink([*base, *needed], near)
-
-
-def _echoes(model: Model, solution: Solution, ids: list[str]) -> set[str]:
-    """Equations that only restate others, as `P = I**2 * R` does Ohm's law and `P = V * I`.
-
-    Counting them would promise values that they cannot give. They show up by holding, unasked,
-    at a random point that was built to satisfy the others.
-    """
-    pending = [model.equations[id] for id in ids if id in model.equations]
-    if not 1 < len(pending) <= _MAX_WITNESS_EQUATIONS:
-        return set()
-    names = model.names_of(equation.id for equation in pending)
-    point: dict[str, Number] = {n: solution._facts[n].value for n in names if n in solution}  # type: ignore[misc]
-    draw, clock, echoes = random.Random(0), Clock(1.0), set[str]()
-    while pending:
-        equation = min(pending, key=lambda e: sum(name not in point for name in e.variables))
-        pending.remove(equation)
-        free = [name for name in equation.variables if name not in point]
-        if not free:
-            if holds(equation.residual, point, 1e-11):
-                echoes.add(equation.id)
-            continue
-        point.update({name: draw.uniform(1.1, 1.9) for name in free})
-        last = free[-1]
-        known = {name: point[name] for name in equation.variables if name != last}
-        problem = Problem((equation.residual,), {last: model.variables[last].allowed}, known, 0)
-        try:
-            roots = solve_single(problem, clock, inline=True)
-            if roots.points and not roots.is_free:
-                point[last] = max(store(root[last]) for root in roots.points)
-        except (NeedsWorker, OutOfTime, Undefined):
-            continue
-    return echoes

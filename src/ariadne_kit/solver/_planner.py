@@ -61,9 +61,7 @@ class Planner:
         ids: Sequence[str],
         known: Container[str],
         idle: Container[str] = (),
-        not_joint: Container[str] = (),
     ) -> None:
-        self._not_joint = not_joint
         self._model, self._known, self._idle = model, known, idle
         self.steps: list[Step] = []
         self.derived: set[str] = set()
@@ -111,6 +109,11 @@ class Planner:
 
     def advance(self) -> None:
         """Add every step that can now be taken, those of one unknown first."""
+        self.propagate()
+        while self._add_joint_blocks():
+            self.propagate()
+
+    def propagate(self) -> None:
         while True:
             if self._computable:
                 id = self._computable.popleft()
@@ -120,7 +123,7 @@ class Planner:
                 for name in tuple(self._missing.get(self._solvable.popleft(), ())):
                     alone = [id for id in self._model.touching[name] if self._open(id) == 1]
                     self.add(self._step("solve", alone))
-            elif not self._add_joint_blocks():
+            else:
                 return
 
     def _open(self, id: str) -> int:
@@ -140,7 +143,6 @@ class Planner:
         if not seeds:
             return False
         ids = self._model.connected(seeds, self._is_unknown, lambda id: self._open(id) > 0)
-        ids = [id for id in ids if id not in self._not_joint]
         if len(ids) < 2:
             return False
         parts = decompose(self._unknowns(ids))
@@ -155,8 +157,11 @@ class Planner:
         inputs = tuple([name for name in names if not self._is_unknown(name)])
         return Step(kind, tuple(ids), unknowns, inputs)
 
+    def open_equations(self) -> dict[str, tuple[str, ...]]:
+        """The equations that have no step yet, with their unknowns."""
+        return self._unknowns([id for id in self._missing if self._open(id)])
+
     def remainder(self) -> list[Step]:
         """The checks, and the equations that are too few for their unknowns."""
         checks = [self._step("check", [id]) for id, missing in self._missing.items() if not missing]
-        loose = self._unknowns([id for id in self._missing if self._open(id)])
-        return checks + [self._step("loose", group) for group in components(loose)]
+        return checks + [self._step("loose", ids) for ids in components(self.open_equations())]

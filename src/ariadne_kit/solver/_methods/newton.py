@@ -145,9 +145,8 @@ class _Search:
             except Undefined:
                 return start if self._holds(start, 0) else None
             column = x[:, None]
-            units = np.maximum(abs(column), abs(start[:, None]) * 1e-3 + 1e-300)
-            units[column == 0] = 1
-            entries = self._system.linearise(column)[1]
+            _, entries, sizes = self._system.linearise(column)
+            units = self._units(column, entries, sizes)
             step = self._descent.scaled_step(column, entries, np.array(exact)[:, None], units)[0][
                 :, 0
             ]
@@ -167,6 +166,14 @@ class _Search:
                     return None
         near = (abs(x - start) <= 1e-3 * abs(start) + 1e-6).all()
         return x if near and self._holds(x, self._accuracy) else None
+
+    def _units(self, column: Array, entries: Array, sizes: Array) -> Array:
+        """Each value's size; for one that is next to zero, the change that would show."""
+        system = self._system
+        reach = np.full(column.shape, np.inf)
+        np.fmin.at(reach, system.columns, sizes[system.rows] / abs(entries))
+        units = np.maximum(abs(column), np.where(reach < np.inf, 1e-3 * reach, 0))
+        return np.where(units > 0, units, 1.0)
 
     def _without_noise(self, x: Array) -> Array:
         """For a large system: one more step, and zero where the value is only rounding error."""
@@ -194,7 +201,7 @@ class _Search:
         """The directions in which the equations do not change, relative to each value's size."""
         system, column = self._system, x[:, None]
         _, entries, sizes = system.linearise(column)
-        units = np.where(abs(column) > 1e-12 * abs(column).max(), abs(column), 1.0)
+        units = self._units(column, entries, sizes)
         entries = entries * units[system.columns]
         scales = np.maximum(system.sum_rows @ abs(entries), 1e-7 * sizes + 1e-300)
         matrix = np.nan_to_num(dense(system, entries / scales[system.rows])[0])

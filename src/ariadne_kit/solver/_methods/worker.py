@@ -1,4 +1,4 @@
-"""What runs in a worker process. It imports every heavy library, so that no deadline pays for it."""
+"""What runs in a worker process. It imports every heavy library before any deadline starts."""
 
 import gc
 
