@@ -6,6 +6,33 @@ import shutil
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+# The tests start `ariadne` hundreds of times, and each start would compile its imports afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def install(session: nox.Session, *options: str) -> None:
+    tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "dev")
+    session.install(*options, "-e", ".[cluster]", *tools)
+
+
+@nox.session
+def check(session: nox.Session) -> None:
+    """Lint, types, import rules and tests. Arguments after `--` go to pytest."""
+    install(session)
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports", "--no-logo")
+    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+
+
+@nox.session(default=False)
+def tests(session: nox.Session) -> None:
+    """The tests alone. Choose another Python with `--force-python`."""
+    install(session)
+    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
 
 
 @nox.session(default=False)

@@ -1,0 +1,24 @@
+"""The memory and disk that an agent's output costs: 2 GB of it against 2 kB."""
+
+import tempfile
+
+from _measuring import ARIADNE, Project, peak_mib, verdict
+
+
+def cost(scratch, size):
+    project = Project(tempfile.mkdtemp(dir=scratch), git=False)
+    project.task("flood", f"yes 'a line of output, token=abcdefgh12' | head -c {size}; sleep 0.5")
+    peak = peak_mib([ARIADNE, "run"], project.root)
+    (log,) = project.root.glob(".ariadne/runs/*/artifacts/flood/agent.stdout.log")
+    return peak, log.stat().st_size / 2**20
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        (small, _), (large, on_disk) = cost(scratch, 2_000), cost(scratch, 2_000_000_000)
+    verdict("2 GB against 2 kB, memory", large, small, "MiB", 1.05)
+    verdict("The log against its cap", on_disk, 16, "MiB", 1)
+
+
+if __name__ == "__main__":
+    main()
