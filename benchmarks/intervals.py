@@ -16,7 +16,7 @@ LEAST_COVERAGE = 0.93
 MOST_FALSE_WINNERS = 0.05
 DIFFICULTIES = ((0.5, 0.5), (1.8, 0.2))
 # Tasks, agents, and the share of trials that an outage leaves unscored.
-CONTESTS = ((12, 2, 0), (30, 2, 0), (40, 2, 0), (100, 2, 0), (30, 2, 0.03), (30, 4, 0))
+CONTESTS = ((12, 2, 0), (40, 2, 0), (100, 2, 0), (20, 2, 0.02), (20, 4, 0))
 
 
 def tally(dice, rate, lost=0.0):

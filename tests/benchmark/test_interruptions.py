@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 from tests.benchmark.scripted import BOTH, Bench, agents_of
 from tests.support.processes import wait_until
 from tests.support.project import shell
+from tests.support.streams import replay
 
 
 def test_killed_after_three_of_six_trials_exactly_three_more_run(tmp_path):
@@ -74,3 +75,16 @@ def test_set_up_that_fails_in_one_arm_is_shown_and_withholds_the_verdict(tmp_pat
     )
     summary = bench.read(finished.json["batch"]["manifestPath"].replace("batch.json", "summary.md"))
     assert "Unscored (b, 5 trials): Preparation" in summary
+
+
+def test_a_budget_stops_it_and_cost_per_success_counts_the_failures(tmp_path):
+    bench = Bench(tmp_path, agent={"output": "claude"})
+    working = replay("claude-ok")
+    bench.task("t", f"case $ARIADNE_TRIAL in 1) {working}; touch done;; 2) {working};; esac")
+    stopped = bench.benchmark("t", "--trials=3", "--agent=a", "--max-cost=0.000001")
+    first = agents_of(stopped)["a"]
+    assert (stopped.code, first["passes"], first["unscoredOutcomes"]) == (18, 1, {"not_run": 2})
+    cost = first["costUsdPerSuccess"]
+    assert cost == first["costUsd"] > 0
+    whole = agents_of(bench.ariadne("resume", "--json"))["a"]  # The third trial reports no cost.
+    assert (whole["costUsdPerSuccess"], whole["costUsdPerSuccessAtLeast"]) == (None, 2 * cost)

@@ -31,6 +31,8 @@ def launch_benchmark(
     _check_agents(project, measurement.agents)
     if measurement.judge:
         _check_judging(project, roots)
+        with_rubric = tuple(task_id for task_id in roots if project.tasks[task_id].benchmark)
+        measurement = replace(measurement, judged_tasks=with_rubric)
     overrides = replace(overrides, agent=next(iter(measurement.agents), None))
     if measurement.trials is None:
         plan = make_plan(project, roots, replace(overrides, concurrency=1))

@@ -12,6 +12,8 @@ from .judge import Judgement, stored_judgement
 from .reliability import Reliability, measure
 from .trials import Trial, trials_of
 
+_NOT_ASKED = "The judge has not been asked."
+
 
 class Answer(Struct, frozen=True, kw_only=True):
     batch: BatchRecord
@@ -29,12 +31,23 @@ class Answer(Struct, frozen=True, kw_only=True):
             return ExitCode.GATE
         if self.reliability.unscored:
             return ExitCode.UNFINISHED
-        if any(judgement.status == "failed" for judgement in self.judgements.values()):
-            return ExitCode.JUDGE
-        return ExitCode.OK
+        return ExitCode.JUDGE if self.unjudged else ExitCode.OK
 
-    def judgement_of(self, trial: Trial) -> Judgement | None:
-        return self.judgements.get(trial.decisive.run_id) if trial.decisive else None
+    @property
+    def unjudged(self) -> list[tuple[Trial, str]]:
+        """The trials that should have a judge's score and do not, each with the reason."""
+        rubrics = set(self.measurement.judged_tasks)
+        found = (
+            (trial, self.judgements.get(trial.decisive.run_id))
+            for trial in self.trials
+            if trial.decisive and trial.reached_task and trial.standing != "unscored"
+            if trial.task_id in rubrics
+        )
+        return [
+            (trial, judgement.failure.message if judgement and judgement.failure else _NOT_ASKED)
+            for trial, judgement in found
+            if judgement is None or judgement.failure
+        ]
 
 
 def answer_of(history: History, batch: BatchRecord) -> Answer:

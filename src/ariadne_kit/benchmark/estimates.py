@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from statistics import NormalDist, mean, variance
+from statistics import NormalDist, mean
 from typing import NamedTuple
 
 ALPHA = 0.05
@@ -49,13 +49,17 @@ def pass_rate(tallies: Sequence[Tally]) -> Estimate:
     scored = [tally for tally in tallies if tally.scored]
     if not scored:
         return Estimate(None, None)
-    rates = [tally.rate for tally in scored]
-    rate, tasks, trials = mean(rates), len(scored), sum(tally.scored for tally in scored)
+    # In whole parts, so that a mean of exactly 0.6 meets a minimum of 0.6.
+    whole = math.lcm(*(tally.scored for tally in scored))
+    parts = [tally.passes * whole // tally.scored for tally in scored]
+    total, tasks, trials = sum(parts), len(scored), sum(tally.scored for tally in scored)
+    rate = total / (whole * tasks)
     if tasks == 1:
-        return Estimate(float(rate), wilson(float(rate), trials))
-    squared_error = variance(rates) / tasks
-    size = float(rate * (1 - rate) / squared_error) if squared_error else tasks
-    return Estimate(float(rate), across_tasks(float(rate), min(max(size, tasks), trials), tasks))
+        return Estimate(rate, wilson(rate, trials))
+    scatter = tasks * sum(part * part for part in parts) - total * total
+    squared_error = scatter / ((whole * tasks) ** 2 * (tasks - 1))
+    size = rate * (1 - rate) / squared_error if scatter else tasks
+    return Estimate(rate, across_tasks(rate, min(max(size, tasks), trials), tasks))
 
 
 def pass_hat_k(tallies: Sequence[Tally], k: int) -> Estimate:

@@ -6,11 +6,10 @@ A difference is one task's pass rate under the candidate minus that under the ba
 import math
 import random
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate
-from statistics import NormalDist, mean, stdev
+from statistics import NormalDist, fmean, stdev
 from typing import NamedTuple
 
 from .estimates import ALPHA, Interval, t_quantile
@@ -37,7 +36,11 @@ def sign_flip(differences: Sequence[Fraction]) -> PValue:
     """
     scale = math.lcm(*(difference.denominator for difference in differences))
     # Simple fractions first: their sums coincide, which keeps a half small.
-    steps = [int(d * scale) for d in sorted(differences, key=lambda d: d.denominator) if d]
+    steps = [
+        d.numerator * scale // d.denominator
+        for d in sorted(differences, key=lambda d: d.denominator)
+        if d
+    ]
     observed = abs(sum(steps))
     if not observed:
         return PValue(1.0)
@@ -51,14 +54,15 @@ def sign_flip(differences: Sequence[Fraction]) -> PValue:
     return PValue(2 * upper / (1 << len(steps)))
 
 
-def _signed_sums(steps: list[int]) -> tuple[Counter[int], list[int]]:
+def _signed_sums(steps: list[int]) -> tuple[dict[int, int], list[int]]:
     """How often each sum arises from as many of the steps as fit, and the steps left over."""
-    sums = Counter({0: 1})
+    sums = {0: 1}
     for used, step in enumerate(steps):
         if len(sums) > _MOST_SUMS:
             return sums, steps[used:]
-        grown = Counter({total + step: ways for total, ways in sums.items()})
-        grown.update({total - step: ways for total, ways in sums.items()})
+        grown = {total + step: ways for total, ways in sums.items()}
+        for total, ways in sums.items():
+            grown[total - step] = grown.get(total - step, 0) + ways
         sums = grown
     return sums, []
 
@@ -81,7 +85,7 @@ def difference_interval(differences: Sequence[Fraction]) -> Interval | None:
     """The approximate t interval. None if all tasks agree, where it would shrink to a point."""
     if len(set(differences)) < 2:
         return None
-    centre, tasks = float(mean(differences)), len(differences)
+    centre, tasks = fmean(differences), len(differences)
     reach = t_quantile(1 - ALPHA / 2, tasks - 1) * spread(differences) / math.sqrt(tasks)
     return max(centre - reach, -1.0), min(centre + reach, 1.0)
 

@@ -63,6 +63,9 @@ class AgentReliability(Record, frozen=True, kw_only=True):
     """All scored trials' time, divided by the passes. Cost and tokens are counted the same way."""
     cost_usd_per_success: float | None
     tokens_per_success: int | None
+    cost_usd_per_success_at_least: float | None = None
+    """Where some trial's cost is unknown."""
+    tokens_per_success_at_least: int | None = None
     cost_usd: float | None
     """All that it reported spending, on lost attempts too."""
     judge: JudgeScores | None = None
@@ -110,9 +113,13 @@ def _agent(
     scored = [trial for trial in trials if trial.standing != "unscored"]
     usage = Usage.sum(trial.usage for trial in scored)
     spent = at_least(a.partial_usage or a.usage for trial in trials for a in trial.attempts)
+    known = at_least(trial.known_usage for trial in scored) or Usage()
 
-    def per_success(amount: int | None) -> int | None:
-        return round(amount / total.passes) if total.passes and amount is not None else None
+    def per_success(amount: float | None) -> float | None:
+        return amount / total.passes if total.passes and amount is not None else None
+
+    def whole_per_success(amount: int | None) -> int | None:
+        return None if (share := per_success(amount)) is None else round(share)
 
     return AgentReliability(
         name=name,
@@ -132,11 +139,15 @@ def _agent(
         lost_attempts=sum(trial.lost_attempts for trial in trials),
         policy_violations=_by_count(rule for trial in trials for rule in trial.failed_policies),
         false_successes=sum(trial.false_success for trial in trials),
-        duration_ms_per_success=per_success(sum(trial.duration_ms for trial in scored)),
-        cost_usd_per_success=(
-            usage.cost_usd / total.passes if total.passes and usage.cost_usd is not None else None
+        duration_ms_per_success=whole_per_success(sum(trial.duration_ms for trial in scored)),
+        cost_usd_per_success=per_success(usage.cost_usd),
+        tokens_per_success=whole_per_success(usage.total_tokens),
+        cost_usd_per_success_at_least=per_success(
+            known.cost_usd if usage.cost_usd is None else None
         ),
-        tokens_per_success=per_success(usage.total_tokens),
+        tokens_per_success_at_least=whole_per_success(
+            known.total_tokens if usage.total_tokens is None else None
+        ),
         cost_usd=spent.cost_usd if spent else None,
         judge=_judge_scores(by_task.values(), judgements) if judgements else None,
     )

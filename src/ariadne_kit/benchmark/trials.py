@@ -9,6 +9,7 @@ from ariadne_kit.agent import Usage
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.outcomes import UNSCORED, Outcome
 from ariadne_kit.harness.records import AttemptResult
+from ariadne_kit.harness.spending import at_least
 
 from .estimates import Tally
 
@@ -37,6 +38,11 @@ class Trial(Struct, frozen=True, kw_only=True):
     @property
     def usage(self) -> Usage:
         return Usage.sum(attempt.usage or Usage() for attempt in self._counted)
+
+    @property
+    def known_usage(self) -> Usage | None:
+        """A lower bound, for where a figure of `usage` is unknown, as after a timeout."""
+        return at_least(attempt.partial_usage or attempt.usage for attempt in self._counted)
 
     @property
     def lost_attempts(self) -> int:

@@ -78,11 +78,11 @@ def agents_table(reliability: Reliability) -> Table:
         "95% interval": lambda a: span(a.interval),
         "Trials passed": lambda a: f"{a.passes:,} of {a.scored:,}",
         "Unscored trials": lambda a: _tallied(a.unscored_outcomes) or "0",
-        "Attempts lost, not by its fault": lambda a: (
-            f"{a.lost_attempts:,}" if a.lost_attempts else None
+        "Unscored attempts": lambda a: f"{a.lost_attempts:,}" if a.lost_attempts else None,
+        f"pass@{k} (any of {k} passes)": lambda a: (
+            _shown(a.pass_at_k[k], percent) if k > 1 else None
         ),
-        f"pass@{k} (any of {k} passes)": lambda a: percent(a.pass_at_k[k]) if k > 1 else None,
-        f"pass^{k} (all {k} pass)": lambda a: percent(a.pass_hat_k[k]) if k > 1 else None,
+        f"pass^{k} (all {k} pass)": lambda a: _shown(a.pass_hat_k[k], percent) if k > 1 else None,
         "Flaky tasks": lambda a: f"{len(a.flaky_tasks)} of {len(a.tasks)}" if k > 1 else None,
     }
     for outcome in dict.fromkeys(name for agent in reliability.agents for name in agent.failures):
@@ -93,7 +93,7 @@ def agents_table(reliability: Reliability) -> Table:
         "Exited 0 on failed work": _false_successes,
         "Time per success": lambda a: _shown(a.duration_ms_per_success, duration),
         "Cost per success": _cost_per_success,
-        "Tokens per success": lambda a: _shown(a.tokens_per_success, "{:,}".format),
+        "Tokens per success": _tokens_per_success,
         "Cost reported in all": lambda a: _shown(a.cost_usd, dollars),
         "Judge's mean score": _judge_score,
     }
@@ -153,14 +153,13 @@ def task_cell(task: TaskReliability | None) -> str:
 def remarks(answer: Answer) -> list[str]:
     """What someone must know before they trust the figures."""
     trials = answer.trials
-    judged = [(trial, answer.judgement_of(trial)) for trial in trials]
+    told = ("not_run", "interrupted") if answer.batch.failures else ()  # By why the batch stopped.
+    unscored = [t for t in trials if t.standing == "unscored" and t.outcome not in told]
     return [
         *(failure.message for failure in answer.batch.failures),
-        *_reasons("Unscored", [(t, t.reason) for t in trials if t.standing == "unscored"]),
+        *_reasons("Unscored", [(t, t.reason) for t in unscored]),
         *_reasons("Broke a policy", [(t, _violation(t)) for t in trials if t.failed_policies]),
-        *_reasons(
-            "The judge failed", [(t, j.failure.message) for t, j in judged if j and j.failure]
-        ),
+        *_reasons("Not judged", answer.unjudged),
         *answer.batch.warnings,
     ]
 
@@ -176,8 +175,7 @@ def next_steps(answer: Answer) -> list[tuple[str, str]]:
     if worst := min(troubled, key=lambda trial: trial.outcome == "interrupted", default=None):
         assert worst.decisive is not None
         steps.append(("See why", f"ariadne report --run {worst.decisive.run_id[-10:]}"))
-    unjudged = any(judgement.failure for judgement in answer.judgements.values())
-    unfinished = answer.reliability.unscored or unjudged or batch.status == "interrupted"
+    unfinished = answer.reliability.unscored or answer.unjudged or batch.status == "interrupted"
     if unfinished and batch.status != "running":
         steps.append(("Go on", f"ariadne resume {batch.batch_id[-10:]}"))
     return steps
@@ -227,7 +225,15 @@ def _shown(value: float | None, show: Callable[[float], str]) -> str | None:
 
 
 def _cost_per_success(agent: AgentReliability) -> str | None:
+    if agent.cost_usd_per_success_at_least:
+        return f"at least {dollars(agent.cost_usd_per_success_at_least)}"
     return _shown(agent.cost_usd_per_success, dollars) or ("unknown" if agent.passes else None)
+
+
+def _tokens_per_success(agent: AgentReliability) -> str | None:
+    if agent.tokens_per_success_at_least:
+        return f"at least {agent.tokens_per_success_at_least:,}"
+    return _shown(agent.tokens_per_success, "{:,}".format)
 
 
 def _false_successes(agent: AgentReliability) -> str | None:

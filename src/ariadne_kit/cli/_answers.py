@@ -55,7 +55,9 @@ def announce(launch: Launch) -> None:
     unchecked = [t for t in roots if not (commands if tasks[t].verify is None else tasks[t].verify)]
     if unchecked:
         terminal.warn(f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0.")
-    if measurement.judge and (bare := [name for name in roots if not tasks[name].benchmark]):
+    if measurement.judge and (
+        bare := [name for name in roots if name not in measurement.judged_tasks]
+    ):
         terminal.warn(f"With no `benchmark` block, these will not be judged: {listed(bare)}.")
 
 

@@ -31,7 +31,12 @@ class CiFlags:
 async def benchmark(
     *ids: Annotated[str, Parameter(name="TASK", help="Ids of tasks.")],
     everything: Annotated[bool, Parameter(name="--all", help="Every task.")] = False,
-    trials: Annotated[int | None, Parameter(help="Tries of each task by each agent.")] = None,
+    trials: Annotated[
+        int | None,
+        Parameter(
+            help="Tries of each task by each agent. Without it, one TASK runs once and is judged."
+        ),
+    ] = None,
     agent: Annotated[
         tuple[str, ...],
         Parameter(
@@ -48,11 +53,7 @@ async def benchmark(
     budget: BudgetFlags = BudgetFlags(),
     bridge: BridgeFlags = BridgeFlags(),
 ) -> int:
-    """Measure how reliably agents pass tasks, and say whether one is better than another.
-
-    With --trials N, each agent tries each task N times, each time in a sealed workspace.
-    Without it, one TASK runs once and the judge scores the work against the task's rubric.
-    """
+    """Measure how reliably agents pass tasks, and say whether one is better than another."""
     from msgspec.structs import replace
 
     from ariadne_kit.app.benchmarks import launch_benchmark

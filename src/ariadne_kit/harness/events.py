@@ -44,6 +44,8 @@ class Measurement(Record, frozen=True, kw_only=True):
     """The first is the baseline. With none, each task has the agent that `run` would give it."""
     seed: int = 0
     judge: bool = False
+    judged_tasks: tuple[str, ...] = ()
+    """With a judge: those that have a rubric."""
     min_pass_rate: float | None = None
     fail_on_regression: bool = False
     junit: str | None = None
