@@ -8,6 +8,7 @@ include checking every result by substitution. Each result is also compared with
 
 import argparse
 import gc
+import os
 import random
 import statistics
 import subprocess
@@ -161,7 +162,7 @@ def side_by_side() -> bool:
 
     solve(2)
     one, two = map(min, zip(*((solve(1), solve(2)) for _ in range(2)), strict=True))
-    detail = f"{two:.2f} s against {one:.2f} s"
+    detail = f"{two:.2f} s against {one:.2f} s; needs two idle cores, load {os.getloadavg()[0]:.1f}"
     return report("eight heavy blocks, faster on two workers than on one", detail, one / two, 1.6)
 
 

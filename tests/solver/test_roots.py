@@ -53,6 +53,7 @@ def roots_of(solution, name="x"):
         ("2**x = x**2", {}, [-0.766664695962123, 2, 4]),
         ("tan(x) = x", between(1, 5), [4.493409457909064]),
         ("sqrt(x**2 + 1) = x", {}, []),
+        ("atan2(x, x*x) = 1", {}, [1 / math.tan(1)]),
         ("10 = 1000*x/(1 - (1 + x)**-100)", POSITIVE, []),
     ],
 )
@@ -60,13 +61,24 @@ def test_one_unknown_has_exactly_these_roots(equation, domain, roots):
     assert roots_of(solve(equation, x=domain)) == pytest.approx(roots, rel=1e-13)
 
 
-@pytest.mark.parametrize("equation", ["0 = 0*x", "x/x = 1", "sin(x)**2 + cos(x)**2 = 1"])
+@pytest.mark.parametrize(
+    "equation", ["0 = 0*x", "x/x = 1", "x/x*pi = 3.141592653589793", "sin(x)**2 + cos(x)**2 = 1"]
+)
 def test_an_identity_leaves_the_unknown_without_an_issue(equation):
     solution = solve(equation)
     assert (solution.known, solution.issues) == ({}, ())
 
 
-@pytest.mark.parametrize("equation", ["abs(x) = x", "floor(x) = 3", "sin(x) = 0.5"])
+@pytest.mark.parametrize(
+    "equation",
+    [
+        "abs(x) = x",
+        "floor(x) = 3",
+        "exp(floor(x)) = 20.085536923187668",
+        "min(x, pi) = 3.141592653589793",
+        "sin(x) = 0.5",
+    ],
+)
 def test_endless_roots_are_ambiguous_and_the_list_says_it_is_partial(equation):
     (issue,) = solve(equation).issues
     assert (issue.kind, issue.proved) == ("ambiguous", False)

@@ -87,7 +87,7 @@ class _Search:
             if any(found <= key for found in self.found):
                 return True
             # The first set is worth a longer wait than the rest.
-            if self._work < (0 if self.found else -8 * _WORK):
+            if self._work < (0 if self.found else -16 * _WORK):
                 raise _Exhausted
             self._work -= self._cost
             self._verdicts[key] = self._reaches_target(self._known | key)

@@ -129,13 +129,15 @@ class _Recovery:
     def _narrow(self, finding: Finding, around: list[str]) -> Finding:
         """Follows each candidate through the equations around it."""
         step, outcome = finding
-        if self._depth >= _MAX_DEPTH or self._context.branches_left < len(outcome.candidates):
+        if self._depth >= _MAX_DEPTH or self._context.branches_left <= 0:
             return finding
-        self._context.branches_left -= len(outcome.candidates)
+        self._context.branches_left -= len(outcome.candidates) * (1 + len(around) // 8)
         survivors: list[Values] = []
         futures: list[dict[str, Fact]] = []
         objections: list[Finding] = []
         for candidate in outcome.candidates:
+            if self._context.clock.remaining < 0:
+                return finding
             facts, failures = self._follow(candidate, around)
             objections += failures[:1]
             if not failures:

@@ -147,6 +147,13 @@ def _measure(node: Node, values: Mapping[str, Real], using: _Arithmetic) -> _Mea
 def _measure_function(node: Node, args: list[_Measure], using: _Arithmetic) -> _Measure:
     op, function = node.op, using.functions[node.op]
     point = [value for value, _, _ in args]
+    if op in ("min", "max"):
+        result = function(*point)
+        return (
+            result,
+            abs(result),
+            max(error for value, _, error in args if abs(value - result) <= 2 * error),
+        )
     if op in ("log", "log10", "tan") or (op == "**" and point[1] < 0):
         distance = using.functions["cos"](point[0]) if op == "tan" else point[0]
         if abs(distance) <= 2 * args[0][2]:
@@ -182,7 +189,9 @@ def _is_swamped(op: str, args: list[_Measure], size: Real, error: Real) -> bool:
     """Whether an argument's last place decides the result, so that any value would seem to fit."""
     if op in ("sin", "cos", "tan", "exp"):
         return bool(args[0][2] > _SWAMPED and (op != "exp" or args[0][0] > 0))
-    base, _, slack = args[0] if args else (0, 0, 0)
-    return (
-        op == "**" and slack < _SWAMPED * abs(base) and size > 1 and error > 100 * _SWAMPED * size
-    )
+    if op == "**":
+        base, _, slack = args[0]
+        if abs(base) <= slack:
+            return bool(error > _SWAMPED)
+        return bool(slack < _SWAMPED * abs(base) and size > 1 and error > 100 * _SWAMPED * size)
+    return op == "atan2" and error > _SWAMPED

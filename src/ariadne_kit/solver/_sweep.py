@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._pool import Jobs
 
 _MEMO_ENTRIES = 8
+# Candidates to follow through other equations; one that meets many equations counts for more.
 _MAX_BRANCHES = 512
 
 

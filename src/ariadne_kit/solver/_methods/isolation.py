@@ -219,7 +219,9 @@ class _Search:
         signs = []
         for x in points:
             self._clock.check()
-            signs.append((x, self._sign(self._f, x)))
+            level = self._is_level_at_zero(x)
+            self.flat = self.flat or level
+            signs.append((x, 0 if level else self._sign(self._f, x)))
         zeros = [x for x, here in signs if here == 0]
         for x in sorted(zeros, key=lambda x: (len(repr(x)), abs(x)))[:8]:
             self._keep(numbers.decimal(x))
@@ -234,6 +236,20 @@ class _Search:
                     self._look_at_turn(low, high, at_low)
         if not zeros:
             self._try_edges(signs)
+
+    def _is_level_at_zero(self, x: float) -> bool:
+        """Whether `x` is on a flat stretch, as of `floor`, that is zero but for rounding."""
+        if not 1e-9 < abs(x) < 1e15 or _misses_zero(self._slopes.over(x, x)):
+            return False
+        for near in (x, x * (1 + 1e-11)):
+            point = {self._name: Fraction(near)}
+            try:
+                slope = evaluate(self._slope, point) if holds(self._f, point, STRICT) else 1
+            except Undefined:
+                return False
+            if slope or not numbers.is_exact(slope):
+                return False
+        return True
 
     def _look_at_turn(self, low: float, high: float, side: int) -> None:
         """Between two points on one side of zero, the tree may touch it or cross it twice."""

@@ -1,7 +1,8 @@
 """Several unknowns: picks the cheapest sound method for a system of any shape."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -30,9 +31,9 @@ def solve(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     """The candidates for a block. Raises `NeedsWorker` if `inline` and the cost may be large."""
     if len(problem.unknowns) == 1:
         return solve_single(problem, clock, inline=inline)
-    if inline and len(problem.equations) >= len(problem.unknowns):
-        _require_small(problem.equations)
     try:
+        if inline and not _is_small(problem.equations):
+            problem = _small_core(problem)
         for part in _useful_parts(problem):
             roots = _CONTRADICTION if part is None else _solve_part(part, problem, clock, inline)
             if not roots.is_free:
@@ -44,12 +45,19 @@ def solve(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     return FREE
 
 
-def _require_small(trees: tuple[Node, ...]) -> None:
-    total = 0
-    for tree in trees:
-        total += size(tree)
-        if total > _INLINE_NODES:
-            raise NeedsWorker
+def _is_small(trees: Iterable[Node]) -> bool:
+    return all(total <= _INLINE_NODES for total in accumulate(map(size, trees)))
+
+
+def _small_core(problem: Problem) -> Problem:
+    """Most of a large graph that lacks inputs peels away. Else raises `NeedsWorker`."""
+    if len(problem.equations) >= len(problem.unknowns):
+        raise NeedsWorker
+    trees = [fold(equation, problem.known) for equation in problem.equations]
+    core = peel(dict(enumerate(map(names_in, trees))))
+    if not _is_small(trees[index] for index in core):
+        raise NeedsWorker
+    return replace(problem, equations=tuple(problem.equations[index] for index in core))
 
 
 class _Part(NamedTuple):
@@ -100,8 +108,6 @@ def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Root
     problem = Problem(tuple(part.trees), unknowns, {}, whole.tolerance)
     if len(unknowns) == 1:
         return solve_single(problem, clock, inline=inline)
-    if inline:
-        _require_small(problem.equations)
     if all(not monomial or as_variable(monomial) for form in part.forms for monomial in form):
         return _solve_linear(part, whole, len(unknowns), clock, inline)
     independent = problem

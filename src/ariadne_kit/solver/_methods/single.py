@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from .._clock import Clock
-from .._evaluate import fold
+from .._evaluate import evaluate, fold
 from .._numbers import Number, TooLarge, Undefined, store
-from .._residual import holds
+from .._residual import STRICT, holds
 from .._tree import Node, occurrences, size
 from .._variables import Domain
 from .inversion import invert
@@ -16,6 +16,7 @@ from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
 # The cost of a search grows with the tree, and of its derivative with the square.
 _INLINE_NODES = 400
 _MAX_ENUMERATED = 2_000
+_PROBES = (0.137, -1.713, 113.7, -7.31e9, 6.18e19, 3.17e-19, 0.83)
 _PREFERENCE = list(Extent)
 
 
@@ -63,15 +64,35 @@ def _roots(
     inline: bool,
 ) -> Roots:
     try:
-        if roots := _inverted(equation, name, domain, known):
+        roots = _inverted(equation, name, domain, known)
+        if roots is not None and roots.points:
             return roots
-        if inline and size(equation) > _INLINE_NODES:
+        # What would be `0*x = 0` but for a rounded input has no root, or one made of noise.
+        if _holds_anywhere(equation, name, known):
+            return FREE
+        if roots is None and inline and size(equation) > _INLINE_NODES:
             raise NeedsWorker
-        return _search(fold(equation, known), name, domain, clock)
+        return roots or _search(fold(equation, known), name, domain, clock)
     except TooLarge:
         raise
     except Undefined:
         return Roots([], "evaluation")
+
+
+def _holds_anywhere(equation: Node, name: str, known: Mapping[str, Number]) -> bool:
+    defined = 0
+    for probe in _PROBES:
+        point = {**known, name: probe}
+        try:
+            evaluate(equation, point)
+        except TooLarge:
+            return False
+        except Undefined:
+            continue
+        if not holds(equation, point, STRICT):
+            return False
+        defined += 1
+    return defined > len(_PROBES) // 2
 
 
 def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
