@@ -3,6 +3,8 @@
 import importlib
 import inspect
 
+from cyclopts import Parameter
+
 from ariadne_kit.app.event_schema import all_events_schema
 from ariadne_kit.cli._commands import build_app
 
@@ -50,7 +52,7 @@ def _members(path, value):
 def _commands(path, app):
     yield path
     if app.default_command:
-        arguments = app.assemble_argument_collection()
+        arguments = app.assemble_argument_collection(default_parameter=Parameter(negative=()))
         yield from (f"{path} {n}" for a in arguments if a.show for n in a.names if n[0] == "-")
     for name in app:
         if not name.startswith("-"):

@@ -3,6 +3,8 @@
 Actors (`_actors`) emit events into a journal (`_journal`). A watcher (`_watcher`) is the actor
 that runs one command; it rests on `open_process` (`_process`), which rests on a warden process
 (`_warden`). This package knows nothing of Git, models or equations.
+
+Only `__all__` is public. The other names are for Ariadne's own packages, and may change.
 """
 
 from ._actors import (
@@ -10,12 +12,16 @@ from ._actors import (
     Message,
     Stopped,
     current_actor,
-    is_within,
+    is_within as is_within,
     open_actor,
-    open_nursery,
+    open_nursery as open_nursery,
     open_runtime,
 )
-from ._background import BackgroundCall, publish, run_in_background
+from ._background import (
+    BackgroundCall as BackgroundCall,
+    publish,
+    run_in_background as run_in_background,
+)
 from ._events import (
     EVENT_TYPES,
     ActorStarted,
@@ -28,32 +34,45 @@ from ._events import (
     ProcessStarted,
     ProcessSwept,
     TransientEvent,
-    seconds_of,
-    timestamp,
+    seconds_of as seconds_of,
+    timestamp as timestamp,
 )
 from ._journal import Cursor, Entry, Journal
-from ._log import OutputLog, Preview
-from ._owner import Owner
+from ._log import OutputLog as OutputLog, Preview as Preview
+from ._owner import Owner as Owner
 from ._process import (
     Command,
-    Process,
-    ProgramResult,
-    SpawnError,
+    Process as Process,
+    ProgramResult as ProgramResult,
+    SpawnError as SpawnError,
     Sweep,
-    open_process,
-    run_program,
+    open_process as open_process,
+    run_program as run_program,
 )
-from ._redaction import Redactor
-from ._wardens import adopt_orphans, held_by_commands, skip_grace, warm_up
-from ._watcher import CommandResult, Leftovers, keep_leftovers, run_command
-from ._workers import WorkerError, WorkerPool, open_worker_pool
+from ._redaction import Redactor as Redactor
+from ._wardens import (
+    adopt_orphans as adopt_orphans,
+    held_by_commands as held_by_commands,
+    skip_grace as skip_grace,
+    warm_up as warm_up,
+)
+from ._watcher import (
+    CommandResult,
+    Leftovers as Leftovers,
+    keep_leftovers as keep_leftovers,
+    run_command,
+)
+from ._workers import (
+    WorkerError as WorkerError,
+    WorkerPool as WorkerPool,
+    open_worker_pool as open_worker_pool,
+)
 
 __all__ = [
     "EVENT_TYPES",
     "Actor",
     "ActorStarted",
     "ActorStopped",
-    "BackgroundCall",
     "BaseEvent",
     "CancelReason",
     "Command",
@@ -62,40 +81,17 @@ __all__ = [
     "Entry",
     "Event",
     "Journal",
-    "Leftovers",
     "Message",
-    "OutputLog",
-    "Owner",
-    "Preview",
-    "Process",
     "ProcessExited",
     "ProcessOutput",
     "ProcessStarted",
     "ProcessSwept",
-    "ProgramResult",
-    "Redactor",
-    "SpawnError",
     "Stopped",
     "Sweep",
     "TransientEvent",
-    "WorkerError",
-    "WorkerPool",
-    "adopt_orphans",
     "current_actor",
-    "held_by_commands",
-    "is_within",
-    "keep_leftovers",
     "open_actor",
-    "open_nursery",
-    "open_process",
     "open_runtime",
-    "open_worker_pool",
     "publish",
     "run_command",
-    "run_in_background",
-    "run_program",
-    "seconds_of",
-    "skip_grace",
-    "timestamp",
-    "warm_up",
 ]
