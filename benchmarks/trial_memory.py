@@ -14,7 +14,7 @@ import time
 
 from _measuring import ARIADNE, Project, shell, verdict
 
-TARGET = 1.25
+TARGET = 1.2
 TASKS = 20
 AGENT = "seq 1850; echo $(( ($ARIADNE_TRIAL + ${#ARIADNE_AGENT}) % 3 )) > answer"
 

@@ -56,7 +56,8 @@ async def _run_benchmark(launch: Launch, bridge: BridgeOptions, run: Runner) -> 
     ended = await run_in_foreground(launch, bridge, run)
     state, code = ended.state, ended.exit_code
     history = History(Store(launch.project.root), terminal.warn)
-    batch = history.batch(state.batch_id)
+    # A judged run's result is only in its record. Reading back thousands of trials costs memory.
+    batch = snapshot(state) if launch.kind == "trials" else history.batch(state.batch_id)
     by_answer = present(history, batch)
     try:
         write_ci_files(history, batch)

@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ariadne_kit.documents import encode_record, write_atomic
 from ariadne_kit.errors import AriadneError
@@ -72,6 +75,16 @@ def unrecorded_result(
     )
 
 
+def _in_pieces(batch: BatchRecord) -> Iterator[bytes]:
+    """As `encode_record` gives it, without holding thousands of trials in memory twice over."""
+    head, key, tail = encode_record(replace(batch, tasks=())).partition(b'\n  "tasks": [')
+    yield head + key
+    for number, task in enumerate(batch.tasks):
+        lines = b"\n" + encode_record(task).rstrip()
+        yield (b"," if number else b"") + lines.replace(b"\n", b"\n    ")
+    yield (b"\n  " if batch.tasks else b"") + tail
+
+
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -128,7 +141,7 @@ class Store:
 
     def write_batch(self, record: BatchRecord) -> None:
         path = self.batches / record.batch_id / "batch.json"
-        write_atomic(path, encode_record(record), sync=record.status != "running")
+        write_atomic(path, _in_pieces(record), sync=record.status != "running")
         if record.status != "running":
             self._point_at(record)
 
