@@ -3,8 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ariadne_kit import __version__ as __version__
-from ariadne_kit import solver as _solver
+from ariadne_kit import __version__ as __version__, solver as _solver
 
 if TYPE_CHECKING:
     from ariadne_kit.solver import *  # noqa: F403

@@ -5,8 +5,7 @@ import sys
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import ariadnet as an
 from ariadnet.tools import Toolkit

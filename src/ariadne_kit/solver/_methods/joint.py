@@ -217,7 +217,7 @@ def _solve_nonlinear(problem: Problem, found: Roots | None, clock: Clock) -> Roo
     if roots is not None and any(_is_root(point, problem) for point in roots.points):
         return roots
     # sympy's word that there is no root is not the last.
-    searched = search(problem)
+    searched = search(problem, persist=roots is None or spare)
     if roots is not None and not searched.points:
         return Roots(roots.points, roots.method, contradiction=roots.contradiction and spare)
     if found is None or any(len(point) < len(problem.unknowns) for point in searched.points):

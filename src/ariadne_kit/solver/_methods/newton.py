@@ -22,10 +22,13 @@ _EXTRA_ROUNDS = 3
 _POLISH_STEPS = 120
 
 
-def search(problem: Problem) -> Roots:
-    """The roots of folded trees. Where they form a curve, only the values that all share."""
+def search(problem: Problem, *, persist: bool) -> Roots:
+    """The roots of folded trees. Where they form a curve, only the values that all share.
+
+    With `persist`, finding nothing leads to more rounds, from farther out.
+    """
     with np.errstate(all="ignore"):
-        return _Search(problem).run()
+        return _Search(problem).run(1 + _EXTRA_ROUNDS * persist)
 
 
 class _Search:
@@ -39,10 +42,10 @@ class _Search:
         self._random = np.random.default_rng(0)
         self._small = max(self._system.shape) <= DENSE_UNKNOWNS
 
-    def run(self) -> Roots:
+    def run(self, rounds: int) -> Roots:
         count = min(max(_WORK // self._system.cost, _MIN_STARTS), _MAX_STARTS)
         roots: list[Array] = []
-        for attempt in range(1 + _EXTRA_ROUNDS):
+        for attempt in range(rounds):
             arrived = _distinct(self._descent.run(self._starts(count, attempt)))
             if (shared := self._shared_along_curve(arrived)) is not None:
                 return Roots([shared], "newton", Extent.FOUND)
