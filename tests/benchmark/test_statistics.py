@@ -4,8 +4,7 @@ from math import comb
 from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from ariadne_kit.benchmark import paired
 from ariadne_kit.benchmark.comparison import Arm, compare

@@ -2,8 +2,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from ariadne_kit.documents import _yaml, parse_yaml, read_yaml
 from ariadne_kit.errors import AriadneError

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import trio
 import trio.testing
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from msgspec.structs import replace
 
 from ariadne_kit.agent import Usage
