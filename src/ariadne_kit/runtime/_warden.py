@@ -21,6 +21,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import time
 
@@ -123,35 +124,23 @@ def send_signals(pid: int, start: str, *signals: int) -> None:
 
 
 def _spawn(argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], fds: list[int]) -> int:
-    def start(program: bytes, arguments: list[bytes]) -> int:
-        return os.posix_spawn(
-            program,
-            arguments,
-            env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(fds)],
-            setsid=True,
-            setsigmask=(),
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGQUIT),
+    def start(arguments: list[bytes]) -> int:
+        # Not os.posix_spawn: the builds of Python from uv and conda cannot start a session with it.
+        stdin, stdout, stderr = fds
+        process = subprocess.Popen(
+            arguments, 0, None, stdin, stdout, stderr, cwd=cwd, env=env, start_new_session=True
         )
+        process.returncode = 0  # Reaping is our job; this stops Popen from trying.
+        return process.pid
 
-    os.chdir(cwd)
     try:
-        # posix_spawnp would search our own PATH, not the command's.
-        program = argv[0]
-        if b"/" not in program:
-            folders = env.get(b"PATH", os.defpath.encode()).split(b":")
-            paths = (os.path.join(folder or b".", program) for folder in folders)
-            program = next((p for p in paths if os.access(p, os.X_OK) and os.path.isfile(p)), b"")
-            if not program:
-                raise FileNotFoundError(errno.ENOENT, "not found on PATH", argv[0])
-        try:
-            return start(program, argv)
-        except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise
-            return start(b"/bin/sh", [b"/bin/sh", program, *argv[1:]])  # No `#!` line.
-    finally:
-        os.chdir("/")
+        return start(argv)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC:  # A script with no `#!` line, which a shell would run.
+            return start([b"/bin/sh", b"-c", b'exec "$@"', b"sh", *argv])
+        if error.errno == errno.ENOENT and error.filename != cwd and b"/" not in argv[0]:
+            raise FileNotFoundError(errno.ENOENT, "not found on PATH", argv[0]) from None
+        raise
 
 
 class Warden:
@@ -168,14 +157,15 @@ class Warden:
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *_STOP_SIGNALS):
             signal.signal(number, lambda *_: None)
+        # Commands inherit these from us, and we from whoever started Ariadne.
+        signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def serve(self) -> None:
         while not self.caller_gone:
             if not (request := self.listen(None)):
                 continue
             argv, cwd, env, grace, fds = request
-            for fd in fds:
-                os.set_inheritable(fd, False)
             report = self.run(argv, cwd, env, grace, fds[:3])
             for held in fds[3:]:
                 os.close(held)
