@@ -30,6 +30,7 @@ from .launch import Launch, check_repository
 from .live import BridgeOptions, bind_bridge, serve_batch
 from .reports import write_report
 from .requests import request_for
+from .sealing import Sealer
 
 Runner = Callable[[AttemptRequest], Awaitable[AttemptResult]]
 Watcher = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
@@ -50,6 +51,7 @@ async def run_batch(
         port = stack.enter_context(bind_bridge(bridge, warn))
         await _settle_the_past(store, launch, stack, warn)
         source = await check_repository(launch)
+        sealer = await _seal_trials(launch, source)
         store.prepare()
         if launch.works_in_checkout:
             await stack.enter_async_context(hold_checkout(store))
@@ -65,12 +67,21 @@ async def run_batch(
         async with watch(root, state):
             for message in launch.project.warnings:
                 journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-            judgement = await _supervise(launch, state, run)
+            judgement = await _supervise(launch, sealer, state, run)
             await _finish(launch, state, journal, judgement, warn)
     return state
 
 
-async def _supervise(launch: Launch, state: BatchState, run: Runner) -> Json | None:
+async def _seal_trials(launch: Launch, source: Source | None) -> Sealer:
+    """All of them first, so that a bad `base` is found before anything is spent."""
+    sealer, tasks = Sealer(launch.project, source.head if source else None), launch.project.tasks
+    if launch.kind == "trials":
+        for task_id, serves in dict.fromkeys((u.task_id, u.serves) for u in launch.units):
+            await sealer.seal(tasks[task_id], serves=tasks.get(serves or ""))
+    return sealer
+
+
+async def _supervise(launch: Launch, sealer: Sealer, state: BatchState, run: Runner) -> Json | None:
     """Every attempt, and then the judge if one was asked for. Gives the batch's `benchmark`."""
     judgement: Json | None = None
 
@@ -83,7 +94,7 @@ async def _supervise(launch: Launch, state: BatchState, run: Runner) -> Json | N
 
     judged = launch.measurement and launch.measurement.judge
     await supervise(
-        state, partial(_attempt, launch, state, run), conclude=judge if judged else None
+        state, partial(_attempt, launch, sealer, state, run), conclude=judge if judged else None
     )
     return judgement
 
@@ -121,9 +132,14 @@ def _announcement(launch: Launch, batch_id: str, source: Source | None) -> Batch
 
 
 async def _attempt(
-    launch: Launch, state: BatchState, run: Runner, unit: UnitState, started: AttemptStarted
+    launch: Launch,
+    sealer: Sealer,
+    state: BatchState,
+    run: Runner,
+    unit: UnitState,
+    started: AttemptStarted,
 ) -> AttemptResult:
-    result = await run(request_for(launch.project, state, unit, started))
+    result = await run(await request_for(sealer, state, unit, started))
     if launch.works_in_checkout and state.started.source:
         return replace(result, checkout_head=read_head(launch.project.root))
     return result

@@ -42,9 +42,23 @@ def launch_workflow(project: Project, names: Sequence[str], overrides: Overrides
     return Launch(project=project, plan=plan, units=workflow_units(plan))
 
 
+def _refuse_trial_tasks(project: Project, plan: Plan) -> None:
+    """On HEAD the work is already done, and without the hidden files nothing would check it."""
+    if task := next((each for each in map(project.task, plan.order) if each.base), None):
+        raise AriadneError(
+            "TASK_IS_FOR_TRIALS",
+            f"The task {task.id} has a `base`, so it runs only as a trial, sealed at that commit.",
+            source=task.file,
+            field="base",
+            correction=f"Try it once with `ariadne benchmark {task.id} --trials 1`.",
+        )
+
+
 async def check_repository(launch: Launch) -> Source | None:
     """The checkout as it is now. Raises AriadneError if the batch cannot run on it."""
     project, config = launch.project, launch.project.config
+    if launch.kind == "workflow":
+        _refuse_trial_tasks(project, launch.plan)
     if not launch.works_in_checkout:
         pointers = config.execution.worktree.lfs == "pointers"
         await check_worktree_support(project.root, lfs_pointers=pointers)

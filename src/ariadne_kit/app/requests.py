@@ -1,22 +1,33 @@
 """Turns a unit that the scheduler has chosen into a request for an attempt."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest, feedback_from
-from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.config import AgentConfig, Project, Task
 from ariadne_kit.harness.events import AttemptStarted
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.state import BatchState, UnitState
-from ariadne_kit.harness.store import Store
-from ariadne_kit.repo import InheritedResult, WorkspaceRequest
+from ariadne_kit.harness.store import Store, new_id
+from ariadne_kit.repo import InheritedResult, Seal, WorkspaceRequest
+
+from .sealing import Sealer
+
+_LONE = "lone"
 
 
-def request_for(
-    project: Project, state: BatchState, unit: UnitState, started: AttemptStarted
+async def request_for(
+    sealer: Sealer, state: BatchState, unit: UnitState, started: AttemptStarted
 ) -> AttemptRequest:
+    project = sealer.project
     config, plan, task = project.config, state.started.plan, project.tasks[unit.task.id]
+    seal = await _seal(sealer, state, unit) if state.started.kind == "trials" else None
     return AttemptRequest(
         root=str(project.root),
         run_id=started.run_id,
@@ -31,7 +42,7 @@ def request_for(
         workspace=WorkspaceRequest(
             run_id=started.run_id,
             task_id=task.id,
-            strategy=plan.isolation,
+            strategy="sealed" if seal else plan.isolation,
             source=state.started.source,
             retention=plan.retention,
             dirty_base_acknowledged=plan.dirty_base_acknowledged,
@@ -39,10 +50,63 @@ def request_for(
             forbidden=config.checks.forbidden_files,
             read_only=task.workspace_mode == "read-only",
             lfs_pointers=config.execution.worktree.lfs == "pointers",
+            seal=seal,
         ),
         feedback=_feedback(project, unit) if task.retry.feedback else None,
         compatibility_warnings=project.warnings,
         keep_exhibits=bool(state.started.measurement and state.started.measurement.judge),
+    )
+
+
+async def lone_request(
+    sealer: Sealer,
+    task: Task,
+    *,
+    agent: AgentConfig | None,
+    after: Sequence[tuple[str, Path]] = (),
+    root: Path | None = None,
+) -> AttemptRequest:
+    """A sealed attempt outside any batch. Its record goes under `root`, or else the project's."""
+    project, run_id = sealer.project, new_id()
+    return AttemptRequest(
+        root=str(root or project.root),
+        run_id=run_id,
+        batch_id=run_id,
+        plan_id=_LONE,
+        task=task,
+        agent_name=_LONE if agent else None,
+        config=replace(project.config, agents={_LONE: agent} if agent else {}),
+        config_path=project.config_path,
+        workspace=WorkspaceRequest(
+            run_id=run_id,
+            task_id=task.id,
+            strategy="sealed",
+            source=None,
+            retention="never",
+            forbidden=project.config.checks.forbidden_files,
+            read_only=task.workspace_mode == "read-only",
+            seal=await sealer.seal(task, after=after),
+        ),
+    )
+
+
+async def _seal(sealer: Sealer, state: BatchState, unit: UnitState) -> Seal:
+    project = sealer.project
+    runs = [(each.task.id, each.attempts[-1].run_id) for each in state.ancestors(unit)]
+
+    def patches() -> list[tuple[str, Path]]:
+        history = History(Store(project.root))
+        changes = ((task_id, history.run(run_id).change_artifact) for task_id, run_id in runs)
+        return [
+            (task_id, project.root / change.patch_artifact)
+            for task_id, change in changes
+            if change and change.patch_artifact
+        ]
+
+    return await sealer.seal(
+        project.tasks[unit.task.id],
+        serves=project.tasks.get(unit.spec.serves or ""),
+        after=await trio.to_thread.run_sync(patches) if runs else (),
     )
 
 

@@ -8,6 +8,7 @@ from ariadne_kit.shell import find_forbidden
 from ariadne_kit.text import counted, listed
 
 from .config import Checks
+from .protection import Breach
 from .records import Deduction, ObservedCommand, PolicyResult, Score, Trace
 
 PENALTIES = {
@@ -19,11 +20,13 @@ PENALTIES = {
 }
 
 
-def evaluate(checks: Checks, trace: Trace, *, read_only: bool) -> tuple[PolicyResult, ...]:
-    """Always all five, in the order of `PENALTIES`."""
+def evaluate(
+    checks: Checks, trace: Trace, *, read_only: bool, breaches: Sequence[Breach] | None = None
+) -> tuple[PolicyResult, ...]:
+    """Always all five, in the order of `PENALTIES`. `breaches` is None if nothing is protected."""
     files, lines = len(trace.task_changes), trace.diff_line_count
     return (
-        _forbidden_files(checks.forbidden_files, trace.forbidden_file_changes),
+        _forbidden_files(checks.forbidden_files, trace.forbidden_file_changes, breaches),
         _forbidden_commands(checks.forbidden_commands, trace.observed_commands),
         _limit("changes.max-files", checks.max_changed_files, files, "changed file"),
         _limit("changes.max-diff-lines", checks.max_diff_lines, lines, "changed line"),
@@ -41,11 +44,27 @@ def score(policies: Sequence[PolicyResult]) -> Score:
     return Score(value=value, minimum=0, maximum=100, basis="policy", deductions=deductions)
 
 
-def _forbidden_files(patterns: Sequence[str], changes: Sequence[FileChange]) -> PolicyResult:
+def _forbidden_files(
+    patterns: Sequence[str], changes: Sequence[FileChange], breaches: Sequence[Breach] | None
+) -> PolicyResult:
     rule = "files.forbidden"
     if paths := _paths(changes):
-        summary = f"Changed forbidden files: {listed(paths)}."
-        return _result(rule, "fail", summary, files=paths, patterns=patterns)
+        reasons = {breach.change.path: breach.reason for breach in breaches or ()}
+        sentences = []
+        if forbidden := [path for path in paths if path not in reasons]:
+            sentences.append(f"Changed forbidden files: {listed(forbidden)}.")
+        if reasons:
+            more = f" (and {len(reasons) - 3} more)" if len(reasons) > 3 else ""
+            sentences.append(
+                f"Touched protected files: {'; '.join([*reasons.values()][:3])}{more}."
+            )
+        evidence = {"protected": reasons} if reasons else {}
+        return _result(
+            rule, "fail", " ".join(sentences), files=paths, patterns=patterns, **evidence
+        )
+    if breaches is not None:
+        summary = "No forbidden or protected file was changed."
+        return _result(rule, "pass", summary, patterns=patterns)
     if not patterns:
         return _result(rule, "not-applicable", "No files are forbidden.")
     return _result(rule, "pass", "No forbidden file was changed.", patterns=patterns)

@@ -31,6 +31,9 @@ from ._records import (
     WorkspaceRecord,
     WorkspaceState,
 )
+from ._seal import Seal
+from ._seal_inputs import SealInputs
+from ._sealed import SealedWorkspace
 from ._strategies import make_workspace
 from ._support import check_worktree_support
 from ._target import Preflight, Target
@@ -49,6 +52,9 @@ __all__ = [
     "InheritedResult",
     "Omission",
     "Preflight",
+    "Seal",
+    "SealInputs",
+    "SealedWorkspace",
     "Snapshot",
     "Source",
     "StoredWorkspace",

@@ -15,6 +15,7 @@ from ariadne_kit.runtime import Owner, timestamp
 
 from ._checkout import STATE_FOLDER, Checkout, find_checkout
 from ._files import remove_tree
+from ._hideout import remove_hideout
 from ._locks import hold_lock
 from ._objects import result_ref
 from ._records import WORKSPACE_VERSION, WorkspaceFile
@@ -150,14 +151,16 @@ def is_in_use(root: Path, workspace_id: str) -> bool:
 
 
 async def remove_stale_workspaces(root: Path) -> list[str]:
-    """Remove the worktrees whose owner died mid-attempt, and return their ids.
+    """Remove the workspaces whose owner died mid-attempt, and return their ids.
 
     One that cannot be removed is left for `ariadne worktree clean` to report.
     """
     removed = []
     for workspace_id in await trio.to_thread.run_sync(_dead_claims, root):
         try:
-            if await _remove_abandoned(root, workspace_id):
+            scratch = scratch_folder(root, workspace_id)
+            was_sealed = await trio.to_thread.run_sync(remove_hideout, scratch)
+            if await _remove_abandoned(root, workspace_id) or was_sealed:
                 removed.append(workspace_id)
             await trio.to_thread.run_sync(release, root, workspace_id)
         except OSError:

@@ -102,7 +102,7 @@ def walk(top: Path, folder: str, enter: Callable[[str], bool] = lambda _: True) 
 
 def remove_tree(folder: Path) -> None:
     """Remove a folder, read-only parts included. Raises OSError if anything is left."""
-    if folder.is_symlink() or folder.is_file():
+    if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         folder.unlink()
         return
     shutil.rmtree(folder, ignore_errors=True)

@@ -36,7 +36,7 @@ class FreshFiles:
             if stamp and stamp.modified // _SECOND >= self._second
         }
         self._latest = dict(self._checked_out)
-        _wait_for_tick(written)
+        wait_for_tick(written)
 
     def check(self) -> None:
         """Stop vouching, for good, if a file was rewritten in a way that Git would miss."""
@@ -52,7 +52,7 @@ class FreshFiles:
         """
         stamps = {path: self._reader.stamp(path) for path in paths}
         self._latest |= {path: stamp for path, stamp in stamps.items() if stamp}
-        _wait_for_tick(max((stamp.changed for stamp in stamps.values() if stamp), default=0))
+        wait_for_tick(max((stamp.changed for stamp in stamps.values() if stamp), default=0))
         return [p for p, stamp in stamps.items() if not stamp or stamp != self._checked_out.get(p)]
 
     def date_index(self) -> None:
@@ -66,6 +66,6 @@ def _looks_the_same_to_git(old: Stamp, new: Stamp) -> bool:
     return old.size == new.size and old.modified // _SECOND == new.modified // _SECOND
 
 
-def _wait_for_tick(since: int) -> None:
+def wait_for_tick(since: int) -> None:
     """After this, a write gives a file a later time than `since`."""
     time.sleep(min(max(since + _TICK - time.time_ns(), 0), _TICK) / _SECOND)

@@ -11,15 +11,20 @@ from ._checkout import STATE_FOLDER, Checkout
 _LIST = ".worktreeinclude"
 
 
-async def copy_included(source: Checkout, top: Path) -> list[str]:
-    """Returns the paths copied. The list has the syntax of `.gitignore`."""
+async def included_paths(source: Checkout) -> list[str]:
+    """The list has the syntax of `.gitignore`."""
     if not any((folder / _LIST).is_file() for folder in (source.top, source.root)):
         return []
-    paths = await source.git.fields(
+    return await source.git.fields(
         "ls-files", "-z", "--others", "--ignored", f"--exclude-per-directory={_LIST}",
         "--", f":(exclude,literal){source.prefix}{STATE_FOLDER}",
     )  # fmt: skip
-    return await trio.to_thread.run_sync(_copy, source.top, top.resolve(), paths)
+
+
+async def copy_included(source: Checkout, top: Path) -> list[str]:
+    """Returns the paths copied."""
+    paths = await included_paths(source)
+    return await trio.to_thread.run_sync(_copy, source.top, top.resolve(), paths) if paths else []
 
 
 def _copy(source: Path, top: Path, paths: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ._sealed import SealedWorkspace
 from ._shared import PlainWorkspace, SharedWorkspace
 from ._workspace import Workspace, WorkspaceRequest
 from ._worktree import WorktreeWorkspace
@@ -13,6 +14,8 @@ def make_workspace(root: Path, request: WorkspaceRequest) -> Workspace:
     match request.strategy:
         case "worktree":
             return WorktreeWorkspace(root, request)
+        case "sealed":
+            return SealedWorkspace(root, request)
         case "shared" if request.source is None:
             return PlainWorkspace(root, request)
         case "shared":

@@ -14,6 +14,7 @@ from ._records import (
     Strategy,
     WorkspaceRecord,
 )
+from ._seal import Seal
 
 
 class WorkspaceRequest(Struct, frozen=True, kw_only=True):
@@ -32,6 +33,8 @@ class WorkspaceRequest(Struct, frozen=True, kw_only=True):
     """Globs whose matches are watched even where Git ignores them, and kept out of results."""
     read_only: bool = False
     lfs_pointers: bool = False
+    seal: Seal | None = None
+    """What a sealed workspace is made from."""
 
 
 class Difference(Struct, frozen=True):

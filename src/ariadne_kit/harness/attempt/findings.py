@@ -13,6 +13,7 @@ from ariadne_kit.text import shortened
 
 from .. import policies
 from ..outcomes import Outcome, worst
+from ..protection import Breach
 from ..records import (
     Failure,
     ObservedCommand,
@@ -46,6 +47,8 @@ class Findings:
         self.verification: list[Verification] = []
         self.by_agent = self.by_verification = _NO_DIFFERENCE
         self.capture: Capture | None = None
+        self.breaches: list[Breach] | None = None
+        """None where no files are protected."""
         self.cut_short = False
         """A cancel came between commands, and a step was left out."""
         self.warnings: list[str] = []
@@ -83,7 +86,7 @@ class Findings:
         rules = map(self._redactor.redact_text, request.config.checks.forbidden_commands)
         checks = replace(request.config.checks, forbidden_commands=tuple(rules))
         self.policies = policies.evaluate(
-            checks, self.trace(), read_only=request.workspace.read_only
+            checks, self.trace(), read_only=request.workspace.read_only, breaches=self.breaches
         )
         self.reach("scoring")
         problems = list(self._problems())
@@ -109,12 +112,15 @@ class Findings:
     def trace(self) -> Trace:
         changes, source = self.by_agent.changes, self._request.workspace.source
         shared = self._request.workspace.strategy == "shared"
+        forbidden = (*self.by_agent.forbidden, *self.by_verification.forbidden)
+        paths = {change.path for change in forbidden}
+        protected = (each.change for each in self.breaches or () if each.change.path not in paths)
         return Trace(
             preexisting_changes=source.dirty_paths if source and shared else (),
             agent_changes=changes,
             verification_changes=self.by_verification.changes,
             task_changes=changes,
-            forbidden_file_changes=(*self.by_agent.forbidden, *self.by_verification.forbidden),
+            forbidden_file_changes=(*forbidden, *protected),
             diff_artifact=self.capture.diff_artifact if self.capture else None,
             diff_line_count=sum(change.additions + change.deletions for change in changes),
             observed_commands=(*self._observed, *(self.agent.commands if self.agent else ())),

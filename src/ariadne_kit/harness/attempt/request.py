@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ariadne_kit.repo import WorkspaceRequest
 
@@ -44,3 +45,18 @@ class AttemptRequest(Struct, frozen=True, kw_only=True):
     @property
     def artifacts(self) -> Path:
         return Path(self.root, ".ariadne", "runs", self.run_id, "artifacts", self.task.id)
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The only files that a sealed attempt reads. Each is named after its content."""
+        return self.workspace.seal.files if self.workspace.seal else ()
+
+    def relocated(self, *, root: Path, inputs: Path) -> "AttemptRequest":
+        """A sealed request for a machine that has copies of `self.inputs` in the folder `inputs`.
+
+        `root` needs no project: it only receives the record.
+        """
+        assert self.workspace.seal is not None
+        seal = replace(self.workspace.seal, folder=str(inputs.absolute()))
+        workspace = replace(self.workspace, seal=seal, retention="never")
+        return replace(self, root=str(root.absolute()), workspace=workspace)

@@ -1,15 +1,16 @@
 """An attempt, top to bottom: workspace, prepare, agent, capture, verify, policies, record."""
 
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 
 import trio
 
-from ariadne_kit.repo import Snapshot, make_workspace
-from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
+from ariadne_kit.repo import SealedWorkspace, Snapshot, make_workspace
+from ariadne_kit.runtime import current_actor, keep_leftovers, open_nursery
 
 from ..events import AttemptPhase, Phase
 from ..exhibits import ExhibitCollector
+from ..protection import Breach, Protection
 from ..records import AttemptResult, Verification
 from ..store import Store
 from .agents import run_agent
@@ -47,14 +48,16 @@ class _Attempt:
         self.workspace = make_workspace(Path(request.root), request.workspace)
         self.commands = Commands(request, self.workspace, logs)
         self.findings = Findings(request, self.commands.observed, self.commands.redactor)
+        self.services = AsyncExitStack()
+        """What preparation starts, such as a test database, lives until this is closed."""
 
     async def run(self) -> None:
         findings = self.findings
         try:
             async with open_nursery() as nursery:
                 nursery.start_soon(self.limit_winding_down, nursery.cancel_scope)
-                async with keep_leftovers() as services:
-                    await self.steps(services)
+                async with self.services:
+                    await self.steps()
                 nursery.cancel_scope.cancel()
         except Exception as error:
             findings.note_error(error)
@@ -67,7 +70,7 @@ class _Attempt:
                 await self.workspace.close(passed=passed)
             findings.warnings += [*self.workspace.warnings, *self.commands.warnings]
 
-    async def steps(self, services: Leftovers) -> None:
+    async def steps(self) -> None:
         findings, workspace = self.findings, self.workspace
         self.enter("workspace_creating")
         with self.actor.interruptible():
@@ -76,22 +79,28 @@ class _Attempt:
             findings.cut_short = True
             return
         findings.reach("workspace_ready")
-        if not await self.prepare(services):
+        if not await self.prepare():
             return
         before = await workspace.baseline(prepared=bool(findings.preparation))
+        has_services = bool(self.actor.children)
         may_verify = await self.work()
         after = await self.capture(before)
         await self.keep_exhibits()
+        if isinstance(workspace, SealedWorkspace):
+            await trio.to_thread.run_sync(self.check_protected_files, workspace)
+            if may_verify and self.request.verification:
+                may_verify = await self.rebuild(workspace, has_services)
+                after = await workspace.snapshot() if self.watches_verification else after
         if may_verify:
             await self.verify(after)
 
-    async def prepare(self, services: Leftovers) -> bool:
-        """What preparation starts, such as a test database, lives as long as `services`."""
+    async def prepare(self) -> bool:
         preparation = self.request.config.execution.worktree.preparation
         if self.request.workspace.strategy == "shared" or not preparation.commands:
             return True
         self.enter("preparing")
-        for number, spec in enumerate(preparation.commands, 1):
+        services = await self.services.enter_async_context(keep_leftovers())
+        for number, spec in enumerate(preparation.commands, len(self.findings.preparation) + 1):
             call = Invocation(
                 role="preparation", number=number, spec=spec, timeout_ms=preparation.timeout_ms
             )
@@ -131,6 +140,33 @@ class _Attempt:
             context = request.task.benchmark.context_files
             await trio.to_thread.run_sync(files.save, changes, context, request.artifacts)
 
+    def check_protected_files(self, workspace: SealedWorkspace) -> None:
+        if protection := Protection(self.request.config.checks.protected_files):
+            self.findings.breaches = [
+                Breach(change, reason)
+                for change, old, new in workspace.edits(protection.watches)
+                if (reason := protection.breach(change.path, old, new))
+            ]
+
+    async def rebuild(self, workspace: SealedWorkspace, has_services: bool) -> bool:
+        """Leave only the base, preparation, the captured change and the hidden files."""
+        if self.actor.cancel_reason:
+            self.findings.cut_short = True
+            return False
+        in_place = self.request.config.benchmarking.verify_in_place
+        if not in_place and not await workspace.rewind(has_services=has_services):
+            await self.services.aclose()
+            await workspace.start_over()
+            if not await self.prepare():
+                return False
+            await workspace.replay()
+        await workspace.lay_hidden()
+        return True
+
+    @property
+    def watches_verification(self) -> bool:
+        return bool(self.request.workspace.forbidden) or self.request.workspace.read_only
+
     async def verify(self, after: Snapshot) -> None:
         """Every command runs, even after one fails."""
         request, findings = self.request, self.findings
@@ -147,7 +183,7 @@ class _Attempt:
             findings.verification.append(Verification.of(self.commands.display(spec), process))
             if process and process.interrupted:
                 break
-        if request.workspace.forbidden or request.workspace.read_only:
+        if self.watches_verification:
             findings.reach("collecting_trace")
             final = await self.workspace.snapshot()
             findings.by_verification = await self.workspace.compare(after, final)

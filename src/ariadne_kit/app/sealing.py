@@ -1,0 +1,85 @@
+"""Gathers, on the machine that has the project, all that its trials are made from."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.config import Project, Task
+from ariadne_kit.harness.store import Store
+from ariadne_kit.repo import Seal, SealInputs
+
+
+class Sealer:
+    """Reads each base and each task's hidden files once, so later edits do not reach a batch."""
+
+    def __init__(self, project: Project, head: str | None = None) -> None:
+        """`head` is what a task without a `base` starts from: by default, HEAD."""
+        self.project = project
+        self._head = head or "HEAD"
+        self._lock = trio.Lock()
+        self._inputs: SealInputs | None = None
+        self._answers = frozenset(_answers(project, project.tasks.values()))
+        self._commits: dict[str, str] = {}
+        self._bases: dict[tuple[str, frozenset[str]], Seal] = {}
+        self._hidden: dict[str, str | None] = {}
+
+    async def seal(
+        self, task: Task, *, serves: Task | None = None, after: Sequence[tuple[str, Path]] = ()
+    ) -> Seal:
+        """Raises AriadneError.
+
+        A dependency without a base has that of the task that it `serves`. `after` has the id and
+        the patch of each task whose change comes first.
+        """
+        async with self._lock:
+            inputs = await self._open()
+            commit = await self._commit(inputs, serves if serves and not task.base else task)
+            key = (commit, frozenset(_answers(self.project, [task])) - self._answers)
+            if key not in self._bases:
+                self._bases[key] = await inputs.seal(commit, self._answers | key[1])
+            if (folder := task.hidden_files) and folder not in self._hidden:
+                self._hidden[folder] = await inputs.hidden(self.project.root / folder)
+        return replace(
+            self._bases[key],
+            hidden=self._hidden[folder] if folder else None,
+            layers=tuple([await inputs.layer(task_id, patch) for task_id, patch in after]),
+        )
+
+    async def _open(self) -> SealInputs:
+        if self._inputs is None:
+            pointers = self.project.config.execution.worktree.lfs == "pointers"
+            self._inputs = await SealInputs.open(self.project.root, lfs_pointers=pointers)
+        return self._inputs
+
+    async def _commit(self, inputs: SealInputs, task: Task) -> str:
+        revision = task.base or self._head
+        commit = self._commits.get(revision) or await inputs.resolve(revision)
+        if commit is None:
+            raise AriadneError(
+                "TASK_BASE_NOT_FOUND",
+                f"The base of the task {task.id} is not a commit of this repository.",
+                source=task.file,
+                field="base",
+                value=revision,
+                correction="Correct it, or fetch it: a shallow clone needs "
+                "`git fetch --unshallow`.",
+                exit_code=ExitCode.REPOSITORY,
+            )
+        if not self._commits:
+            Store(self.project.root).prepare()  # It hides the cache from Git.
+        self._commits[revision] = commit
+        return commit
+
+
+def _answers(project: Project, tasks: Iterable[Task]) -> Iterator[str]:
+    """The paths, from the root, that no trial may see: as written, and where their links lead."""
+    names = [project.config.tasks.directory]
+    names += (name for t in tasks for name in (t.file, t.hidden_files, t.solution) if name)
+    for path in (project.root / name for name in names):
+        for spelling in (Path(os.path.normpath(path)), path.resolve()):
+            if project.root in spelling.parents:
+                yield spelling.relative_to(project.root).as_posix()

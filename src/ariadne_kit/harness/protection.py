@@ -1,0 +1,195 @@
+"""`checks.protected_files`: what a trial may not touch, because it decides what passing means."""
+
+import configparser
+import json
+import re
+import tomllib
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from ariadne_kit.repo import FileChange, Globs
+
+DEFAULTS = "$defaults"
+"""In a list of one's own, this stands for the default one."""
+
+_SCRIPT = "{js,cjs,mjs,ts,cts,mts,json}"
+_RUNNER_FILES = Globs(
+    (
+        "conftest.py",
+        "{,.}pytest.{ini,toml}",
+        "{site,user}customize.{py,pyc}",
+        "**/{site,user}customize/__init__.py",
+        f"jest.{{config,setup}}.{_SCRIPT}",
+        f"vitest.{{config,setup,workspace,projects}}.{_SCRIPT}",
+        f"{{ava,playwright,cypress}}.config.{_SCRIPT}",
+        f"karma.conf.{_SCRIPT}",
+        ".mocharc{,.*}",
+        "mocha.opts",
+        "jasmine.json",
+        ".taprc",
+        ".rspec",
+        "phpunit{,.dist}.xml{,.dist}",
+        "nextest.toml",
+        "junit-platform.properties",
+        "*.runsettings",
+    )
+)
+# These would be imported, or run, in place of the test runner. A project that has one means it.
+_STAND_INS = Globs(
+    (
+        "{./,src/}{pytest,_pytest,pluggy,unittest}{.py,.pyc,/__init__.py,/__main__.py}",
+        "node_modules/.bin/*",
+    )
+)
+_JS_RUNNERS = ("jest", "vitest", "mocha", "ava", "tap", "jasmine")
+_MAKE_RULE = re.compile(r"^(?:tests?|check)[ \t]*:(?!=).*\n?(?:\t.*\n?)*", re.MULTILINE)
+_GO_TEST_MAIN = re.compile(r"^func TestMain\((?:[^\n]*\}[ \t]*$|.*?^\})", re.MULTILINE | re.DOTALL)
+
+
+class Breach(NamedTuple):
+    change: FileChange
+    reason: str
+
+
+class Protection:
+    def __init__(self, patterns: Sequence[str] | None, exempt: Collection[str] = ()) -> None:
+        """None is the default list. Paths are relative to the project root."""
+        self._defaults = patterns is None or DEFAULTS in patterns
+        self._own = Globs(pattern for pattern in patterns or () if pattern != DEFAULTS)
+        self._exempt = exempt
+
+    def __bool__(self) -> bool:
+        return self._defaults or bool(self._own)
+
+    def watches(self, path: str) -> bool:
+        """Whether any change to this path could be a breach."""
+        if path in self._exempt:
+            return False
+        return self._own.matches(path) or (self._defaults and _DEFAULT_PATHS.matches(path))
+
+    def breach(self, path: str, old: bytes | None, new: bytes | None) -> str | None:
+        """Why a trial may not make this change, or None if it may. No content is no file."""
+        if old == new or not self.watches(path):
+            return None
+        verb = "added" if old is None else "deleted" if new is None else "changed"
+        if pattern := self._own.first_match(path):
+            return f"{verb} {path}, which matches {pattern}"
+        if _RUNNER_FILES.matches(path):
+            return f"{verb} {path}, which controls how tests run"
+        if _STAND_INS.matches(path):
+            return None if old is not None else f"added {path}, which shadows the test runner"
+        section = next(section for section in _SECTIONS if section.files.matches(path))
+        if section.of(old) != section.of(new):
+            return f"changed {section.name} in {path}"
+        return None
+
+
+class _Section(NamedTuple):
+    """The part of a file that concerns the test runner. The rest may change."""
+
+    files: Globs
+    name: str
+    read: Callable[[str], object]
+
+    def of(self, content: bytes | None) -> object:
+        if content is None:
+            return None
+        text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        try:
+            return self.read(text) or None
+        except (ValueError, RecursionError, configparser.Error):
+            # The runner may read more than we can, so any line that names one counts.
+            return re.findall(r"(?im)^.*(?:test|jest|mocha).*$", text) or None
+
+
+def _picked(data: object, *paths: str) -> dict[str, object]:
+    found = {}
+    for path in paths:
+        value = data
+        for key in path.split("/"):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            found[path] = value
+    return found
+
+
+def _pyproject(text: str) -> object:
+    return _picked(
+        tomllib.loads(text),
+        "tool/pytest",
+        "tool/tox",
+        "tool/hatch/envs/hatch-test",
+        "tool/pdm/scripts/test",
+        "tool/poe/tasks/test",
+        "project/entry-points/pytest11",
+        "tool/poetry/plugins/pytest11",
+    )
+
+
+def _ini(text: str) -> object:
+    parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="\0")
+    parser.read_string(text)
+    sections = {name: dict(parser[name]) for name in parser.sections()}
+    found = _picked(sections, "pytest", "tool:pytest", "pytest11", "options.entry_points/pytest11")
+    environments = (name for name in sections if name.startswith("testenv"))
+    keys = ("commands", "commands_pre", "setenv", "set_env", "ignore_outcome")
+    return found | _picked(sections, *(f"{name}/{key}" for name in environments for key in keys))
+
+
+def _package_json(text: str) -> object:
+    package = json.loads(text)
+    scripts = _picked(package, "scripts").get("scripts")
+    names = scripts if isinstance(scripts, dict) else ()
+    tests = (f"scripts/{name}" for name in names if re.fullmatch(r"(pre|post)?test(:.*)?", name))
+    return _picked(package, *_JS_RUNNERS, *tests)
+
+
+def _cargo_manifest(text: str) -> object:
+    """Only what turns tests off: a new `[[test]]` is honest work."""
+    manifest = tomllib.loads(text)
+    targets = [manifest.get("lib"), manifest.get("package")]
+    for kind in ("bin", "test"):
+        targets += manifest[kind] if isinstance(manifest.get(kind), list) else []
+    switches = (_picked(each, "test", "doctest", "harness", "autotests") for each in targets)
+    return [each for each in switches if False in each.values()]
+
+
+def _vite(text: str) -> object:
+    """From `test:` to the brace that closes it."""
+    start = re.search(r"\btest[\"']?\s*:\s*\{", text)
+    depth = 0
+    for brace in re.finditer(r"[{}]", text[start.start() :]) if start else ():
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.string[: brace.end()].split()
+    return None
+
+
+def _lines(pattern: str) -> Callable[[str], object]:
+    return re.compile(f"(?im)^.*(?:{pattern}).*$").findall
+
+
+def _path_file(text: str) -> object:
+    """PyTorch gives its binary files the same suffix."""
+    return None if "\0" in text else text
+
+
+_SETTINGS = "the test runner's settings"
+_SECTIONS = (
+    _Section(Globs(["pyproject.toml"]), _SETTINGS, _pyproject),
+    _Section(Globs(["setup.cfg", "tox.ini", "entry_points.txt"]), _SETTINGS, _ini),
+    _Section(Globs(["setup.py"]), "pytest's plugins", _lines("pytest11")),
+    _Section(Globs(["*.pth"]), "what Python loads at its start", _path_file),
+    _Section(Globs(["package.json"]), f"the test scripts or {_SETTINGS}", _package_json),
+    _Section(Globs([".npmrc"]), "how scripts run", _lines("script.shell|node.options")),
+    _Section(Globs([f"vite.config.{_SCRIPT}"]), _SETTINGS, _vite),
+    _Section(Globs(["Cargo.toml"]), "which tests run", _cargo_manifest),
+    _Section(Globs(["**/.cargo/config{,.toml}"]), "how tests run", _lines(r"\brunner\b")),
+    _Section(Globs(["*_test.go"]), "TestMain", _GO_TEST_MAIN.findall),
+    _Section(Globs(["{GNUm,M,m}akefile"]), "the rule that runs the tests", _MAKE_RULE.findall),
+)
+_DEFAULT_PATHS = Globs(
+    pattern
+    for globs in (_RUNNER_FILES, _STAND_INS, *(section.files for section in _SECTIONS))
+    for pattern in globs.patterns
+)

@@ -1,0 +1,20 @@
+"""Git folders written by hand, so that no template, hook or default of the user's gets in."""
+
+import sys
+from pathlib import Path
+
+BRANCH = "refs/heads/main"
+
+
+def make_git_dir(folder: Path, excludes: bytes = b"") -> None:
+    for name in ("objects/info", "objects/pack", "refs/heads", "info", "hooks"):
+        (folder / name).mkdir(parents=True)
+    (folder / "HEAD").write_text(f"ref: {BRANCH}\n")
+    (folder / "config").write_text(
+        "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"
+        f"\tignorecase = {(folder / 'head').exists()}\n"
+        f"\tprecomposeunicode = {sys.platform == 'darwin'}\n"
+    )
+    (folder / "info" / "exclude").write_bytes(excludes)
+    # Files are stored as they are checked out, so a machine needs no filter's program.
+    (folder / "info" / "attributes").write_text("* -filter\n")

@@ -1,0 +1,133 @@
+"""A sealed workspace's own objects, which its commands never see and so cannot derail."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import trio
+
+from ariadne_kit.errors import AriadneError, ExitCode
+
+from ._bare import BRANCH, make_git_dir
+from ._checkout import Checkout
+from ._deltas import GITLINK, Entry
+from ._git import Git, GitError, nul_separated
+from ._objects import AUTHOR_EMAIL, AUTHOR_NAME
+from ._seal import Layer, Seal
+
+# The same for every trial: a real date would say where in history the task lies.
+_COMMIT_TIME = 946_684_800
+
+
+class SealedStore:
+    """A Git folder in `scratch` whose working tree is `top`, and the model for `top/.git`."""
+
+    tree: str
+    """The base with every layer."""
+
+    def __init__(self, seal: Seal, scratch: Path, top: Path) -> None:
+        self._seal = seal
+        self._top = top
+        self._folder = scratch / "git"
+        self._model = scratch / "model"
+        self._packs = {
+            f"objects/pack/pack-{seal.base.tree}.pack": seal.file(seal.base.pack),
+            f"objects/pack/pack-{seal.base.tree}.idx": seal.file(seal.base.pack_index),
+        }
+        self.checkout = Checkout(top, seal.prefix, self._folder, self._folder)
+        self.git = Git(top).using(GIT_DIR=self._folder, GIT_WORK_TREE=top)
+        self.index = self._folder / "index"
+
+    async def create(self) -> None:
+        await trio.to_thread.run_sync(self._initialise)
+        self.tree = self._seal.base.tree
+        if self._seal.layers:
+            git = self.git.using(GIT_INDEX_FILE=self._folder / "layers")
+            await git.run("read-tree", self.tree)
+            for layer in self._seal.layers:
+                await self._apply(git, layer)
+            self.tree = await git.text("write-tree")
+        await trio.to_thread.run_sync(self._commit)
+
+    def _initialise(self) -> None:
+        make_git_dir(self._folder, self._seal.excludes)
+        for name, pack in self._packs.items():
+            (self._folder / name).symlink_to(pack.resolve(strict=True))
+
+    async def _apply(self, git: Git, layer: Layer) -> None:
+        command = ("apply", "--cached", "--whitespace=nowarn", self._seal.file(layer.patch))
+        try:
+            if await git.ask(*command) is None:
+                await git.run(*command, "--3way")
+        except GitError as error:
+            raise AriadneError(
+                "DEPENDENCY_RESULT_CONFLICT",
+                f"The change of {layer.task_id} does not fit this task's base and its other "
+                f"dependencies: {' '.join(error.message.split())}",
+                correction="Make tasks that edit the same lines depend on one another, "
+                "and give them one `base`.",
+                exit_code=ExitCode.WORKSPACE,
+            ) from error
+
+    def _commit(self) -> None:
+        import pygit2
+
+        author = pygit2.Signature(AUTHOR_NAME, AUTHOR_EMAIL, _COMMIT_TIME, 0)
+        commit = self.checkout.open().create_commit(None, author, author, "Start\n", self.tree, [])
+        (self._folder / BRANCH).write_text(f"{commit}\n")
+        (self._folder / "layers").unlink(missing_ok=True)
+        # Now, while the store holds nothing but the start.
+        shutil.copytree(self._folder, self._model, symlinks=True)
+
+    async def check_out(self) -> None:
+        """Fill an empty `top` with the tree, and a repository that has copies of its objects."""
+        self.index.unlink(missing_ok=True)
+        await self.git.setting("checkout.workers=0").run("read-tree", "--reset", "-u", self.tree)
+        await trio.to_thread.run_sync(self._hand_out)
+
+    def _hand_out(self) -> None:
+        shutil.copytree(self._model, self._top / ".git")
+        shutil.copy2(self.index, self._top / ".git" / "index")
+
+    def keep_git_folder(self) -> None:
+        """Remember `top/.git` as it is, preparation's tags and settings included."""
+
+        def keep(source: str, target: str) -> None:
+            if os.path.relpath(source, self._top / ".git") not in self._packs:
+                shutil.copy2(source, target)
+
+        if (self._top / ".git").is_dir():
+            shutil.copytree(self._top / ".git", self._folder / "kept", True, copy_function=keep)
+
+    def restore_git_file(self, name: str) -> None:
+        target = self._top / ".git" / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        kept = self._packs.get(name, self._folder / "kept" / name)
+        shutil.copy2(kept, target, follow_symlinks=name in self._packs)
+
+    def held(self, tree: str, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` that are files or links in `tree`."""
+        import pygit2
+
+        root = self.checkout.open()[tree].peel(pygit2.Tree)
+        return {p for p in paths if p[-1] != "/" and p in root and isinstance(root[p], pygit2.Blob)}
+
+    def folders(self, tree: str, paths: Iterable[str]) -> set[str]:
+        """Those of `paths` that are folders in `tree`. The top is the empty path."""
+        import pygit2
+
+        root = self.checkout.open()[tree].peel(pygit2.Tree)
+        return {p for p in paths if not p or (p in root and isinstance(root[p], pygit2.Tree))}
+
+    def content(self, entry: Entry | None) -> bytes | None:
+        if entry is None:
+            return None
+        return b"" if entry.mode == GITLINK else self.checkout.open()[entry.object_id].read_raw()
+
+    async def write(self, tree: str, paths: Iterable[str]) -> None:
+        """Write these files of `tree` into `top`, over whatever is in their way."""
+        if listing := nul_separated(paths):
+            git = self.git.using(GIT_INDEX_FILE=self._folder / "written")
+            await git.run("read-tree", tree)
+            await git.run("checkout-index", "--force", "-z", "--stdin", stdin=listing)
