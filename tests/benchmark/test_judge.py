@@ -5,6 +5,8 @@ import signal
 import pytest
 
 from ariadne_kit.benchmark.judge.reply import read_reply
+from ariadne_kit.harness.exhibits import ExhibitCollector, read_exhibits
+from ariadne_kit.runtime import Redactor
 from tests.benchmark.scripted import Bench, agents_of, rubric
 from tests.support.model_server import ModelServer, Reply
 from tests.support.processes import alive, pids_in, wait_until
@@ -115,6 +117,20 @@ def test_the_judge_sees_the_work_but_not_whose_it_is(tmp_path):
     assert fingerprints["packet"] == hashlib.sha256(canonical.encode()).hexdigest()
     assert "ARIADNE_" not in (bench.outside / "env").read_text()
     assert (bench.outside / "cwd").read_text().endswith("/artifacts/benchmark\n")
+
+
+def test_files_for_the_judge_stay_in_the_project_and_within_one_mebibyte(tmp_path):
+    root = tmp_path / "project"
+    (root / "folder").mkdir(parents=True)
+    (tmp_path / "private").write_text("not for the judge")
+    (root / "up").symlink_to(tmp_path)
+    large = [f"{number}.txt" for number in range(5)]
+    for name in large:
+        (root / name).write_text("x" * 256 * 1024)
+    ExhibitCollector(root, root, (), Redactor({})).save((), ["up/private", "folder", *large], root)
+    exhibits = read_exhibits(root)
+    assert [file.path for file in exhibits.context_files] == large[:4]
+    assert [each.reason for each in exhibits.omissions] == ["outside-root", "not-file", "oversized"]
 
 
 def test_only_the_final_attempt_is_judged_and_run_never_calls_a_judge(tmp_path):

@@ -145,6 +145,7 @@ def test_a_verdict_is_withheld_only_if_unscored_trials_could_change_it():
     assert fragile.summary == "No verdict on B against A: 4 unscored trials could change it."
     sturdy = contest([0] * 5 + [Tally(0, 4, 1)], [5] * 6)
     assert (sturdy.verdict, sturdy.withheld, sturdy.unscored) == ("better", False, 1)
+    assert sturdy.summary.endswith("tied on 0 (1 unscored trial left out).")
     absent = contest([5] * 6, [Tally(0, 0, 5)] * 6)
     assert (absent.difference, absent.withheld, absent.more_tasks) == (None, True, None)
 

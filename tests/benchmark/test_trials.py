@@ -4,12 +4,16 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from ariadne_kit.app.benchmarks import launch_benchmark
+from ariadne_kit.benchmark.across_batches import contrast, read_side
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import load_project
 from ariadne_kit.harness.events import Measurement
+from ariadne_kit.harness.history import History
 from ariadne_kit.harness.plan import Overrides
+from ariadne_kit.harness.store import Store
 from tests.benchmark.scripted import BOTH, Bench, agents_of
 from tests.support.browser import open_chromium, open_page
 
@@ -83,10 +87,25 @@ def test_report_list_and_compare_tell_the_same_story(measured):
     assert "a is less reliable than b" in report.out
     assert "Broke a policy (a, 1 trial): files.forbidden" in report.out
     assert "measured  18/24 trials" in bench.ariadne("list", "--batches").out
+    assert ", trial 2)" in bench.ariadne("list").out
     compared = bench.ariadne("compare", "latest:b", "latest:a", "--fail-on-regression", "--json")
     assert compared.code == 17
     assert compared.json["reliability"]["comparisons"][0]["pValue"] == 0.03125
     assert "is complete" in bench.ariadne("resume").err
+
+
+def test_compare_refuses_what_it_cannot_pair(measured):
+    history = History(Store(measured[0].root))
+    both = read_side(history, "latest")
+    with pytest.raises(AriadneError, match="compares a batch with itself"):
+        contrast(both, both)
+    with pytest.raises(AriadneError, match="has no agent named 'c'"):
+        read_side(history, "latest:c")
+    with pytest.raises(AriadneError, match="not clear which agents"):
+        contrast(both, both._replace(agents={"c": both.agents["a"]}))
+    stranger = replace(both.agents["a"], name="c", tasks=())
+    with pytest.raises(AriadneError, match="no task in common"):
+        contrast(read_side(history, "latest:b"), both._replace(agents={"c": stranger}))
 
 
 def test_the_page_has_curves_and_its_grid_opens_each_trial(measured):

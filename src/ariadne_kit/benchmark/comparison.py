@@ -128,6 +128,13 @@ def _more_tasks(differences: Sequence[Fraction], baseline: Arm, family: int) -> 
 
 
 def _sentence(found: Comparison, family: int) -> str:
+    sentence = _finding(found, family)
+    if found.unscored and found.tasks and not found.withheld:
+        return f"{sentence[:-1]} ({counted(found.unscored, 'unscored trial')} left out)."
+    return sentence
+
+
+def _finding(found: Comparison, family: int) -> str:
     candidate, baseline = found.candidate, found.baseline
     if found.withheld:
         return (

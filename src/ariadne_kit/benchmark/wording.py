@@ -54,7 +54,7 @@ def verdicts(reliability: Reliability) -> list[str]:
 
 def evidence(comparison: Comparison, family: int) -> str:
     """What lies behind a comparison's sentence."""
-    pair = f"{comparison.candidate} - {comparison.baseline}"
+    pair = f"{comparison.candidate} minus {comparison.baseline}"
     if comparison.difference is None:
         return f"{pair}: no task was scored for both."
     interval = ""

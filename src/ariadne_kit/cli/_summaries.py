@@ -66,6 +66,7 @@ def print_run(run: RunRecord, transcript: Sequence[Step] = ()) -> None:
         ("Outcome", run.summary.outcome),
         ("Duration", None if run.duration_ms is None else duration(run.duration_ms)),
         ("Policy score", result and result.score.value),
+        ("Judge's score", result and result.benchmark and result.benchmark.get("effectiveScore")),
         ("Usage", result and result.usage and describe(result.usage, result.partial_usage)),
         ("Result", change and change.result_ref),
         ("Workspace", kept and kept.workspace_path),
