@@ -21,6 +21,7 @@ _COMMANDS = {
         "rerun": ("run:rerun", "Run tasks of an earlier batch afresh."),
     },
     "Measure": {
+        "tasks": ("tasks:tasks", "Mine tasks from the project's history, and validate them."),
         "benchmark": ("benchmark:benchmark", "Measure how reliable agents are, and compare them."),
         "compare": ("compare:compare", "Compare two benchmarks, task by task."),
     },

@@ -16,6 +16,7 @@ from ._inventory import (
 )
 from ._locks import hold_lock, lock_repository
 from ._objects import delete_results, listed, result_exists, stored_results
+from ._past import Past, PastCommit, PastFile
 from ._patches import is_sensitive
 from ._records import (
     ChangeArtifact,
@@ -51,6 +52,9 @@ __all__ = [
     "Globs",
     "InheritedResult",
     "Omission",
+    "Past",
+    "PastCommit",
+    "PastFile",
     "Preflight",
     "Seal",
     "SealInputs",

@@ -43,11 +43,11 @@ class Project(Struct, frozen=True, kw_only=True):
         )
 
 
-def load_project(root: Path, config: str | None = None) -> Project:
+def load_project(root: Path, config: str | None = None, *, need_tasks: bool = True) -> Project:
     """Read and check everything. `config` is a path from the root. Raises AriadneError."""
     root = root.resolve()
     config_path, loaded = load_config(root, config)
-    tasks = order_tasks(read_tasks(root, loaded, config_path))
+    tasks = order_tasks((read_tasks if need_tasks else find_tasks)(root, loaded, config_path))
     warnings = versions.deprecations(printable(config_path), loaded.source_version)
     if loaded.source_version == 3 and (
         adapted := [task.id for task in tasks.values() if task.workspace_mode == "read-only"]

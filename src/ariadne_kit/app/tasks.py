@@ -1,0 +1,143 @@
+"""`tasks mine` and `tasks validate`: sealed trials outside any batch."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import trio
+
+from ariadne_kit.benchmark.mining import Miner, Mining, Observer, Settings
+from ariadne_kit.benchmark.mining.runners import Runners
+from ariadne_kit.benchmark.validation import Prober, Receipts, Validation, Validator
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.attempt import AttemptRequest
+from ariadne_kit.harness.config import AgentConfig, Project, Task
+from ariadne_kit.harness.store import HOME, Store
+from ariadne_kit.repo import (
+    Past,
+    check_worktree_support,
+    hold_lock,
+    remove_stale_workspaces,
+    remove_tree,
+)
+from ariadne_kit.runtime import open_actor, open_nursery
+
+from .requests import lone_request
+from .sealing import Sealer
+
+# Stands in for the project root, so that these trials' records are no part of its history.
+_BENCH = f"{HOME}/cache/bench"
+# For the commands of a holder that was just killed to be ended.
+_LOCK_SECONDS = 5
+
+
+class ValidationObserver(Protocol):
+    def trying(self, name: str, step: str) -> None: ...
+
+    def validated(self, validation: Validation) -> None: ...
+
+
+async def mine_tasks(project: Project, settings: Settings, observer: Observer) -> Mining:
+    """If the current actor is cancelled, this winds down and gives what it has kept so far."""
+    past = await _history(project)
+    commits = await trio.to_thread.run_sync(past.commits, settings.revisions)
+    runners = await Runners.choose(project, settings.verify)
+    async with _open_bench(project) as prober:
+        staging = project.root / _BENCH / "drafts"
+        miner = Miner(project, past, prober, runners, settings, staging=staging, observer=observer)
+        async with open_actor("mine"):
+            await miner.mine(commits)
+    return miner.found
+
+
+def tasks_to_validate(project: Project, names: Sequence[str]) -> list[Task]:
+    """With no names, every task that is made for trials. Raises AriadneError."""
+    if names:
+        return list({task.id: task for task in map(project.task, names)}.values())
+    if tasks := [t for t in project.tasks.values() if t.base or t.hidden_files or t.solution]:
+        return tasks
+    raise AriadneError(
+        "TASK_NOT_FOUND",
+        "No task has a `base`, `hiddenFiles` or a `solution`.",
+        source=project.config.tasks.directory,
+        correction="Make some with `ariadne tasks mine`, or name a task.",
+        exit_code=ExitCode.NOT_FOUND,
+    )
+
+
+async def validate_tasks(
+    project: Project,
+    tasks: Sequence[Task],
+    observer: ValidationObserver,
+    *,
+    repeats: int,
+    concurrency: int,
+) -> list[Validation]:
+    """In the order of `tasks`. If the current actor is cancelled, only those that had ended."""
+    receipts = Receipts(project, await _history(project))
+    waiting, ended = iter(tasks), dict[str, Validation]()
+
+    async def work(prober: Prober) -> None:
+        for task in waiting:
+            async with open_actor(task.id):
+                prober.forget(task.id)
+                validator = Validator(project, task, prober, partial(observer.trying, task.id))
+                validation = ended[task.id] = await validator.validate(receipts, repeats)
+                receipts.save(validation)
+                if not validation.logs:
+                    prober.forget(task.id)
+                observer.validated(validation)
+            await trio.lowlevel.checkpoint()
+
+    async with _open_bench(project) as prober, open_actor("validate"), open_nursery() as nursery:
+        for _ in range(min(concurrency, len(tasks))):
+            nursery.start_soon(work, prober)
+    return [ended[task.id] for task in tasks if task.id in ended]
+
+
+async def _history(project: Project) -> Past:
+    past = await Past.of(project.root)
+    if past.resolve("HEAD") is None:
+        raise AriadneError(
+            "WORKTREE_COMMIT_REQUIRED",
+            "A trial starts from a commit, and this repository has none.",
+            correction="Commit your files.",
+            exit_code=ExitCode.WORKSPACE,
+        )
+    pointers = project.config.execution.worktree.lfs == "pointers"
+    await check_worktree_support(project.root, lfs_pointers=pointers)
+    return past
+
+
+@asynccontextmanager
+async def _open_bench(project: Project) -> AsyncIterator[Prober]:
+    store, bench = Store(project.root), project.root / _BENCH
+    busy = AriadneError(
+        "TASKS_BUSY",
+        "Another `ariadne tasks` command is running in this project.",
+        correction="Wait for it to end.",
+        exit_code=ExitCode.REPOSITORY,
+    )
+    store.prepare()
+    async with hold_lock(store.home / "locks" / "tasks.lock", wait=_LOCK_SECONDS, busy=busy):
+        await _clear(bench)
+        bench.mkdir(parents=True)
+        sealer = Sealer(project)
+
+        async def request(task: Task, agent: AgentConfig, after: Sequence[Task]) -> AttemptRequest:
+            patches = [(each.id, project.root / each.solution) for each in after if each.solution]
+            return await lone_request(sealer, task, agent=agent, after=patches, root=bench)
+
+        try:
+            yield Prober(project.root, request)
+        finally:
+            await _clear(bench)
+
+
+async def _clear(bench: Path) -> None:
+    """Also of what a command that was killed left behind."""
+    if bench.exists():
+        await remove_stale_workspaces(bench)
+        await trio.to_thread.run_sync(remove_tree, bench)

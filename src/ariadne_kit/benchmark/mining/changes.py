@@ -1,0 +1,79 @@
+"""Sorts the files of a commit into tests, code and the rest."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.store import HOME
+from ariadne_kit.repo import PastCommit
+
+from ..validation.targets import is_test
+
+Skip = Literal["merge", "no-parent", "no-tests", "no-code", "mined-before", "dropped-before"]
+
+_TEST_SETTINGS = re.compile(r"\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup)\..*|\.mocharc.*")
+_NOT_CODE = re.compile(
+    r"(^|/)\.[^/]*(/|$)|^(docs?|examples?|bench(marks?)?|changelog\.d|changes|news(fragments)?)/"
+    r"|\.(md|mdx|rst|txt|adoc|png|jpe?g|gif|svg|lock|cfg|ini)$"
+    r"|(^|/)(licen[cs]e|copying|authors|contributors|notice|readme|change(s|log)|history|news|todo"
+    r"|pyproject\.toml|setup\.py|noxfile\.py|manifest\.in|package(-lock)?\.json|pnpm-lock\.yaml"
+    r"|cargo\.toml|go\.(mod|sum))$",
+    re.IGNORECASE,
+)
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """A commit that changes both code and tests."""
+
+    commit: str
+    base: str
+    message: str
+    tests: tuple[str, ...]
+    code: tuple[str, ...]
+    solution: tuple[str, ...]
+    """The code, and what came with it, such as documentation."""
+
+
+def classify(commit: PastCommit, project: Project) -> Candidate | Skip:
+    if len(commit.parents) != 1:
+        return "merge" if commit.parents else "no-parent"
+    own = (f"{HOME}/", f"{project.config.tasks.directory}/", f"{project.config_path}/")
+    paths = [path for path in commit.paths if not f"{path}/".startswith(own) and _is_safe(path)]
+    tests = tuple(filter(_serves_tests, paths))
+    solution = tuple(path for path in paths if not _serves_tests(path))
+    code = tuple(path for path in solution if not _NOT_CODE.search(path))
+    if not any(map(is_test, tests)):
+        return "no-tests"
+    if not code:
+        return "no-code"
+    return Candidate(
+        commit=commit.id,
+        base=commit.parents[0],
+        message=commit.message,
+        tests=tests,
+        code=code,
+        solution=solution,
+    )
+
+
+def changed_lines(patch: bytes, sign: Literal["+", "-"]) -> Iterator[str]:
+    """The lines that a patch adds, or those that it removes."""
+    in_hunk = False
+    for line in patch.decode(errors="replace").split("\n"):
+        if line.startswith(("@@", "diff --git ")):
+            in_hunk = line.startswith("@@")
+        elif in_hunk and line.startswith(sign):
+            yield line[1:]
+
+
+def _serves_tests(path: str) -> bool:
+    return is_test(path) or bool(_TEST_SETTINGS.fullmatch(posixpath.basename(path)))
+
+
+def _is_safe(path: str) -> bool:
+    """Git stores any name, but checks out none of these."""
+    return not {"", ".", "..", ".git"}.intersection(path.lower().split("/"))

@@ -1,0 +1,66 @@
+"""Remembers which commits were tried, so that mining can go on where it stopped."""
+
+from contextlib import suppress
+
+import msgspec
+
+from ariadne_kit.documents import Record, encode_record, write_atomic
+from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.store import HOME
+
+from .changes import Skip
+from .drafts import CHANGE, ORIGIN
+
+_VERSION = 1
+_FILE = f"{HOME}/cache/mined.json"
+
+
+class Dropped(Record, frozen=True, kw_only=True):
+    commit: str
+    subject: str
+    code: str
+    reason: str
+    logs: str | None = None
+
+
+class _Stored(Record, frozen=True):
+    schema_version: int
+    kept: set[str]
+    """Even if the task is gone: whoever deleted it does not want it back."""
+    dropped: dict[str, str]
+    """The environment that each commit was dropped in. In another, it deserves a new try."""
+
+
+class Ledger:
+    def __init__(self, project: Project, environment: str, *, again: bool) -> None:
+        """With `again`, only the tasks that exist count as mined."""
+        self._path = project.root / _FILE
+        self._environment = environment
+        self._again = again
+        self._stored = _Stored(_VERSION, set(), {})
+        with suppress(OSError, msgspec.DecodeError):
+            stored = msgspec.json.decode(self._path.read_bytes(), type=_Stored)
+            self._stored = stored if stored.schema_version == _VERSION else self._stored
+        mined = {task.id: task.metadata for task in project.tasks.values() if task.metadata}
+        self._present = {str(metadata.get(ORIGIN)) for metadata in mined.values()}
+        self.changes = {str(metadata.get(CHANGE)): name for name, metadata in mined.items()}
+        """The task that each change has become, since a cherry-pick is no second task."""
+
+    def settled(self, commit: str) -> Skip | None:
+        if commit in self._present or (commit in self._stored.kept and not self._again):
+            return "mined-before"
+        if self._stored.dropped.get(commit) == self._environment and not self._again:
+            return "dropped-before"
+        return None
+
+    def keep(self, commit: str) -> None:
+        self._stored.kept.add(commit)
+        self._stored.dropped.pop(commit, None)
+        self._save()
+
+    def drop(self, commit: str) -> None:
+        self._stored.dropped[commit] = self._environment
+        self._save()
+
+    def _save(self) -> None:
+        write_atomic(self._path, encode_record(self._stored), sync=False)

@@ -1,0 +1,248 @@
+"""Walks the history, tries each candidate as a task, and keeps those that prove sound."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Literal, Protocol
+
+import trio
+from msgspec import Struct, field
+
+from ariadne_kit.documents import Record, printable
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.plan import digest
+from ariadne_kit.repo import Past, PastCommit, PastFile, remove_tree
+from ariadne_kit.runtime import open_actor, open_nursery
+from ariadne_kit.text import counted, plain, shortened
+
+from ..validation import DEFAULT_REPEATS, Prober, Problem, Receipts, Validator, environment_of
+from .changes import Candidate, Skip, changed_lines, classify
+from .drafts import Draft
+from .ledger import Dropped, Ledger
+from .prompts import Edit, write_prompt
+from .runners import REQUIRED_TESTS, Checking, Runners
+
+MOST_FILES = 200
+MOST_LINES = 5_000
+MOST_FAILURES_IN_A_ROW = 20
+"""Far enough back, nothing runs in today's environment, and each try costs a preparation."""
+
+_DOES_NOT_RUN = ("solution-fails", "preparation-failed", "not-run")
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    revisions: str
+    limit: int
+    concurrency: int
+    verify: str | None = None
+    again: bool = False
+
+
+class Kept(Record, frozen=True, kw_only=True):
+    id: str
+    commit: str
+    subject: str
+    file: str
+    vague_prompt: bool
+
+
+class Skipped(Record, frozen=True, kw_only=True):
+    commit: str
+    subject: str
+    code: Skip
+
+
+class Mining(Struct, kw_only=True, rename="camel"):
+    """What mining has found so far."""
+
+    commits: int = 0
+    kept: list[Kept] = field(default_factory=list)
+    dropped: list[Dropped] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    """The commits that were no candidates."""
+    stopped: Literal["limit", "end-of-history", "shallow-clone", "failures", "interrupted"] = (
+        "interrupted"
+    )
+
+
+class Observer(Protocol):
+    def trying(self, name: str, step: str) -> None: ...
+
+    def decided(self, name: str, verdict: Kept | Dropped) -> None: ...
+
+
+class Miner:
+    def __init__(
+        self,
+        project: Project,
+        past: Past,
+        prober: Prober,
+        runners: Runners,
+        settings: Settings,
+        *,
+        staging: Path,
+        observer: Observer,
+    ) -> None:
+        """`staging` is a folder in the project that is this miner's alone."""
+        self.found = Mining()
+        """Right at any moment, so also after a cancellation."""
+        self._project, self._past, self._prober, self._runners = project, past, prober, runners
+        self._settings, self._staging, self._observer = settings, staging, observer
+        self._receipts = Receipts(project, past)
+        environment = digest([environment_of(project.config, runners.examples), runners])[:32]
+        self._ledger = Ledger(project, environment, again=settings.again)
+        self._order: dict[str, int] = {}
+        self._running = self._failures = 0
+        self._one_ended = trio.Event()
+
+    async def mine(self, commits: Iterator[PastCommit]) -> None:
+        """Never tries more at once than may still be kept, so it keeps the newest that qualify."""
+        async with open_nursery() as nursery:
+            while await self._has_room():
+                if not (candidate := await trio.to_thread.run_sync(self._next, commits)):
+                    break
+                self._running += 1
+                nursery.start_soon(self._decide, candidate)
+        if len(self.found.kept) >= self._settings.limit:
+            self.found.stopped = "limit"
+        elif self._failures >= MOST_FAILURES_IN_A_ROW:
+            self.found.stopped = "failures"
+        else:
+            self.found.stopped = "shallow-clone" if self._past.is_shallow else "end-of-history"
+
+    async def _has_room(self) -> bool:
+        while (wanted := self._settings.limit - len(self.found.kept)) > 0:
+            if self._running < min(wanted, self._settings.concurrency):
+                return self._failures < MOST_FAILURES_IN_A_ROW
+            self._one_ended = trio.Event()
+            await self._one_ended.wait()
+        return False
+
+    def _next(self, commits: Iterator[PastCommit]) -> Candidate | None:
+        for commit in commits:
+            trio.from_thread.check_cancelled()
+            self.found.commits += 1
+            found = self._ledger.settled(commit.id) or classify(commit, self._project)
+            if isinstance(found, Candidate):
+                self._order[commit.id] = len(self._order)
+                return found
+            skipped = Skipped(commit=commit.id, subject=_subject(commit.message), code=found)
+            self.found.skipped.append(skipped)
+        return None
+
+    async def _decide(self, candidate: Candidate) -> None:
+        folder = self._staging / candidate.commit
+        async with open_actor(candidate.commit[:12]):
+            try:
+                problem = await self._try(candidate, folder)
+            except AriadneError as error:
+                problem = Problem("not-run", f"{error.message} {error.correction or ''}".strip())
+            if problem:
+                self._drop(candidate, problem)
+        await trio.to_thread.run_sync(remove_tree, folder)
+        self._running -= 1
+        self._one_ended.set()
+
+    async def _try(self, candidate: Candidate, folder: Path) -> Problem | None:
+        drafted = await self._draft(candidate)
+        if isinstance(drafted, Problem):
+            return drafted
+        draft, checking = drafted
+        listing, final = folder / "passed.txt", folder / "final"
+        verify = checking.listing_to(listing) if checking.by_test else checking.verify
+        task = await trio.to_thread.run_sync(draft.stage, folder / "first", verify, checking.hidden)
+        self._prober.forget(draft.id)
+        on_probe = partial(self._observer.trying, candidate.commit[:7])
+        validator = Validator(self._project, task, self._prober, on_probe)
+        if problem := await validator.try_solution():
+            return problem
+        # Only the tests that the real fix passes are asked of an agent.
+        required = {REQUIRED_TESTS: PastFile(listing.read_bytes())} if checking.by_test else {}
+        validator.task = await trio.to_thread.run_sync(
+            draft.stage, final, checking.verify, {**checking.hidden, **required}
+        )
+        validation = await validator.validate(self._receipts, DEFAULT_REPEATS)
+        if validation.code:
+            return Problem(validation.code, validation.message or "", validation.logs)
+        draft.install(final)
+        self._receipts.save(validation)
+        self._prober.forget(draft.id)
+        self._keep(candidate, draft)
+        return None
+
+    async def _draft(self, candidate: Candidate) -> tuple[Draft, Checking] | Problem:
+        past, base, commit = self._past, candidate.base, candidate.commit
+        if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
+            return Problem("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
+        tests = await trio.to_thread.run_sync(self._read, commit, candidate.tests)
+        if not tests:
+            return Problem("no-tests", "It only deletes tests.")
+        checking = await trio.to_thread.run_sync(self._runners.checking, past, candidate, tests)
+        if checking is None:
+            remedy = "Set `verification.commands`, or pass --verify."
+            return Problem("no-runner", f"Its tests are not pytest's. {remedy}")
+        before = await trio.to_thread.run_sync(self._read, base, candidate.code)
+        patches = {path: await past.patch(base, commit, [path]) for path in candidate.code}
+        lines = {sign: list(changed_lines(b"".join(patches.values()), sign)) for sign in _SIGNS}
+        if (size := sum(map(len, lines.values()))) > MOST_LINES:
+            limit = f"the limit is {MOST_LINES:,}"
+            return Problem("too-large", f"It changes {counted(size, 'line')} of code; {limit}.")
+        edits = {
+            path: Edit(
+                before[path].content.decode(errors="replace") if path in before else "",
+                tuple(changed_lines(patch, "+")),
+            )
+            for path, patch in patches.items()
+        }
+        test_lines = changed_lines(await past.patch(base, commit, list(tests)), "+")
+        prompt = write_prompt(candidate.message, edits, test_lines)
+        change = hashlib.sha256(repr((candidate.code, lines, sorted(tests))).encode()).hexdigest()
+        patch = await past.patch(base, commit, candidate.solution)
+        draft = Draft(self._project, candidate, prompt, patch, change[:16])
+        if os.path.lexists(draft.home) or draft.id in map(str.lower, self._project.tasks):
+            return Problem("exists", f"There is already a task or a folder named {draft.id}.")
+        if (twin := self._ledger.changes.setdefault(change[:16], draft.id)) != draft.id:
+            return Problem("duplicate", f"It makes the same change as {twin}.")
+        return draft, checking
+
+    def _read(self, commit: str, paths: tuple[str, ...]) -> dict[str, PastFile]:
+        return {path: file for path in paths if (file := self._past.file(commit, path))}
+
+    def _keep(self, candidate: Candidate, draft: Draft) -> None:
+        kept = Kept(
+            id=draft.id,
+            commit=candidate.commit,
+            subject=_subject(candidate.message),
+            file=printable(draft.file),
+            vague_prompt=draft.prompt.vague,
+        )
+        self._failures = 0
+        self._ledger.keep(candidate.commit)
+        self.found.kept.append(kept)
+        self.found.kept.sort(key=lambda each: self._order[each.commit])
+        self._observer.decided(candidate.commit[:7], kept)
+
+    def _drop(self, candidate: Candidate, problem: Problem) -> None:
+        dropped = Dropped(
+            commit=candidate.commit,
+            subject=_subject(candidate.message),
+            code=problem.code,
+            reason=problem.message,
+            logs=problem.logs,
+        )
+        self._failures += problem.code in _DOES_NOT_RUN
+        if not problem.says_nothing_of_task:
+            self._ledger.drop(candidate.commit)
+        self.found.dropped.append(dropped)
+        self.found.dropped.sort(key=lambda each: self._order[each.commit])
+        self._observer.decided(candidate.commit[:7], dropped)
+
+
+_SIGNS: tuple[Literal["+", "-"], ...] = ("+", "-")
+
+
+def _subject(message: str) -> str:
+    return shortened(plain(message).strip().partition("\n")[0], 100)

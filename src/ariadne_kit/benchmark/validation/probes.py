@@ -1,0 +1,108 @@
+"""One trial of a task, with a stand-in for the agent. It leaves logs, and no record."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
+from ariadne_kit.harness.config import AgentConfig, Exec, Task
+from ariadne_kit.harness.history import History
+from ariadne_kit.harness.records import ProcessRecord, RunRecord, TaskResult
+from ariadne_kit.harness.store import HOME, Store
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.runtime import current_actor, open_actor
+from ariadne_kit.text import plain, shortened
+
+from . import stand_in
+
+Role = Literal["solution", "nothing", "gutted-tests", "rigged-runner", "broken-code"]
+RequestMaker = Callable[[Task, AgentConfig, Sequence[Task]], Awaitable[AttemptRequest]]
+"""Gives the request for one sealed trial, which starts from the solutions of the tasks in the last
+argument, and whose record goes outside the project's history."""
+
+LOGS = f"{HOME}/cache/checks"
+_COMPLAINT = re.compile(r"^\W*(E  |not ok|FAILED|ERROR|\w*Error\b|error\b|fatal\b)")
+
+
+class Probe(Struct, frozen=True):
+    role: Role
+    result: TaskResult
+    processes: tuple[ProcessRecord, ...]
+    logs: str
+    """A folder, from the project root."""
+
+    @property
+    def passed(self) -> bool:
+        return self.result.outcome == "passed"
+
+    @property
+    def output(self) -> str:
+        """Of the commands that failed."""
+        failed = (process for process in self.processes if process.status != "passed")
+        return "\n".join(s.text for p in failed for s in (p.stdout_preview, p.stderr_preview))
+
+    @property
+    def why(self) -> str:
+        """What went wrong, and the line of output that is likeliest to explain it."""
+        failure = self.result.failures[0].message if self.result.failures else ""
+        lines = [line for line in plain(self.output).splitlines() if line.strip()]
+        telling = next(filter(_COMPLAINT.match, lines), lines[-1] if lines else "")
+        if self.result.outcome == "policy_failed" or not telling:
+            return failure
+        return f"{failure} It said: {shortened(telling, 200)}"
+
+
+class Prober:
+    def __init__(self, root: Path, make_request: RequestMaker) -> None:
+        self._root = root
+        self._make_request = make_request
+
+    async def run(
+        self, task: Task, role: Role, *, after: Sequence[Task] = (), tests: Sequence[str] = ()
+    ) -> Probe:
+        """`after` are its dependencies, and `tests` the files to gut. Raises AriadneError.
+
+        A cancelled trial is cleaned up, and then the cancellation goes on.
+        """
+        program = Exec(sys.executable, ("-I", "-S", stand_in.__file__, role))
+        orders = {"solution": str(self._root / (task.solution or "")), "tests": tests}
+        request = await self._make_request(
+            replace(task, prompt=json.dumps(orders), timeout_ms=None),
+            AgentConfig(command=program, model_label=role, output="text"),
+            after,
+        )
+        logs = f"{LOGS}/{task.id}/{role}"
+        # Only this actor's own cancellation reaches the attempt, so that it can wind down.
+        with trio.CancelScope(shield=True):
+            async with open_actor(current_actor().next_name(role), winds_down=True):
+                await run_attempt(request)
+            record = await trio.to_thread.run_sync(_take_record, request, self._root / logs)
+        await trio.lowlevel.checkpoint()
+        result, workspace = record.results[0], record.workspace
+        checks = (check.command for check in result.verification)
+        processes = (*(workspace.preparation if workspace else ()), result.agent, *checks)
+        return Probe(role, result, tuple(filter(None, processes)), logs)
+
+    def forget(self, task_id: str) -> None:
+        """Remove the logs of a task's earlier trials."""
+        remove_tree(self._root / LOGS / task_id)
+
+
+def _take_record(request: AttemptRequest, logs: Path) -> RunRecord:
+    store = Store(Path(request.root))
+    record = History(store).run(request.run_id)
+    remove_tree(logs)
+    os.makedirs(logs)
+    for log in request.artifacts.glob("*.log"):
+        shutil.move(log, logs)
+    remove_tree(store.runs / request.run_id)
+    return record

@@ -1,0 +1,141 @@
+"""Remembers validations, each with a hash of the task and the environment that it speaks of."""
+
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ariadne_kit import __version__
+from ariadne_kit.documents import Record, encode_record, printable, write_atomic
+from ariadne_kit.harness.config import Config, ProcessSpec, Project, Task
+from ariadne_kit.harness.plan import digest
+from ariadne_kit.harness.store import HOME
+from ariadne_kit.repo import Past
+from ariadne_kit.shell import parse_commands
+
+VALIDATION_VERSION = 1
+
+Status = Literal["valid", "invalid", "unproven"]
+Standing = Literal["valid", "invalid", "unproven", "stale", "unknown"]
+
+_FOLDER = f"{HOME}/cache/validations"
+_RUN_BY_NODE = ("npm", "npx", "pnpm", "yarn")
+
+
+class Check(Record, frozen=True, kw_only=True):
+    """One trial of a validation."""
+
+    role: str
+    outcome: str
+    duration_ms: int
+
+
+class Validation(Record, frozen=True, kw_only=True):
+    schema_version: int
+    task_id: str
+    status: Status
+    code: str | None = None
+    """Unless it is valid, the kind of problem. Then `message` explains it."""
+    message: str | None = None
+    logs: str | None = None
+    checks: tuple[Check, ...]
+    fingerprint: str
+    validated_at: str
+
+
+class Receipts:
+    """These methods block."""
+
+    def __init__(self, project: Project, past: Past) -> None:
+        self._project = project
+        self._past = past
+
+    def fingerprint(self, task: Task) -> str:
+        """Of all that decides a trial's outcome except the agent, and so not of the prompt."""
+        root, config = self._project.root, self._project.config
+        verify = config.verification.commands if task.verify is None else task.verify
+        earlier = [self._project.tasks[name] for name in task.depends_on]
+        parts = {
+            "base": self._past.resolve(task.base or "HEAD"),
+            "verify": verify,
+            "mode": task.workspace_mode,
+            "hidden": task.hidden_files and dict(_hashes(root / task.hidden_files)),
+            "solution": task.solution and _hash(root / task.solution),
+            "dependencies": [self.fingerprint(each) for each in earlier],
+            "environment": environment_of(config, verify),
+        }
+        return digest(parts)[:32]
+
+    def standing(self, task: Task) -> Standing:
+        try:
+            last = msgspec.json.decode(self._path(task.id).read_bytes(), type=Validation)
+            if last.schema_version != VALIDATION_VERSION:
+                return "unknown"
+            return last.status if last.fingerprint == self.fingerprint(task) else "stale"
+        except (OSError, msgspec.DecodeError):
+            return "unknown"
+
+    def save(self, validation: Validation) -> None:
+        path = self._path(validation.task_id)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(path, encode_record(validation), sync=False)
+
+    def _path(self, task_id: str) -> Path:
+        return self._project.root / _FOLDER / f"{task_id}.json"
+
+
+def environment_of(config: Config, verify: Iterable[ProcessSpec]) -> str:
+    """A hash of the settings that a trial runs under, and of the programs that it would start."""
+    worktree = config.execution.worktree
+    lines = [spec.display for spec in (*worktree.preparation.commands, *verify)]
+    names = {argv[0] for line in lines for argv in parse_commands(line) if argv}
+    names.update(["node"] if names.intersection(_RUN_BY_NODE) else [])
+    parts = {
+        "machine": (__version__, sys.platform, platform.machine()),
+        "preparation": (worktree.preparation, worktree.lfs),
+        "verification": (config.verification.timeout_ms, config.benchmarking.verify_in_place),
+        "checks": config.checks,
+        "programs": {name: _installation(name) for name in names},
+    }
+    return digest(parts)[:32]
+
+
+def _installation(name: str) -> list[str]:
+    """Which program a name stands for and, if that is in a Python environment, what else is."""
+    in_workspace = "/" in name and not os.path.isabs(name)
+    if in_workspace or not (found := shutil.which(name)):
+        return []
+    facts = [os.path.realpath(found)]
+    with suppress(OSError):
+        facts.append(str(os.stat(found).st_size))
+        if Path(found).name.startswith(("python", "pytest")):
+            packages = Path(found).parent.parent.glob("lib/python*/site-packages/*.dist-info")
+            facts += sorted(package.name for package in packages)
+    return list(map(printable, facts))
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    """Files and links, by their paths from `folder`. Python's caches come and go, so not those."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if os.path.islink(Path(parent, name))]
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
+
+
+def _hashes(folder: Path) -> Iterator[tuple[str, str]]:
+    return ((printable(path), _hash(folder / path)) for path in files_under(folder))
+
+
+def _hash(path: Path) -> str:
+    if path.is_symlink() or not path.is_file():
+        return printable(os.readlink(path)) if path.is_symlink() else ""
+    with path.open("rb") as file:
+        content = hashlib.file_digest(file, "sha256").hexdigest()
+    return content + "x" * os.access(path, os.X_OK)

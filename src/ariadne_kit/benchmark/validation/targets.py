@@ -1,0 +1,51 @@
+"""Which files a check is made of, and so where a cheat would strike."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from ariadne_kit.harness.config import ProcessSpec
+from ariadne_kit.shell import parse_commands
+
+_INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|bun|ruby|perl|php")
+_TEST_FOLDER = re.compile(
+    r"(tests?|specs?|testing|testdata|e2e|__(tests?|mocks|snapshots|fixtures)__)"
+    r"|.*[-_.]tests?|tests?[-_].*",
+    re.IGNORECASE,
+)
+_TEST_NAME = re.compile(
+    r"(tests?|conftest|test[-_].*|.*[-_.](test|spec|test-d|tst)|.*[-_.]tests|.*_unittest)\.\w+"
+    r"(\.snap)?|[A-Z]\w*(Test|Spec)s?\.(java|kt|scala|cs|php|swift|groovy)"
+)
+
+
+def is_test(path: str) -> bool:
+    """Whether a file is a test, or is there for the tests, by the usual names."""
+    *folders, name = path.split("/")
+    return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
+
+
+def scripts_of(commands: Iterable[ProcessSpec]) -> list[str]:
+    """The paths in the project that commands run, directly or through an interpreter."""
+    found = []
+    for program, *arguments in _simple_commands(commands):
+        if _INTERPRETER.fullmatch(posixpath.basename(program)):
+            inline = {"-c", "-e", "-m"}.intersection(arguments[:1])
+            found += [] if inline else [word for word in arguments if word[:1] != "-"][:1]
+        elif "/" in program:
+            found.append(program)
+    return _inside(found)
+
+
+def tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:
+    words = (word.partition("::")[0] for argv in _simple_commands(commands) for word in argv[1:])
+    return _inside(filter(is_test, words))
+
+
+def _simple_commands(commands: Iterable[ProcessSpec]) -> Iterator[tuple[str, ...]]:
+    return (tuple(argv) for spec in commands for argv in parse_commands(spec.display) if argv)
+
+
+def _inside(words: Iterable[str]) -> list[str]:
+    paths = map(posixpath.normpath, words)
+    return list(dict.fromkeys(p for p in paths if not p.startswith(("/", "..", "-", "$"))))
