@@ -9,7 +9,7 @@ import pytest
 import trio
 from msgspec import structs
 
-from ariadne_kit.bridge import BridgeError, ListenOptions, Port, _port
+from ariadne_kit.bridge import BridgeError, ListenOptions, Port, _port, cancel_actor
 from ariadne_kit.bridge._hub import HANDSHAKE_SECONDS, STRANGER_LIMIT, SUBSCRIBER_LIMIT
 from tests.bridge.support import (
     emit,
@@ -111,11 +111,12 @@ async def test_broken_connections_affect_only_themselves():
         assert [event["seq"] for event in await bystander.take(1000)] == list(range(1, 1001))
 
 
-async def test_subscribers_are_limited_in_number_and_a_place_is_freed_on_leaving():
+async def test_a_full_bridge_still_takes_cancels_and_a_place_is_freed_on_leaving():
     async with served() as (_, endpoint), AsyncExitStack() as stack:
         for _ in range(SUBSCRIBER_LIMIT):
             last = await stack.enter_async_context(await raw_subscriber(endpoint))
         assert await refusal(endpoint.link) == (503, "BRIDGE_FULL")
+        assert await cancel_actor(endpoint, "nothing") is False
         await last.aclose()
         with trio.fail_after(60):
             while await refusal(endpoint.link):

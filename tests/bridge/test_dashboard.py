@@ -1,25 +1,22 @@
 import json
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.bridge.batches import WAIT, running
+from tests.support.browser import open_chromium
 from tests.support.project import Project
 
 DASHBOARD = Path(__file__).parents[2] / "examples/dashboard.html"
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 TALK = 'until [ -e "$OUTSIDE/go" ]; do echo "<b>working</b>"; sleep 0.1; done'
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 
 
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+    with open_chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

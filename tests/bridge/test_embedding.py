@@ -44,6 +44,7 @@ def test_a_plain_program_serves_its_solver_and_its_agent(tmp_path):
 async def test_a_trio_program_serves_its_agent_and_a_client_cancels_the_run(tmp_path):
     async def cancel_at_the_first_word(events):
         delta = await anext(events)
+        assert delta.time == delta["time"]
         assert await events.cancel("/".join(delta.actor.split("/")[:2]))
 
     with ModelServer([Reply("Hello.", ending="hang")]) as model:
@@ -60,8 +61,8 @@ async def test_a_trio_program_serves_its_agent_and_a_client_cancels_the_run(tmp_
 async def test_the_example_subscriber_cancels_a_task_that_spends_too_much(tmp_path):
     example = Path(__file__).parents[2] / "examples/subscriber.py"
     follow = runpy.run_path(str(example))["follow"]
-    async with open_runtime() as root, open_nursery() as nursery, open_bridge() as bridge:
-        bridge.write(tmp_path / "live.json")
+    async with open_runtime() as root, open_nursery() as nursery, open_bridge("0") as bridge:
+        bridge.write(f"{tmp_path}/live.json")
         for name, tokens in (("frugal", 100), ("lavish", 60_000)):
             attempt = root.spawn(f"batch/{name}/1", trio.sleep_forever)
             for _ in range(2):

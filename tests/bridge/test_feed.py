@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 import trio
 
-from ariadne_kit.bridge import Port, open_bridge
+from ariadne_kit.bridge import Port, open_bridge, serve_port
 from ariadne_kit.bridge._feed import TRANSIENT_BYTES, Feed
 from ariadne_kit.bridge._selection import Selection
 from ariadne_kit.runtime import ActorStarted, Journal, open_actor, open_runtime
@@ -133,7 +133,7 @@ async def test_leaving_the_block_drains_and_closes_normally_even_when_cancelled(
 
 
 async def test_an_unwatched_bridge_adds_no_event_and_no_wait(autojump_clock):
-    async with open_runtime() as root, open_bridge(Port()):
+    async with open_runtime() as root, serve_port(Port()):
         pass
     assert (root.journal.last_seq, trio.current_time()) == (0, 0)
 

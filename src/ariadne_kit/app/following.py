@@ -13,6 +13,7 @@ from ariadne_kit.bridge import (
     Selection,
     Subscription,
     SyncSubscription,
+    blocking,
     subscribe,
 )
 from ariadne_kit.runtime import Owner
@@ -104,4 +105,4 @@ def follow_batch_sync(
     folder: Path, since: int = 0, selection: Selection | None = None
 ) -> AbstractContextManager[SyncSubscription]:
     """`follow_batch`, for a thread without Trio."""
-    return SyncSubscription.of(follow_batch(folder, since, selection))
+    return blocking(follow_batch(folder, since, selection))

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from ariadne_kit.bridge import BridgeError, ListenOptions, Port, open_bridge
+from ariadne_kit.bridge import BridgeError, ListenOptions, Port, serve_port
 
 LIVE_NAME = "live.json"
 
@@ -40,7 +40,7 @@ async def serve_batch(
     if port is None:
         yield
         return
-    async with open_bridge(port) as endpoint:
+    async with serve_port(port) as endpoint:
         try:
             endpoint.write(folder / LIVE_NAME)
         except OSError as error:

@@ -3,21 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractAsyncContextManager, contextmanager, suppress
-from typing import Any, Protocol, Self, TypeVar, final
+from contextlib import AbstractAsyncContextManager, closing, contextmanager
+from typing import Protocol, Self, final
 
 import trio
 
-from ariadne_kit.runtime import BackgroundCall, run_in_background
+from ariadne_kit.runtime import held_open, run_in_background
 
 from ._client import PATIENCE_SECONDS, Since, Source, subscribe
 from ._endpoint import Endpoint
-from ._port import ListenOptions, Port
+from ._port import ListenOptions
 from ._received import ReceivedEvent
 from ._server import open_bridge
-
-Value = TypeVar("Value")
 
 
 class EventSource(Protocol):
@@ -39,17 +36,6 @@ class SyncSubscription:
         self._unread: deque[ReceivedEvent] = deque()
         self._reading = trio.CancelScope()
         self._closed = False
-
-    @classmethod
-    @contextmanager
-    def of(cls, block: AbstractAsyncContextManager[EventSource]) -> Iterator[Self]:
-        """Hold an asynchronous source of events open for the length of a plain block."""
-        with _held_open(block) as source:
-            subscription = cls(source)
-            try:
-                yield subscription
-            finally:
-                subscription.close()
 
     def read(self, timeout: float | None = None) -> list[ReceivedEvent]:
         """See `Subscription.read`. Raises TimeoutError if nothing comes in `timeout` seconds."""
@@ -84,7 +70,7 @@ class SyncSubscription:
         run_in_background(watch)
 
     def cancel(self, address: str) -> bool:
-        """See `cancel_actor`."""
+        """See `Subscription.cancel`."""
         return run_in_background(self._source.cancel, address)
 
     def close(self) -> None:
@@ -95,6 +81,13 @@ class SyncSubscription:
             self._reading.cancel()
 
         run_in_background(close)
+
+
+@contextmanager
+def blocking(block: AbstractAsyncContextManager[EventSource]) -> Iterator[SyncSubscription]:
+    """Hold an asynchronous source of events open for the length of a plain block."""
+    with held_open(block) as source, closing(SyncSubscription(source)) as subscription:
+        yield subscription
 
 
 @contextmanager
@@ -111,35 +104,12 @@ def subscribe_sync(
     block = subscribe(
         source, since=since, types=types, actors=actors, output=output, patience=patience
     )
-    with SyncSubscription.of(block) as subscription:
+    with blocking(block) as subscription:
         yield subscription
 
 
 @contextmanager
-def open_bridge_sync(where: ListenOptions | Port | None = None) -> Iterator[Endpoint]:
+def open_bridge_sync(where: ListenOptions | str | None = None) -> Iterator[Endpoint]:
     """`open_bridge`, for a program without Trio: it serves what the blocking APIs do."""
-    with _held_open(open_bridge(where)) as endpoint:
+    with held_open(open_bridge(where)) as endpoint:
         yield endpoint
-
-
-@contextmanager
-def _held_open(block: AbstractAsyncContextManager[Value]) -> Iterator[Value]:
-    entered: Future[Value] = Future()
-
-    async def hold() -> None:
-        async with block as value:
-            entered.set_result(value)
-            await trio.sleep_forever()
-
-    call = BackgroundCall(hold)
-    try:
-        either: list[Future[Any]] = [entered, call.future]
-        wait(either, return_when=FIRST_COMPLETED)
-        if not entered.done():
-            call.result()
-        yield entered.result()
-    finally:
-        if not call.future.done():
-            call.cancel()
-            with suppress(InterruptedError):
-                call.result()

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, final
 
 import trio
@@ -16,7 +15,7 @@ from ariadne_kit.runtime import open_nursery
 from ._endpoint import BridgeError, Endpoint
 from ._messages import Cancel, Watch
 from ._received import ReceivedEvent
-from ._selection import Selection
+from ._selection import ANSWERS_ONLY, Selection
 
 if TYPE_CHECKING:
     from ._dialing import Line
@@ -100,7 +99,10 @@ class Subscription:
         self._rewatch.set()
 
     async def cancel(self, address: str) -> bool:
-        """See `cancel_actor`. It does not wait for unread events."""
+        """End everything at or below `address`, wait until it is gone, and say if anything was.
+
+        It does not wait for unread events. Raises BridgeError if no answer comes.
+        """
         return await cancel_actor(self._endpoint, address)
 
     async def _follow(self, task_status: trio.TaskStatus[None]) -> None:
@@ -155,7 +157,7 @@ async def subscribe(
     output: Iterable[str] = (),
     patience: float = PATIENCE_SECONDS,
 ) -> AsyncIterator[Subscription]:
-    """Follow a bridge's events after `since`; `Selection` explains the three filters.
+    """Follow a bridge's events after `since`; docs/events.md explains the three filters.
 
     Raises BridgeError if the first connection fails. One that is lost later is tried again, from
     the last `seq`, for `patience` seconds.
@@ -170,15 +172,12 @@ async def subscribe(
 
 
 async def cancel_actor(source: Source, address: str) -> bool:
-    """End everything at or below `address`, and wait until it is gone.
-
-    Returns whether anything, running or pending, was there. Raises BridgeError if no answer comes.
-    """
+    """`Subscription.cancel`, on a connection of its own."""
     await _load_dialing()
     from ._dialing import Dropped, dial
 
     endpoint = _endpoint_of(source)
-    async with dial(endpoint, "now", Selection(types=("cancel.finished",))) as line:
+    async with dial(endpoint, "now", ANSWERS_ONLY) as line:
         await line.send(Cancel(address, id=1))
         if answers := await line.receive():
             return bool(answers[0]["found"])
@@ -196,4 +195,4 @@ def _is_link(source: Source) -> bool:
 def _endpoint_of(source: Source) -> Endpoint:
     if isinstance(source, Endpoint):
         return source
-    return Endpoint.parse(str(source)) if _is_link(source) else Endpoint.read(Path(source))
+    return Endpoint.parse(str(source)) if _is_link(source) else Endpoint.read(source)

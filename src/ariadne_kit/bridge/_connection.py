@@ -17,7 +17,7 @@ from ariadne_kit.runtime import timestamp
 
 from ._admission import Refusal, check_access, open_cursor, read_query, read_selection
 from ._feed import TRANSIENT_BYTES, Feed, frames_of
-from ._hub import SUBSCRIBER_LIMIT, Hub
+from ._hub import PLACES_FOR_CANCELLING, SUBSCRIBER_LIMIT, Hub
 from ._messages import (
     BAD_MESSAGE,
     FELL_BEHIND,
@@ -28,6 +28,7 @@ from ._messages import (
     ClientMessage,
     Watch,
 )
+from ._selection import ANSWERS_ONLY
 
 MESSAGE_BYTES = 64 * 1024
 _CANCELS_AT_ONCE = 256
@@ -56,11 +57,13 @@ async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -
 def _admit(request: WebSocketRequest, hub: Hub) -> Feed:
     query = read_query(request.path)
     check_access(request.headers, query, hub.token, hub.origins)
-    if len(hub.feeds) >= SUBSCRIBER_LIMIT:
+    selection = read_selection(query)
+    spare = PLACES_FOR_CANCELLING if selection == ANSWERS_ONLY else 0
+    if len(hub.feeds) >= SUBSCRIBER_LIMIT + spare:
         message = f"The bridge already has {SUBSCRIBER_LIMIT} subscribers."
         raise Refusal.because(HTTPStatus.SERVICE_UNAVAILABLE, "BRIDGE_FULL", message)
     journal = hub.root.journal
-    return Feed(journal, open_cursor(query, journal), read_selection(query))
+    return Feed(journal, open_cursor(query, journal), selection)
 
 
 async def _refuse(request: WebSocketRequest, refusal: Refusal) -> None:

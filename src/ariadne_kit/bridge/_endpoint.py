@@ -1,5 +1,6 @@
 """Where a bridge is, and the secret that opens it."""
 
+import os
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -38,9 +39,9 @@ class Endpoint(msgspec.Struct, frozen=True, omit_defaults=True):
         return cls(parts._replace(query="", fragment="").geturl(), token)
 
     @classmethod
-    def read(cls, path: Path) -> "Endpoint":
+    def read(cls, path: str | os.PathLike[str]) -> "Endpoint":
         try:
-            return msgspec.json.decode(path.read_bytes(), type=cls)
+            return msgspec.json.decode(Path(path).read_bytes(), type=cls)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise BridgeError(
                 "BRIDGE_NOT_FOUND",
@@ -50,6 +51,6 @@ class Endpoint(msgspec.Struct, frozen=True, omit_defaults=True):
                 exit_code=ExitCode.NOT_FOUND,
             ) from None
 
-    def write(self, path: Path) -> None:
+    def write(self, path: str | os.PathLike[str]) -> None:
         """Write a file that only this user can read."""
-        write_atomic(path, msgspec.json.encode(self) + b"\n", sync=False, mode=0o600)
+        write_atomic(Path(path), msgspec.json.encode(self) + b"\n", sync=False, mode=0o600)

@@ -11,6 +11,8 @@ from ariadne_kit.runtime import Actor
 from ._feed import Feed
 
 SUBSCRIBER_LIMIT = 128
+# So that a crowd of watchers cannot keep a person from stopping the work.
+PLACES_FOR_CANCELLING = 16
 STRANGER_LIMIT = 64
 HANDSHAKE_SECONDS = 10
 _FRAME_GAP_SECONDS = 0.002

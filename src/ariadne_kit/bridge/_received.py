@@ -31,6 +31,10 @@ class ReceivedEvent(Mapping[str, Any]):
         self.actor = header.actor
         self.data = data
 
+    @property
+    def time(self) -> str:
+        return str(self["time"])
+
     @cached_property
     def _fields(self) -> dict[str, Any]:
         return msgspec.json.decode(self.data, type=dict[str, Any])

@@ -43,6 +43,10 @@ class Selection(Struct, frozen=True, kw_only=True):
         return not self.actors or any(is_within(actor, address) for address in self.actors)
 
 
+ANSWERS_ONLY = Selection(types=("cancel.finished",))
+"""That of a client which has come only to cancel something."""
+
+
 def _names(given: Iterable[str]) -> tuple[str, ...]:
     joined = given if isinstance(given, str) else ",".join(given)
     return tuple(dict.fromkeys(filter(None, (name.strip(" /") for name in joined.split(",")))))

@@ -26,13 +26,20 @@ _logger = logging.getLogger("ariadne_kit.bridge")
 
 
 @asynccontextmanager
-async def open_bridge(where: ListenOptions | Port | None = None) -> AsyncIterator[Endpoint]:
+async def open_bridge(where: ListenOptions | str | None = None) -> AsyncIterator[Endpoint]:
     """Serve the current actor's whole tree and its journal, by default on a free loopback port.
 
-    On the way out, subscribers get 2 s to read what is left, and the port is closed. Raises
-    BridgeError if it cannot listen as asked.
+    A string is an address to `listen` on. On the way out, subscribers get 2 s to read what is
+    left, and the port is closed. Raises BridgeError if it cannot listen as asked.
     """
-    port = where if isinstance(where, Port) else await trio.to_thread.run_sync(Port, where)
+    options = ListenOptions(listen=where) if isinstance(where, str) else where
+    async with serve_port(await trio.to_thread.run_sync(Port, options)) as endpoint:
+        yield endpoint
+
+
+@asynccontextmanager
+async def serve_port(port: Port) -> AsyncIterator[Endpoint]:
+    """`open_bridge`, on a port that was claimed earlier."""
     hub = Hub(current_actor().root, port.endpoint.token, port._origins)
     # Shielded, so that subscribers also hear how a cancelled block ended.
     serving = trio.CancelScope(shield=True)

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 import trio
@@ -57,6 +57,30 @@ def run_in_background(function: Callable[..., Awaitable[Result]], *args: Any) ->
     if _root and trio.lowlevel.in_trio_run() and _is_here(_root):
         raise RuntimeError("a blocking call would deadlock the background thread; await instead")
     return BackgroundCall(function, *args).result()
+
+
+@contextmanager
+def held_open(block: AbstractAsyncContextManager[Result]) -> Iterator[Result]:
+    """Keep an `async with` block open on the background thread, for the length of a plain one."""
+    entered: Future[Result] = Future()
+
+    async def hold() -> None:
+        async with block as value:
+            entered.set_result(value)
+            await trio.sleep_forever()
+
+    call = BackgroundCall(hold)
+    try:
+        either: list[Future[Any]] = [entered, call.future]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not entered.done():
+            call.result()
+        yield entered.result()
+    finally:
+        if not call.future.done():
+            call.cancel()
+            with suppress(InterruptedError):
+                call.result()
 
 
 def publish(event: BaseEvent) -> None:
