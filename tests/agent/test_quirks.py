@@ -342,3 +342,45 @@ async def test_streams_captured_from_llama_cpp(make_agent, workspace, provider, 
     assert agent.of("usage")[0].usage == Usage(
         input_tokens=130, output_tokens=33, cached_tokens=cached
     )
+
+
+async def test_thinking_that_the_provider_no_longer_accepts_is_left_out(make_agent):
+    stale = Failure(400, "messages.1.content.0: Invalid `signature` in `thinking` block.")
+    first = Reply(calls=[Call("echo")], thinking="Old.")
+    second = Reply(calls=[Call("echo")], thinking="New.")
+    agent = make_agent(first, stale, second, DONE, stale, stale, tools=[echo], provider="anthropic")
+    assert (await agent.run()).text == "Done."
+    sent = json.dumps(agent.requests[-1].body)
+    assert "signed:New." in sent
+    assert "Old." not in sent
+    assert "Invalid `signature`" in (await agent.run()).failure.message
+
+
+async def test_reasoning_goes_back_only_to_a_server_that_asks_for_it(make_agent):
+    asks = Failure(400, "The `reasoning_content` in the thinking mode must be passed back.")
+    agent = make_agent(Reply(calls=[Call("echo")], thinking="Hm."), asks, DONE, asks, tools=[echo])
+    assert (await agent.run()).text == "Done."
+    assert "Hm." not in json.dumps(agent.requests[1].body)
+    assert agent.requests[2].body["messages"][-2]["reasoning_content"] == "Hm."
+    assert "reasoning_content" in (await agent.run()).failure.message
+
+
+@pytest.mark.parametrize(
+    ("provider", "answer", "words"),
+    [
+        ("anthropic", Reply(calls=[Call("echo")], stop="schema_enforcement_failed"), "schema"),
+        ("openai", Raw([chunk(refusal="I cannot."), chunk("stop")]), "I cannot."),
+        ("openai", Raw('{"error": "No such path."}', "application/json"), "Check the base URL"),
+    ],
+)
+async def test_what_is_no_answer_fails_at_once(make_agent, provider, answer, words):
+    agent = make_agent(answer, tools=[echo], provider=provider, max_retries=1)
+    failure = (await agent.run()).failure
+    assert (failure.kind, agent.results) == ("other", [])
+    assert words in failure.message
+
+
+async def test_openai_counts_what_it_writes_to_its_cache(make_agent):
+    usage = {"prompt_tokens": 9, "prompt_tokens_details": {"cache_write_tokens": 7}}
+    agent = make_agent(Raw([{**chunk("stop", content="Yes."), "usage": usage}]))
+    assert (await agent.run()).usage.cache_write_tokens == 7

@@ -236,6 +236,8 @@ def test_usage_is_unknown_if_a_part_is():
         ({"model": ""}, "AGENT_SETTING_INVALID"),
         ({"max_turns": 0}, "AGENT_SETTING_INVALID"),
         ({"thinking": 2000}, "AGENT_SETTING_INVALID"),
+        ({"provider": "anthropic", "thinking": 1023}, "AGENT_SETTING_INVALID"),
+        ({"provider": "anthropic", "thinking": 2000, "max_output_tokens": 2000}, "SETTING_INVALID"),
         ({"provider": "ollama"}, "AGENT_PROVIDER_UNKNOWN"),
         ({"base_url": "localhost:11434"}, "AGENT_BASE_URL_INVALID"),
         ({"base_url": "http://localhost:port"}, "AGENT_BASE_URL_INVALID"),

@@ -1,6 +1,7 @@
 """The way in: a client holds a model's settings, and makes sessions."""
 
 import importlib
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +23,7 @@ from ._stores import InMemorySessionStore, SessionStore
 
 # Neither protocol says how large a model's window is until it overflows.
 _USUAL_WINDOW = {"anthropic": 200_000, "openai": 128_000}
+_LEAST_THINKING = 1024
 
 
 @final
@@ -131,6 +133,9 @@ def create_client(
     endpoint = find_endpoint(provider, base_url, api_key, api_key_env, environ)
     can_think = thinking is None or provider == "anthropic"
     _require("thinking", thinking, can_think, "the anthropic provider; for others, use extra_body")
+    if isinstance(thinking, int):
+        fits = _LEAST_THINKING <= thinking < (max_output_tokens or math.inf)
+        _require("thinking", thinking, fits, f"{_LEAST_THINKING} or more, below max_output_tokens")
     settings = ModelSettings(
         endpoint=endpoint,
         model=model,

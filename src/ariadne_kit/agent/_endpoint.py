@@ -1,6 +1,5 @@
 """Where a model is, and which key may be sent there."""
 
-import ipaddress
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -8,6 +7,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError
+
+from ._http import without_secrets
 
 Provider = Literal["openai", "anthropic"]
 
@@ -40,17 +41,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
 
     @property
     def display(self) -> str:
-        """The address without a password or a query."""
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-    @property
-    def is_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return without_secrets(self.url)
 
     @property
     def key_problem(self) -> str | None:
@@ -61,10 +52,11 @@ class Endpoint(Struct, frozen=True, kw_only=True):
             return f"The key in {self.key_source} has characters that no key has."
         return None
 
-    def without_keys(self, env: Mapping[str, str]) -> dict[str, str]:
-        """What a command prints goes to the model, and no model may see a provider's key."""
-        secret = {*_KEY_VARIABLES, self.key_source}
-        return {name: value for name, value in env.items() if name not in secret}
+
+def without_keys(env: Mapping[str, str], key_variable: str | None = None) -> dict[str, str]:
+    """What a tool's process prints goes to the model, and no model may see a provider's key."""
+    secret = {*_KEY_VARIABLES, key_variable}
+    return {name: value for name, value in env.items() if name not in secret}
 
 
 def find_endpoint(

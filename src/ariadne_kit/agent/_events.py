@@ -21,6 +21,18 @@ FailureKind = Literal[
 """Why a run failed. The first three pass with time, and are the provider's doing."""
 
 
+def kind_of_status(status: int) -> FailureKind:
+    """What a provider means by an HTTP status."""
+    kinds: dict[int, FailureKind] = {
+        401: "bad_key",
+        402: "usage_limit",
+        403: "bad_key",
+        408: "outage",
+        429: "rate_limit",
+    }
+    return kinds.get(status, "outage" if status >= 500 and status != 501 else "other")
+
+
 class Usage(Struct, frozen=True, kw_only=True, rename="camel"):
     """What model calls used. A figure that was not reported is None, never 0."""
 

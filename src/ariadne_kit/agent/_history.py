@@ -33,6 +33,12 @@ class RedactedThinking(_Stored, frozen=True, tag="redacted_thinking"):
     data: str
 
 
+class Reasoning(_Stored, frozen=True, tag="reasoning"):
+    """What a server on the OpenAI protocol thought before its calls. Some want it back."""
+
+    text: str
+
+
 class ToolUse(_Stored, frozen=True, tag="tool_use"):
     id: str
     name: str
@@ -41,7 +47,7 @@ class ToolUse(_Stored, frozen=True, tag="tool_use"):
     """Why the arguments could not be read. `args` is then empty: servers reject broken ones."""
 
 
-Block = Text | Thinking | RedactedThinking | ToolUse
+Block = Text | Thinking | RedactedThinking | Reasoning | ToolUse
 
 
 class UserMessage(_Stored, frozen=True, tag="user", tag_field="role"):
@@ -133,6 +139,14 @@ class Conversation(Struct, kw_only=True, rename="camel"):
         """Give every call one result, in the order of the calls. Providers reject anything else."""
         self.messages = list(_paired(self.messages, self.started_calls))
         self.started_calls = []
+
+
+def without_thinking(messages: Iterable[Message]) -> list[Message]:
+    def spoken(message: AssistantMessage) -> AssistantMessage:
+        blocks = (block for block in message.blocks if isinstance(block, Text | ToolUse))
+        return AssistantMessage(tuple(blocks), message.model)
+
+    return [spoken(m) if isinstance(m, AssistantMessage) else m for m in messages]
 
 
 def interruption_notice(*, started: bool) -> str:

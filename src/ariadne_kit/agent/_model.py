@@ -13,7 +13,7 @@ from ariadne_kit.runtime import timestamp
 from ._backends import Backend, ModelError, Reply, Request
 from ._backends.text import CallHolder, calls_in_text
 from ._events import AgentFailed, MessageDelta, StatusChanged, Usage, UsageReported
-from ._history import AssistantMessage, Block, Text, ToolUse
+from ._history import AssistantMessage, Block, Text, ToolUse, without_thinking
 from ._reporter import Reporter
 from ._tokens import request_tokens, tokens
 
@@ -89,7 +89,9 @@ class Model:
         await trio.sleep(delay)
 
     def _account(self, request: Request, reply: Reply) -> None:
-        usage, estimate = reply.usage, request_tokens(request)
+        # Servers may pass over earlier thinking, so it is no part of what they must have read.
+        spoken = structs.replace(request, messages=without_thinking(request.messages))
+        usage, estimate = reply.usage, request_tokens(spoken)
         self.usages.append(usage)
         self._reporter.emit(UsageReported(usage=usage, model=self.settings.model))
         # A server that reports nothing must not escape the limit.

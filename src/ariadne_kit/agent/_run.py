@@ -25,6 +25,7 @@ from ._backends import Backend, ModelError, ModelSettings, load_backend
 from ._callbacks import call_host, describe_error
 from ._calls import Toolbox
 from ._commands import CommandRunner
+from ._endpoint import without_keys
 from ._events import AgentEvent, AgentFailed, StatusChanged, Usage
 from ._history import Conversation, UserMessage
 from ._model import Model, failure_of
@@ -158,7 +159,7 @@ class Run:
             async with keep_leftovers() as leftovers:
                 cwd, policy = setup.cwd or Path(), setup.policy
                 env = os.environ if policy.env is None else policy.env
-                env = setup.settings.endpoint.without_keys(env)
+                env = without_keys(env, setup.settings.endpoint.key_source)
                 toolbox = self._toolbox(cwd, CommandRunner(cwd, env, policy.grace, leftovers))
                 self._model = Model(backend, self._reporter, setup.max_total_tokens)
                 self._turns = Turns(self._model, toolbox, system, setup.max_turns)

@@ -3,11 +3,11 @@
 from ariadne_kit.runtime import current_actor, open_actor
 from ariadne_kit.text import counted
 
-from ._backends import ContextOverflow, ModelError, Reply, Request
+from ._backends import ContextOverflow, ModelError, Reply, Request, StaleThinking
 from ._calls import Toolbox
 from ._compaction import compact
 from ._events import MessageCompleted, Observation, StatusChanged, TurnCompleted
-from ._history import AssistantMessage, UserMessage
+from ._history import AssistantMessage, UserMessage, without_thinking
 from ._model import Model
 from ._tokens import request_tokens, tokens
 
@@ -61,7 +61,10 @@ class Turns:
         if reply.reasoning:
             emit(Observation(kind="reasoning", text=reply.reasoning))
         if reply.stop == "refusal":
-            raise ModelError("other", f"The provider refused to answer. {message.text}".strip())
+            said = filter(
+                None, ["The provider refused to answer.", reply.explanation, message.text]
+            )
+            raise ModelError("other", " ".join(said))
         final = not calls and reply.stop == "finished"
         if message.text.strip():
             emit(MessageCompleted(message=message.text, final=final))
@@ -115,7 +118,15 @@ class Turns:
     async def _ask_once(self) -> Reply:
         request = self._request()
         self._reporter.emit(StatusChanged(status="thinking"))
-        reply = await self._model.reply(request)
+        try:
+            reply = await self._model.reply(request)
+        except StaleThinking:
+            # As after a compaction, a change to AGENTS.md or the tools, or a move to another folder.
+            self._conversation.messages = without_thinking(request.messages)
+            detail = "The provider no longer accepts the earlier thinking, so it is left out."
+            self._reporter.emit(StatusChanged(status="retrying", detail=detail))
+            request = self._request()
+            reply = await self._model.reply(request)
         if counted_by_server := reply.usage.input_tokens:
             self._conversation.uncounted_tokens = max(
                 0, counted_by_server - request_tokens(request)

@@ -4,7 +4,7 @@ import importlib
 
 from .._endpoint import Provider
 from .base import Backend, ModelSettings, Reply, Request
-from .failures import ContextOverflow, ModelError
+from .failures import ContextOverflow, ModelError, StaleThinking
 
 __all__ = [
     "Backend",
@@ -13,6 +13,7 @@ __all__ = [
     "ModelSettings",
     "Reply",
     "Request",
+    "StaleThinking",
     "load_backend",
 ]
 

@@ -11,6 +11,7 @@ from .._events import Usage
 from .._history import (
     Block,
     Message,
+    Reasoning,
     RedactedThinking,
     Text,
     Thinking,
@@ -26,6 +27,7 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "length",
     "pause_turn": "length",
     "refusal": "refusal",
+    "schema_enforcement_failed": "refusal",
 }
 
 
@@ -90,7 +92,8 @@ class AnthropicBackend(Backend):
             elif isinstance(block, Text):
                 if block.text.strip():
                     content.append({"type": "text", "text": block.text})
-            elif message.model == self.settings.model:  # Another model's signature is refused.
+            # Another model's signature is refused.
+            elif message.model == self.settings.model and not isinstance(block, Reasoning):
                 content.append(msgspec.to_builtins(block))
         return "assistant", content
 
@@ -108,6 +111,10 @@ def _wire_id(call_id: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", call_id)
 
 
+class _StopDetails(Struct):
+    explanation: str | None = None
+
+
 class _Piece(Struct):
     """The start of a block, or more of it."""
 
@@ -121,6 +128,7 @@ class _Piece(Struct):
     data: str | None = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _OutputDetails(Struct):
@@ -151,6 +159,7 @@ class _Reader:
         self._blocks: dict[int, list[_Piece]] = {}
         self._counts = _Counts()
         self._stop_reason: str | None = None
+        self._explanation = ""
 
     def feed(self, data: object, /) -> None:
         event = msgspec.convert(data, _Event)
@@ -165,6 +174,8 @@ class _Reader:
                 self._on_text(piece.text)
         elif piece and piece.stop_reason:
             self._stop_reason = piece.stop_reason
+            details = piece.stop_details or _StopDetails()
+            self._explanation = details.explanation or f"Its stop reason is {piece.stop_reason}."
         elif event.type == "message_stop" and self._stop_reason:
             self.stop = _STOPS.get(self._stop_reason, "finished")
 
@@ -181,6 +192,7 @@ class _Reader:
             blocks=tuple(block for block in blocks if block),
             reasoning="\n".join(filter(None, (_joined(pieces, "thinking") for pieces in groups))),
             stop=self.stop,
+            explanation=self._explanation,
             usage=Usage(
                 input_tokens=None if counts.input_tokens is None else counts.input_tokens + cached,
                 output_tokens=counts.output_tokens,

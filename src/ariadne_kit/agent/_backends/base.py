@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import msgspec
@@ -11,12 +10,11 @@ from msgspec import Struct
 from .._endpoint import Endpoint
 from .._events import Usage
 from .._history import Block, Message, ToolUse, clip
+from .._http import client_options
 from .._tools import Tool
 from .failures import ModelError, classify
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx2
 
 _CONNECT_SECONDS = 15.0
@@ -47,6 +45,7 @@ class ModelSettings(Struct, kw_only=True):
     max_retries: int
     read_timeout: float
     asks_for_usage: bool = True
+    returns_reasoning: bool = False
 
 
 class Request(Struct, frozen=True):
@@ -60,6 +59,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     reasoning: str
     stop: Stop
     usage: Usage
+    explanation: str = ""
+    """The provider's reason for a refusal, after which nothing in the reply may be used."""
 
 
 class StreamReader(Protocol):
@@ -85,14 +86,11 @@ class Backend(ABC):
 
         self.settings = settings
         endpoint = settings.endpoint
-        tls = _tls_context()
-        direct = httpx2.AsyncHTTPTransport(verify=tls) if endpoint.is_loopback else None
         http = self.library.DefaultAsyncHttpxClient(
             # A redirect would carry the key to an address that nobody chose.
             follow_redirects=False,
             event_hooks={"request": [self._authorize]},
-            # Given a transport, the client ignores proxy variables, which are not for this machine.
-            **({"transport": direct} if direct else {"verify": tls}),
+            **client_options(endpoint.url),
         )
         self._client = self.library.AsyncClient(
             # With no key at all, the libraries would look for the user's own.
@@ -150,11 +148,16 @@ class Backend(ABC):
             stream_cls=self.library.AsyncStream[object],
         )
         async with stream:
-            if "html" in stream.response.headers.get("content-type", ""):
-                address = self.settings.endpoint.display
-                raise ModelError("other", f"{address} is a web page. Check the base URL.")
+            is_empty = True
             async for event in stream:
+                is_empty = False
                 reader.feed(event)
+        content_type = stream.response.headers.get("content-type", "")
+        # Waiting would not help, as it may with a stream that was cut.
+        if is_empty and ("html" in content_type or "json" in content_type):
+            what = "is a web page" if "html" in content_type else "sent JSON, not a stream"
+            address = self.settings.endpoint.display
+            raise ModelError("other", f"{address} {what}. Check the base URL.")
 
     async def _authorize(self, request: "httpx2.Request") -> None:
         """The libraries add headers from the environment that only their maker should see."""
@@ -167,14 +170,6 @@ class Backend(ABC):
                 del request.headers[name]
         if endpoint.key:
             request.headers.update(self.key_headers(endpoint.key))
-
-
-@cache
-def _tls_context() -> "ssl.SSLContext":
-    """Loading the certificates costs more than the rest of a short run."""
-    import httpx2
-
-    return httpx2.create_ssl_context()
 
 
 def read_call(call_id: str, name: str, arguments: str, *, cut_off: bool) -> ToolUse:

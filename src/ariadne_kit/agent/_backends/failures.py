@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from ariadne_kit.runtime import seconds_of
 
 from .._endpoint import Endpoint
-from .._events import FailureKind
+from .._events import FailureKind, kind_of_status
 from .._history import clip
 
 # An error inside a stream that began with 200 has only its type to go by.
@@ -37,6 +37,7 @@ _OVERFLOW = re.compile(
 )
 _WINDOW = re.compile(r"'n_ctx': (\d+)|maximum context length is (\d+)|> (\d+) maximum")
 _REGAIN_ACCESS = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
+_STALE_THINKING = re.compile(r"Invalid \W?(signature|data)\W? in \W?(redacted_)?thinking")
 # llama.cpp answers 500 when a model's output or a template is at fault. Waiting will not help.
 _NOT_AN_OUTAGE = re.compile(r"Failed to parse|jinja", re.I)
 _LONGEST_WAIT_SECONDS = 366 * 86400
@@ -63,6 +64,13 @@ class ContextOverflow(ModelError):
         self.window = window
 
 
+class StaleThinking(ModelError):
+    """A signature holds only for its account and for the exact conversation before its block."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("other", message)
+
+
 def classify(
     endpoint: Endpoint, status: int, body: object, headers: Mapping[str, str]
 ) -> ModelError:
@@ -83,13 +91,11 @@ def classify(
     if status == 413 or (status != 429 and _OVERFLOW.search(everything)):
         window = _WINDOW.search(everything)
         return ContextOverflow(message, int(window[window.lastindex or 0]) if window else None)
-    kind: FailureKind = "other"
-    if status in (401, 403):
-        kind, message = "bad_key", f"{message} {_key_advice(endpoint)}"
-    elif status == 429:
-        kind = "rate_limit"
-    elif status == 408 or (status >= 500 and status != 501 and not _NOT_AN_OUTAGE.search(said)):
-        kind = "outage"
+    if status == 400 and _STALE_THINKING.search(said):
+        return StaleThinking(message)
+    kind = "other" if status >= 500 and _NOT_AN_OUTAGE.search(said) else kind_of_status(status)
+    if kind == "bad_key":
+        message += f" {_key_advice(endpoint)}"
     elif status in (404, 405) or 300 <= status < 400:
         ending = ", which usually ends in /v1" if endpoint.provider == "openai" else ""
         message += f" Check the model's name and the base URL{ending}."

@@ -8,7 +8,7 @@ import openai
 from msgspec import Struct
 
 from .._events import Usage
-from .._history import Message, Text, ToolMessage, UserMessage
+from .._history import Block, Message, Reasoning, Text, ToolMessage, UserMessage
 from .base import Backend, OnText, Reply, Request, Stop, read_call, whole
 from .failures import ModelError
 from .text import ThinkSplitter
@@ -16,6 +16,7 @@ from .text import ThinkSplitter
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 # The server gave up, which is not the model finishing.
 _ABANDONED = {"error", "abort"}
+_WANTS_REASONING = re.compile(r"answered 400: .*reasoning_content")
 
 
 class OpenAIBackend(Backend):
@@ -29,19 +30,28 @@ class OpenAIBackend(Backend):
         return _Reader(on_text)
 
     async def stream(self, request: Request, on_text: OnText) -> Reply:
-        asked_for_usage = self.settings.asks_for_usage
-        try:
-            return await super().stream(request, on_text)
-        except ModelError as error:
-            if not (asked_for_usage and re.search("stream_options|include_usage", str(error))):
-                raise
-        self.settings.asks_for_usage = False
-        return await super().stream(request, on_text)
+        """Servers disagree on two fields, and say so only by refusing a request."""
+        settings = self.settings
+        while True:
+            asked_for_usage, returned_reasoning = (
+                settings.asks_for_usage,
+                settings.returns_reasoning,
+            )
+            try:
+                return await super().stream(request, on_text)
+            except ModelError as error:
+                if asked_for_usage and re.search("stream_options|include_usage", str(error)):
+                    settings.asks_for_usage = False
+                elif not returned_reasoning and _WANTS_REASONING.search(str(error)):
+                    settings.returns_reasoning = True
+                else:
+                    raise
 
     def encode(self, request: Request) -> dict[str, Any]:
         settings = self.settings
         messages = [{"role": "system", "content": request.system}] if request.system else []
-        for message in map(_encode_message, request.messages):
+        for stored in request.messages:
+            message = _encode_message(stored, with_reasoning=settings.returns_reasoning)
             # Many chat templates insist that the roles alternate.
             if messages and messages[-1]["role"] == message["role"] == "user":
                 messages[-1]["content"] += "\n\n" + message["content"]
@@ -65,7 +75,7 @@ class OpenAIBackend(Backend):
         return body
 
 
-def _encode_message(message: Message) -> dict[str, Any]:
+def _encode_message(message: Message, *, with_reasoning: bool) -> dict[str, Any]:
     if isinstance(message, UserMessage):
         return {"role": "user", "content": message.text}
     if isinstance(message, ToolMessage):
@@ -73,6 +83,9 @@ def _encode_message(message: Message) -> dict[str, Any]:
         content = f"Error: {message.text}" if message.is_error else message.text
         return {"role": "tool", "tool_call_id": message.call_id, "content": content}
     encoded: dict[str, Any] = {"role": "assistant", "content": message.text}
+    if with_reasoning:
+        thoughts = (block.text for block in message.blocks if isinstance(block, Reasoning))
+        encoded["reasoning_content"] = "".join(thoughts)
     if message.calls:
         encoded["tool_calls"] = [
             {
@@ -115,6 +128,7 @@ class _Choice(Struct):
 
 class _Details(Struct):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
@@ -150,6 +164,7 @@ class _Reader:
         self.stop: Stop | None = None
         self._text = ThinkSplitter(on_text)
         self._reasoning: list[str] = []
+        self._refusal: list[str] = []
         self._calls: list[_Call] = []
         self._usage = Usage()
 
@@ -161,7 +176,8 @@ class _Reader:
         for choice in (chunk.choices or [])[:1]:
             delta = choice.delta or _Delta()
             self._reasoning.append(delta.reasoning_content or delta.reasoning or "")
-            self._text.feed(delta.content or delta.refusal or "")
+            self._refusal.append(delta.refusal or "")
+            self._text.feed(delta.content or "")
             for fragment in delta.tool_calls or ():
                 self._add(fragment)
             if choice.finish_reason and choice.finish_reason not in _ABANDONED:
@@ -196,19 +212,25 @@ class _Reader:
             read_call(call.id, call.name, "".join(call.arguments), cut_off=call is cut)
             for call in self._calls
         ]
+        reasoning, refusal = whole("".join(self._reasoning)), whole("".join(self._refusal))
+        blocks: list[Block] = [Reasoning(reasoning)] if reasoning and calls else []
+        blocks += [Text(whole(text))] if text else []
         return Reply(
-            blocks=(Text(whole(text)), *calls) if text else tuple(calls),
-            reasoning=whole("".join(self._reasoning) + inline_reasoning).strip(),
-            stop=self.stop,
+            blocks=(*blocks, *calls),
+            reasoning=(reasoning + whole(inline_reasoning)).strip(),
+            stop="refusal" if refusal else self.stop,
+            explanation=refusal,
             usage=self._usage,
         )
 
 
 def _usage(counts: _Counts) -> Usage:
+    of_prompt = counts.prompt_tokens_details or _Details()
     return Usage(
         input_tokens=counts.prompt_tokens,
         output_tokens=counts.completion_tokens,
-        cached_tokens=(counts.prompt_tokens_details or _Details()).cached_tokens,
+        cached_tokens=of_prompt.cached_tokens,
+        cache_write_tokens=of_prompt.cache_write_tokens,
         reasoning_tokens=(counts.completion_tokens_details or _Details()).reasoning_tokens,
     )
 

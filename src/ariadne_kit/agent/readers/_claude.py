@@ -15,9 +15,10 @@ from .._events import (
     StatusChanged,
     ToolCalled,
     Usage,
+    kind_of_status,
 )
 from ._fields import Fields
-from ._notices import failure_of, kind_of_status
+from ._notices import failure_of
 from ._reader import Reader
 from ._resets import moment_of
 

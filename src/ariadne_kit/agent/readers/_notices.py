@@ -4,7 +4,7 @@ import re
 
 from ariadne_kit.text import plain
 
-from .._events import AgentFailed, FailureKind
+from .._events import AgentFailed, FailureKind, kind_of_status
 from ._resets import reset_time
 
 _STATUS = (
@@ -55,17 +55,6 @@ _TEST_SUMMARY = re.compile(
 )
 _LONGEST_NOTICE = 2_000
 _LAST_LINES = 5
-
-
-def kind_of_status(status: int) -> FailureKind:
-    kinds: dict[int, FailureKind] = {
-        401: "bad_key",
-        402: "usage_limit",
-        403: "bad_key",
-        408: "outage",
-        429: "rate_limit",
-    }
-    return kinds.get(status, "outage" if status >= 500 and status != 501 else "other")
 
 
 def failure_of(message: str) -> AgentFailed:
