@@ -26,6 +26,7 @@ _COMMANDS = {
         "compare": ("compare:compare", "Compare two benchmarks, task by task."),
     },
     "Watch and steer": {
+        "tui": ("tui:tui", "Plan, launch, watch and review in a full-screen interface."),
         "ps": ("ps:ps", "Show what is running now, as a tree."),
         "cancel": ("steering:cancel", "Stop a running batch, or one task or actor of it."),
         "events": ("steering:events", "Print a batch's events as JSON lines, or follow them."),

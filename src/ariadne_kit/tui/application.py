@@ -1,0 +1,127 @@
+"""The Textual application: its look, its pulse, and the keys that work on every screen."""
+
+import asyncio
+import locale
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+from textual.app import App
+from textual.filter import LineFilter, NoColor
+
+from ariadne_kit.app.review import recover
+from ariadne_kit.errors import AriadneError, ExitCode
+
+from .look import AsciiOnly
+from .page import Page
+from .screens.dashboard import Dashboard
+from .screens.help import HelpPage
+from .screens.history import HistoryPage
+from .screens.live import batch_page
+from .screens.quit import QuitPage
+from .screens.warnings import WarningsPage
+from .workbench import Settings, Workbench, on_trio, start_worker
+
+_PULSE_SECONDS = 1
+_BASIC_TERMINALS = ("linux", "vt100", "vt102", "vt220")
+
+
+class Interface(App[None], inherit_bindings=False):
+    CSS_PATH = "styles.tcss"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, settings: Settings) -> None:
+        self.bench = Workbench(settings)
+        self._last_filters: list[LineFilter] = []
+        self._last_filters += [] if settings.color else [NoColor()]
+        self._last_filters += [AsciiOnly()] if settings.ascii else []
+        # The terminal's own colours suit a light background as well as a dark one.
+        super().__init__(ansi_color=True)
+        self.theme = "ansi-dark"
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._last_filters]
+
+    async def on_mount(self) -> None:
+        await asyncio.to_thread(self.bench.take_pulse)
+        await self.push_screen(Dashboard(self.bench))
+        if batch_id := self.bench.settings.batch_id:
+            await self.push_screen(batch_page(self.bench, batch_id))
+        start_worker(self, self._recover)
+        start_worker(self, self._watch_records)
+
+    async def _recover(self) -> None:
+        try:
+            notices = await on_trio(lambda: recover(self.bench.root))
+        except (AriadneError, OSError) as error:
+            notices = [AriadneError.of(error).message]
+        for notice in notices:
+            self.bench.warn(notice)
+
+    async def _watch_records(self) -> None:
+        while True:
+            await asyncio.sleep(_PULSE_SECONDS)
+            await asyncio.to_thread(self.bench.take_pulse)
+
+    @property
+    def is_busy(self) -> bool:
+        return any(isinstance(page, Page) and page.busy for page in self.screen_stack)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        # Textual's own screen binds Tab to these, and nothing here takes the focus.
+        return not self.is_busy and action not in ("focus_next", "focus_previous")
+
+    def action_help(self) -> None:
+        if isinstance(page := self.screen, HelpPage):
+            page.close()
+        elif isinstance(page, Page):
+            self.push_screen(HelpPage(page))
+
+    def action_warnings(self) -> None:
+        if isinstance(page := self.screen, WarningsPage):
+            page.close()
+        elif isinstance(page, Page):
+            self.push_screen(WarningsPage(page))
+
+    def action_history(self) -> None:
+        if isinstance(page := self.screen, Page):
+            page.start_over(HistoryPage(self.bench))
+
+    async def action_quit(self) -> None:
+        await asyncio.to_thread(self.bench.take_pulse)
+        if self.bench.running and not isinstance(self.screen, QuitPage):
+            self.push_screen(QuitPage(self.bench))
+        else:
+            self.exit()
+
+    async def leave(self, code: int) -> None:
+        """For a signal: an apply that is under way is seen to its end first."""
+        while self.is_busy:
+            await asyncio.sleep(0.05)
+        self.exit(return_code=code)
+
+
+def run_interface(settings: Settings) -> tuple[int, list[str]]:
+    """Until the user quits. Gives the exit code, and the batches that are still running."""
+    interface = Interface(replace(settings, ascii=settings.ascii or not _draws_unicode()))
+
+    async def run() -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(
+                number, interface.call_later, interface.leave, 128 + number
+            )
+        # Without the mouse, the terminal's own selecting and copying go on working.
+        await interface.run_async(mouse=False)
+
+    with suppress(OSError):  # The terminal has hung up.
+        asyncio.run(run())
+    interface.bench.take_pulse()
+    code = interface.return_code or 0
+    return ExitCode.INTERNAL if code == 1 else code, interface.bench.running
+
+
+def _draws_unicode() -> bool:
+    is_utf8 = locale.getencoding().lower().replace("-", "") == "utf8"
+    return is_utf8 and os.environ.get("TERM") not in _BASIC_TERMINALS

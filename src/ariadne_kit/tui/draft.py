@@ -1,0 +1,68 @@
+"""An order that is still being put together, shared by the screens that show and edit it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ariadne_kit.app.detached import Order
+from ariadne_kit.app.launch import Launch, check_repository
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.spending import dollars
+from ariadne_kit.text import counted
+
+from .look import Line, dotted, marked
+from .workbench import Workbench, on_trio
+
+
+class Preview(NamedTuple):
+    launch: Launch
+    refusal: AriadneError | None
+    """Why the repository is not fit for it."""
+    kept: dict[str, str]
+    """The verdicts of the tasks that a resume would not run again."""
+    extent: str
+    """Such as `3 tasks`."""
+
+
+@dataclass
+class Draft:
+    bench: Workbench
+    order: Order
+
+    async def preview(self) -> Preview:
+        launch, refusal = await asyncio.to_thread(self.order.preview, self.bench.root), None
+        try:
+            await on_trio(lambda: check_repository(launch))
+        except AriadneError as error:
+            refusal = error
+        verdicts = {entry.unit: entry.verdict for entry in launch.inherited if entry.verdict}
+        to_run = [unit.task_id for at, unit in enumerate(launch.units) if at not in verdicts]
+        kept: dict[str, str] = {launch.units[at].task_id: each for at, each in verdicts.items()}
+        for task_id in to_run:
+            kept.pop(task_id, None)
+        extent = counted(len(to_run), "trial" if launch.kind == "trials" else "task")
+        return Preview(launch, refusal, kept, extent)
+
+
+def settings_line(order: Order, preview: Preview) -> Line:
+    plan, kept = preview.launch.plan, len(preview.kept)
+    return Line(
+        dotted(
+            (f"{preview.extent} to run", "bold"),
+            f"{kept} kept" if kept else None,
+            plan.isolation,
+            f"{plan.concurrency} at once",
+            "fail fast" if plan.failure_mode == "fail-fast" else None,
+            order.overrides.agent,
+            f"at most {dollars(order.max_cost)}" if order.max_cost else None,
+        )
+    )
+
+
+def refusal_lines(preview: Preview) -> list[Line]:
+    if (refusal := preview.refusal) is None:
+        return []
+    remedy = refusal.correction or ""
+    if refusal.code == "DIRTY_WORKTREE_BASE":
+        remedy = "Commit or stash them, or press e and allow a dirty base."
+    return [marked("failed", f"{refusal.message} {remedy}")]

@@ -1,0 +1,160 @@
+"""Marks, colours and lines. All text passes through `styled`, so none can steer the terminal."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.text import Text
+from textual.color import Color
+from textual.filter import LineFilter
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.repo import FileChange
+from ariadne_kit.runtime import seconds_of
+from ariadne_kit.text import plain
+
+Part = str | tuple[str, str] | Text
+"""Words, alone or with their style."""
+
+# Every status has a mark and a word, so colour never carries meaning alone.
+_LOOKS = {
+    ("✓", "green"): "passed succeeded completed pass applied removed same measured",
+    ("!", "yellow"): "succeeded_with_warnings partially_failed interrupted incomplete abandoned "
+    "warning infra_failed stale retained different stopping conflicted",
+    ("✗", "red"): "failed fail timeout agent_failed verification_failed policy_failed "
+    "preparation_failed internal_failed spawn-failed",
+    ("●", "cyan"): "running creating preparing capturing",
+    ("◆", "magenta"): "unapplied",
+    ("○", "yellow"): "blocked retry_wait paused",
+}
+_LOOK_OF = {word: look for look, words in _LOOKS.items() for word in words.split()}
+_WORDS = {
+    "succeeded_with_warnings": "with warnings",
+    "partially_failed": "partly failed",
+    "verification_failed": "checks failed",
+    "retry_wait": "will retry",
+    "not-applicable": "not applicable",
+    "ready": "queued",
+    "pending": "waiting",
+}
+_ASCII = str.maketrans("✓✗●◆○›·…─│━≥→←↑↓▏", "+x**o>-~-|#>><^v|")
+_LABEL_WIDTH = 12
+
+
+class Line(NamedTuple):
+    """A paragraph. When it wraps, it hangs beside its `lead`."""
+
+    text: str | Text = ""
+    style: str = ""
+    lead: Part = ""
+
+
+BLANK = Line()
+
+
+class AsciiOnly(LineFilter):
+    """Swaps each other character for ASCII of the same width."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [s if s.text.isascii() else s._replace(text=_in_ascii(s.text)) for s in segments]
+
+
+def _in_ascii(text: str) -> str:
+    return "".join(c if c.isascii() else "?" * cell_len(c) for c in text.translate(_ASCII))
+
+
+def styled(*parts: Part) -> Text:
+    """Never read as markup, and without escapes or control characters."""
+    text = Text(end="")
+    for part in parts:
+        if isinstance(part, Text):
+            text.append_text(part)
+        else:
+            words, style = (part, "") if isinstance(part, str) else part
+            text.append(plain(words), style)
+    return text
+
+
+def dotted(*parts: Part | None) -> Text:
+    return styled().join(
+        styled((" · ", "dim") if position else "", part)
+        for position, part in enumerate(filter(None, parts))
+    )
+
+
+def badge(status: str, words: str | None = None) -> Text:
+    mark, style = _LOOK_OF.get(status, ("○", "dim"))
+    words = _WORDS.get(status, status.replace("_", " ")) if words is None else words
+    return styled((f"{mark} {words}".rstrip(), style))
+
+
+def heading(words: str) -> list[Line]:
+    return [BLANK, Line(words, "bold")]
+
+
+def facts(*pairs: tuple[str, Part | int | None]) -> list[Line]:
+    """Labelled values; those that are absent are left out."""
+    return [
+        Line(styled(str(value) if isinstance(value, int) else value), lead=_label(label))
+        for label, value in pairs
+        if value is not None and value != ""
+    ]
+
+
+def _label(words: str) -> Part:
+    return (f"{words:<{_LABEL_WIDTH - 1}} ", "dim")
+
+
+def marked(status: str, text: Part) -> Line:
+    return Line(styled(text), lead=styled(badge(status, ""), " "))
+
+
+def error_lines(error: AriadneError) -> list[Line]:
+    place = f"{error.source}:{error.line}" if error.source and error.line else error.source
+    return [
+        marked("failed", (error.message, "bold")),
+        *([Line(error.correction, lead="  ")] if error.correction else []),
+        BLANK,
+        *facts(
+            ("Where", place),
+            ("Field", error.field),
+            ("Value", error.value),
+            ("Expected", error.expected),
+            ("Code", error.code),
+        ),
+    ]
+
+
+def short_id(record_id: str) -> str:
+    """Its end, which every command takes."""
+    return record_id[-10:]
+
+
+def ago(stamp: str | None) -> str:
+    try:
+        seconds = time.time() - seconds_of(stamp or "")
+    except ValueError:
+        return ""
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= size:
+            return f"{seconds // size:.0f}{unit} ago"
+    return "just now"
+
+
+def change_size(change: FileChange) -> Text:
+    if change.binary:
+        return styled(("binary", "dim"))
+    return styled((f"+{change.additions}", "green"), " ", (f"-{change.deletions}", "red"))
+
+
+def change_path(change: FileChange) -> str:
+    path = f"{change.original_path} → {change.path}" if change.original_path else change.path
+    return path.replace("\n", "\\n")
+
+
+def change_lines(changes: tuple[FileChange, ...]) -> Iterator[Line]:
+    for change in changes:
+        kind = "" if change.change_type == "modified" else f"  {change.change_type}"
+        yield Line(styled(change_path(change), "  ", change_size(change), (kind, "dim")), lead="  ")

@@ -1,0 +1,191 @@
+"""The first screen: what needs attention, and the latest batches."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.screen import Screen
+
+from ariadne_kit.app.review import list_results, list_worktrees, summarise
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.batch_record import BatchRecord
+from ariadne_kit.harness.config import load_project
+from ariadne_kit.text import counted
+
+from ..layouts import ListPage
+from ..look import BLANK, Line, Part, badge, dotted, marked, styled
+from ..page import Keys, key
+from ..panes import Column, Pane, Table
+from ..wording import BATCH_COLUMNS, batch_cells, describe_batch
+from ..workbench import Workbench
+from .history import HistoryPage, filter_batches
+from .live import batch_page
+from .planner import PlannerPage
+from .results import ResultsPage
+from .workspaces import WorkspacesPage, workspace_title
+
+_RECENT = 50
+
+
+class Category(NamedTuple):
+    title: str
+    status: str
+    advice: str
+    members: Sequence[Line]
+    page: Callable[[], Screen[None]]
+
+
+class Overview(NamedTuple):
+    project: Line
+    warnings: Sequence[str]
+    categories: Sequence[Category]
+    batches: Sequence[BatchRecord]
+
+
+class Dashboard(ListPage[Overview, BatchRecord]):
+    about = "What needs your attention, and the latest batches, whoever started them."
+    BINDINGS: ClassVar[Keys] = [
+        key("p", "plan", "plan and run", "Choose tasks, see their plan and run them"),
+        key("enter", "open", "open", "Open the batch or the category"),
+        key(
+            "tab,shift+tab", "switch", "switch list", "Between the batches and what needs attention"
+        ),
+        key("h", "app.history", "history", "History of batches and attempts"),
+        key("q,ctrl+c", "app.quit", "quit", "Quit; a running batch goes on"),
+    ]
+    columns = BATCH_COLUMNS
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench, bench.root.name, "Recent batches")
+        self.attention: Table[Category] = Table(
+            "Needs attention",
+            (Column(), Column(flexible=True)),
+            _category_cells,
+            _title,
+            id="attention",
+        )
+        self.attention.has_cursor = False
+
+    def panes(self) -> ComposeResult:
+        with Vertical(id="lists"):
+            yield self.attention
+            yield self.table
+        yield self.detail
+
+    async def load(self) -> Overview:
+        return await asyncio.to_thread(_survey, self.bench)
+
+    def show(self, loaded: Overview) -> None:
+        self.summary.show([loaded.project])
+        self.attention.show(loaded.categories)
+        self.table.show(
+            loaded.batches, "Nothing has run yet. Press p to choose tasks and run them."
+        )
+
+    def cautions(self) -> Sequence[str]:
+        return self.loaded.warnings if self.loaded else ()
+
+    @property
+    def scrolled(self) -> Pane:
+        return self.attention if self.attention.has_cursor else self.table
+
+    def cells(self, item: BatchRecord) -> Sequence[Part]:
+        return batch_cells(item)
+
+    def key_of(self, item: BatchRecord) -> Hashable:
+        return item.batch_id
+
+    def describe(self, item: BatchRecord) -> tuple[str, Sequence[Line]]:
+        return describe_batch(item)
+
+    def show_detail(self) -> None:
+        if not self.attention.has_cursor or (category := self.attention.chosen) is None:
+            return super().show_detail()
+        self.detail.display, self.detail.caption = self.has_room_for_detail(), category.title
+        members = category.members or [Line("None.")]
+        self.detail.show([Line(category.advice, "dim"), BLANK, *members], category.title)
+        return None
+
+    def action_switch(self) -> None:
+        self.table.has_cursor = self.attention.has_cursor
+        self.attention.has_cursor = not self.table.has_cursor
+        if self.attention.has_cursor and (now := self.attention.chosen) and not now.members:
+            self.attention.choose(next((c.title for c in self.attention.items if c.members), None))
+        self.repaint()
+
+    def action_open(self) -> None:
+        if self.attention.has_cursor and (category := self.attention.chosen):
+            self.open(category.page())
+        elif batch := self.table.chosen:
+            self.open(batch_page(self.bench, batch.batch_id, running=batch.status == "running"))
+
+    def action_plan(self) -> None:
+        self.open(PlannerPage(self.bench))
+
+
+def _title(category: Category) -> str:
+    return category.title
+
+
+def _category_cells(category: Category) -> Sequence[Part]:
+    if not category.members:
+        return ("  0", "dim"), (category.title, "dim")
+    return badge(category.status, f"{len(category.members):,}"), category.title
+
+
+def _survey(bench: Workbench) -> Overview:
+    batches = list(bench.history.batches())
+    try:
+        project = load_project(bench.root, bench.settings.config)
+    except AriadneError as error:
+        line = marked("failed", f"{error.message} Press p for the details.")
+        return Overview(line, [str(error)], _categories(bench, batches), batches[:_RECENT])
+    config = project.config
+    agents = ", ".join(agent.model_label or name for name, agent in config.agents.items())
+    words = dotted(counted(len(project.tasks), "task"), config.execution.isolation, agents)
+    return Overview(Line(words), project.warnings, _categories(bench, batches), batches[:_RECENT])
+
+
+def _categories(bench: Workbench, batches: Sequence[BatchRecord]) -> list[Category]:
+    def of_batches(title: str, status: str, name: str, advice: str) -> Category:
+        chosen = filter_batches(batches, name)
+        members = [marked(status, dotted(*batch_cells(batch)[1:])) for batch in chosen]
+        page: Callable[[], Screen[None]] = partial(HistoryPage, bench, name)
+        if len(chosen) == 1:
+            page = partial(batch_page, bench, chosen[0].batch_id, running=name == "running")
+        return Category(title, status, advice, members, page)
+
+    results = [
+        marked("unapplied", styled(result.task_id, "  ", (summarise(result.changes), "dim")))
+        for result in list_results(bench.root, state="unapplied", warn=bench.warn)
+    ]
+    kept = [marked(w.state, workspace_title(w)) for w in list_worktrees(bench.root) if not w.in_use]
+    return [
+        of_batches("Running now", "running", "running", "Open one to watch or to stop it."),
+        Category(
+            "Results to review",
+            "unapplied",
+            "These passed, and are neither applied nor discarded.",
+            results,
+            partial(ResultsPage, bench, "unapplied"),
+        ),
+        of_batches(
+            "Failed batches", "failed", "failed, not rerun", "Open one to see why, or to rerun it."
+        ),
+        of_batches(
+            "Batches to resume",
+            "interrupted",
+            "cut short, not resumed",
+            "Resuming keeps what has finished.",
+        ),
+        Category(
+            "Kept workspaces",
+            "retained",
+            "Worktrees that attempts left for you to look at.",
+            kept,
+            partial(WorkspacesPage, bench),
+        ),
+    ]

@@ -1,0 +1,112 @@
+"""Every batch, or every attempt, newest first."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar
+
+from ariadne_kit.harness.batch_record import BatchRecord
+from ariadne_kit.harness.records import RunRecord
+
+from ..layouts import ListPage
+from ..look import Line, Part, ago, badge, short_id
+from ..page import Keys, key
+from ..panes import Column
+from ..wording import BATCH_COLUMNS, batch_cells, batch_standing, describe_batch, is_unfinished
+from ..workbench import Workbench
+from .attempt import AttemptPage, attempt_lines, attempt_standing, attempt_title
+from .live import batch_page
+
+Entry = BatchRecord | RunRecord
+
+# Each is also told whether a later batch has resumed or rerun this one.
+_BATCH_FILTERS: dict[str, Callable[[BatchRecord, bool], bool]] = {
+    "all": lambda batch, _: True,
+    "running": lambda batch, _: batch.status == "running",
+    "failed, not rerun": lambda batch, redone: (
+        batch_standing(batch).endswith("failed") and not redone
+    ),
+    "cut short, not resumed": lambda batch, redone: is_unfinished(batch) and not redone,
+    "succeeded": lambda batch, _: batch_standing(batch).startswith("succeeded"),
+    "benchmarks": lambda batch, _: batch.measurement is not None,
+}
+_RUN_FILTERS = {
+    "all": (),
+    "running": ("running",),
+    "failed": ("failed",),
+    "cut short": ("interrupted", "incomplete", "abandoned"),
+    "passed": ("completed",),
+}
+_RUN_COLUMNS = (
+    Column("Outcome"),
+    Column("Task", flexible=True),
+    Column("Started", spare=1),
+    Column("Run", spare=2),
+)
+
+
+def filter_batches(batches: Sequence[BatchRecord], name: str) -> list[BatchRecord]:
+    redone = {batch.relation.source_batch_id for batch in batches if batch.relation}
+    return [batch for batch in batches if _BATCH_FILTERS[name](batch, batch.batch_id in redone)]
+
+
+class HistoryPage(ListPage[Sequence[Entry], Entry]):
+    about = "Every batch, or every attempt at a task, newest first."
+    BINDINGS: ClassVar[Keys] = [
+        key("enter", "open", "open", "Open the batch or the attempt"),
+        key("tab,shift+tab", "switch", "batches/tasks", "Between batches and attempts at tasks"),
+        key("f", "filter", "filter", "The next filter"),
+    ]
+
+    def __init__(self, bench: Workbench, shown: str = "all") -> None:
+        super().__init__(bench, "History", "Batches")
+        self.lists_batches, self.shown = True, shown
+
+    async def load(self) -> Sequence[Entry]:
+        history, shown = self.bench.history, self.shown
+        if self.lists_batches:
+            return await asyncio.to_thread(lambda: filter_batches(list(history.batches()), shown))
+        wanted = _RUN_FILTERS[shown]
+        runs = await asyncio.to_thread(lambda: list(history.runs()))
+        return [run for run in runs if not wanted or run.status in wanted]
+
+    def show(self, loaded: Sequence[Entry]) -> None:
+        # By what was loaded, which may lag behind what was last asked for.
+        are_batches = isinstance(loaded[0], BatchRecord) if loaded else self.lists_batches
+        self.table.columns = BATCH_COLUMNS if are_batches else _RUN_COLUMNS
+        self.table.caption = (
+            f"{'Batches' if are_batches else 'Tasks'}: {self.shown} ({len(loaded):,})"
+        )
+        hint = (
+            "Nothing has run yet." if self.shown == "all" else "None. Press f for the next filter."
+        )
+        self.table.show(loaded, hint)
+
+    def cells(self, item: Entry) -> Sequence[Part]:
+        if isinstance(item, BatchRecord):
+            return batch_cells(item)
+        started, run = (ago(item.started_at), "dim"), (short_id(item.run_id), "dim")
+        return badge(attempt_standing(item)), attempt_title(item), started, run
+
+    def key_of(self, item: Entry) -> Hashable:
+        return item.run_id
+
+    def describe(self, item: Entry) -> tuple[str, Sequence[Line]]:
+        if isinstance(item, BatchRecord):
+            return describe_batch(item)
+        return attempt_title(item), attempt_lines(item)
+
+    def action_open(self) -> None:
+        if isinstance(item := self.table.chosen, BatchRecord):
+            self.open(batch_page(self.bench, item.batch_id, running=item.status == "running"))
+        elif item:
+            self.open(AttemptPage(self.bench, item.run_id))
+
+    def action_switch(self) -> None:
+        self.lists_batches, self.shown = not self.lists_batches, "all"
+        self.table.jump(to_end=False)
+        self.reload()
+
+    def action_filter(self) -> None:
+        names = list(_BATCH_FILTERS if self.lists_batches else _RUN_FILTERS)
+        self.shown = names[(names.index(self.shown) + 1) % len(names)]
+        self.reload()

@@ -1,0 +1,71 @@
+"""The last look before a batch starts."""
+
+import asyncio
+from typing import ClassVar
+
+from ariadne_kit.app.detached import start_detached
+from ariadne_kit.text import listed
+
+from ..draft import Draft, Preview, refusal_lines, settings_line
+from ..layouts import ReadingPage
+from ..look import BLANK, Line, heading, marked
+from ..page import Keys, key
+from .options import OptionsPage
+
+
+class LaunchPage(ReadingPage[Preview]):
+    about = "The batch starts as a process of its own, and goes on if you quit."
+    BINDINGS: ClassVar[Keys] = [
+        key("enter", "launch", "start", "Start the batch, and watch it"),
+        key("e", "options", "options", "Change the concurrency, isolation, agent or budget"),
+    ]
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft.bench, "Confirm")
+        self.draft = draft
+
+    async def load(self) -> Preview:
+        return await self.draft.preview()
+
+    def show(self, loaded: Preview) -> None:
+        launch, order = loaded.launch, self.draft.order
+        agents = launch.project.config.agents
+        names = dict.fromkeys(unit.agent for unit in launch.units)
+        labels = [agents[name].model_label or name for name in names if name in agents]
+        where = marked("passed", "Each attempt has its own copy. Your checkout is left alone.")
+        if launch.works_in_checkout:
+            where = marked("warning", "Agents edit your checkout itself.")
+        question = Line(f"Start {loaded.extent} with {listed(labels)}?", "bold yellow")
+        self.pager.show(
+            [
+                *(refusal_lines(loaded) or [question]),
+                BLANK,
+                settings_line(order, loaded),
+                where,
+                *heading("As a command"),
+                Line(str(order), lead=("$ ", "dim")),
+            ]
+        )
+
+    def offers(self, action: str) -> bool:
+        return action != "launch" or bool(self.loaded and not self.loaded.refusal)
+
+    def action_options(self) -> None:
+        self.open(OptionsPage(self.draft))
+
+    def action_launch(self) -> None:
+        self.act("Starting", self._launch)
+
+    async def _launch(self) -> None:
+        from .live import LivePage
+
+        seen, self.loaded = self.loaded, await self.draft.preview()
+        if not seen or seen.launch.plan.plan_id != self.loaded.launch.plan.plan_id:
+            self.repaint()
+            self.say("The plan has just changed. Look again, then press Enter.", "warning")
+            return
+        started = await asyncio.to_thread(start_detached, self.bench.root, self.draft.order)
+        for warning in started.warnings:
+            self.bench.warn(warning)
+        await asyncio.to_thread(self.bench.take_pulse)
+        self.start_over(LivePage(self.bench, started.batch_id))

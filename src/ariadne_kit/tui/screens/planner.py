@@ -1,0 +1,97 @@
+"""Choosing the tasks to run."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
+
+from ariadne_kit.app.detached import Order
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import Project, Task, load_project
+from ariadne_kit.harness.plan import select_tasks
+
+from ..layouts import ListPage
+from ..look import Line, Part, facts, heading
+from ..page import Keys, key
+from ..panes import Column
+from ..workbench import Workbench
+from .plan import PlanPage
+
+
+class PlannerPage(ListPage[Project, Task]):
+    about = "Choose tasks. Those that they depend on, marked [+], run too. Nothing starts yet."
+    BINDINGS: ClassVar[Keys] = [
+        key(
+            "enter", "plan", "plan", "See the plan; with nothing chosen, for the task at the cursor"
+        ),
+        key("space", "toggle_task", "choose", "Choose the task, or leave it out"),
+        key("a", "all", "all", "Choose all that `ariadne run --all` would"),
+        key("x", "clear", "clear", "Choose none"),
+    ]
+    columns = (Column(), Column("Task", flexible=True), Column("Needs", spare=1, flexible=True))
+
+    def __init__(self, bench: Workbench) -> None:
+        super().__init__(bench, "Choose tasks", "Tasks")
+        self.picked: set[str] = set()
+        self._needed: set[str] = set()
+
+    async def load(self) -> Project:
+        return await asyncio.to_thread(load_project, self.bench.root, self.bench.settings.config)
+
+    def show(self, loaded: Project) -> None:
+        self.picked &= loaded.tasks.keys()
+        self._needed = set()
+        for task in reversed(loaded.tasks.values()):
+            if task.id in self.picked or task.id in self._needed:
+                self._needed.update(task.depends_on)
+        extra = len(self._needed - self.picked)
+        self.table.caption = f"Tasks: {len(self.picked)} chosen" + f", {extra} needed" * bool(extra)
+        self.table.show(list(loaded.tasks.values()))
+
+    def cautions(self) -> Sequence[str]:
+        return self.loaded.warnings if self.loaded else ()
+
+    def cells(self, item: Task) -> Sequence[Part]:
+        box = ("[+]", "cyan") if item.id in self._needed else ("[ ]", "dim")
+        box = ("[x]", "bold green") if item.id in self.picked else box
+        return box, item.id, (", ".join(item.depends_on), "dim")
+
+    def key_of(self, item: Task) -> Hashable:
+        return item.id
+
+    def describe(self, item: Task) -> tuple[str, Sequence[Line]]:
+        lines = facts(
+            ("Name", item.name if item.name != item.id else None),
+            ("File", item.file),
+            ("Needs", ", ".join(item.depends_on)),
+            ("Agent", item.agent),
+            ("Mode", item.workspace_mode),
+            ("Tries", item.retry.attempts),
+            ("Base", item.base and f"{item.base} (for benchmarks)"),
+        )
+        return item.id, [*lines, *heading("Prompt"), *map(Line, item.prompt.splitlines())]
+
+    def action_toggle_task(self) -> None:
+        if task := self.table.chosen:
+            self.picked ^= {task.id}
+            self.repaint()
+
+    def action_all(self) -> None:
+        assert self.loaded is not None
+        try:
+            self.picked = set(select_tasks(self.loaded, ()))
+        except AriadneError as error:
+            self.refused(error)
+        self.repaint()
+
+    def action_clear(self) -> None:
+        self.picked = set()
+        self.repaint()
+
+    def action_plan(self) -> None:
+        if task := self.table.chosen:
+            names = tuple(t.id for t in self.table.items if t.id in self.picked) or (task.id,)
+            self.open(
+                PlanPage(
+                    self.bench, Order(command="run", tasks=names, config=self.bench.settings.config)
+                )
+            )

@@ -1,0 +1,132 @@
+"""The worktrees that attempts left behind, and cleaning them up."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from typing import ClassVar
+
+from ariadne_kit.app import review
+from ariadne_kit.app.review import Cleanup
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.repo import StoredWorkspace
+from ariadne_kit.text import counted
+
+from ..layouts import ConfirmPage, ListPage, TextPage
+from ..look import BLANK, Line, Part, ago, badge, facts, marked, short_id, styled
+from ..page import Keys, key
+from ..panes import Column
+from ..workbench import Workbench, on_trio
+
+
+class WorkspacesPage(ListPage[Sequence[StoredWorkspace], StoredWorkspace]):
+    about = "Worktrees that are still on disk. Removing one leaves its result and its records."
+    BINDINGS: ClassVar[Keys] = [
+        key("d", "dry_run", "dry run", "Say what cleaning all would remove, and change nothing"),
+        key("x", "clean_one", "clean", "Remove this one, after asking"),
+        key("c", "clean_all", "clean all", "Remove all that are safe to remove, after asking"),
+        key("enter", "inspect", "details", "Its details, on the whole screen"),
+    ]
+    columns = (
+        Column("State"),
+        Column("Task", flexible=True),
+        Column("Made", spare=1),
+        Column("Run", spare=2),
+    )
+
+    def __init__(self, bench: Workbench, first: str | None = None) -> None:
+        super().__init__(bench, "Workspaces", "Workspaces")
+        self._first = first
+
+    async def load(self) -> Sequence[StoredWorkspace]:
+        return await asyncio.to_thread(review.list_worktrees, self.bench.root)
+
+    def show(self, loaded: Sequence[StoredWorkspace]) -> None:
+        self.table.show(loaded, "No worktree is left on disk.")
+        if self._first:
+            self.table.choose(self._first)
+            self._first = None
+
+    def cells(self, item: StoredWorkspace) -> Sequence[Part]:
+        record = item.record
+        made, run = ago(record.created_at if record else None), short_id(item.workspace_id)
+        return badge(item.state), record.task_id if record else "?", (made, "dim"), (run, "dim")
+
+    def key_of(self, item: StoredWorkspace) -> Hashable:
+        return item.workspace_id
+
+    def describe(self, item: StoredWorkspace) -> tuple[str, Sequence[Line]]:
+        record = item.record
+        lines = facts(
+            ("State", badge(item.state)),
+            ("In use", "by a running attempt" if item.in_use else None),
+            ("Problem", item.problem),
+        )
+        if record:
+            lines += facts(
+                ("Problem", record.cleanup_error),
+                ("Kept", record.retention_reason or record.retention),
+                ("From", (record.source_revision or "")[:12]),
+                ("Path", record.workspace_path),
+            )
+        return workspace_title(item), lines
+
+    def offers(self, action: str) -> bool:
+        return self.table.chosen is not None
+
+    def action_dry_run(self) -> None:
+        self._preview(None, confirm=False)
+
+    def action_clean_all(self) -> None:
+        self._preview(None, confirm=True)
+
+    def action_clean_one(self) -> None:
+        if workspace := self.table.chosen:
+            self._preview([workspace.workspace_id], confirm=True)
+
+    def _preview(self, names: list[str] | None, *, confirm: bool) -> None:
+        async def preview() -> None:
+            plan = await asyncio.to_thread(review.preview_cleanup, self.bench.root, names)
+            going = [step.workspace_id for step in plan if step.action == "remove"]
+            known = {workspace.workspace_id: workspace for workspace in self.table.items}
+            lines = [_step_line(step, known.get(step.workspace_id)) for step in plan]
+            amount = counted(len(going), "worktree")
+            if confirm and going:
+                lines += [
+                    BLANK,
+                    Line("Files edited there since are lost. Results and records stay."),
+                ]
+                self.open(
+                    ConfirmPage(
+                        self.bench,
+                        f"Remove {amount}?",
+                        lines,
+                        doing="Removing",
+                        action=lambda: self._clean(going),
+                    )
+                )
+            else:
+                verdict = Line(f"Cleaning would remove {amount}. Nothing was changed.", "bold")
+                self.open(TextPage(self.bench, "Dry run", [verdict, BLANK, *lines]))
+
+        self.act("Looking", preview)
+
+    async def _clean(self, names: list[str]) -> str:
+        """By name, so that one that has appeared since the preview is left alone."""
+        outcomes = await on_trio(lambda: review.clean_worktrees(self.bench.root, names))
+        done = f"Removed {counted(sum(each.gone for each in outcomes), 'worktree')}."
+        if left := [f"{e.workspace_id}: {e.warning}" for e in outcomes if not e.gone]:
+            raise AriadneError("WORKSPACE_CLEANUP_INCOMPLETE", "\n".join([done, *left]))
+        return done
+
+
+def workspace_title(workspace: StoredWorkspace) -> str:
+    record = workspace.record
+    return f"{record.task_id} ({short_id(record.run_id)})" if record else workspace.workspace_id
+
+
+def _step_line(step: Cleanup, workspace: StoredWorkspace | None) -> Line:
+    title = workspace_title(workspace) if workspace else step.workspace_id
+    if step.action == "skip":
+        return marked("skipped", styled(f"keep {title}  ", (step.warning or "", "dim")))
+    is_only_copy = workspace is not None and workspace.holds_unsaved_work
+    risk = ("  It holds work that is in no result." * is_only_copy, "bold red")
+    return marked("failed", styled(f"remove {title}", risk))
