@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from functools import partial
 
 import trio
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
+from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.attempt.agents import prepare_agents
 from ariadne_kit.harness.batch import BATCH_ADDRESS, supervise
 from ariadne_kit.harness.batch_record import batch_outcome, batch_status, snapshot
@@ -26,11 +26,12 @@ from ariadne_kit.harness.views import Json
 from ariadne_kit.repo import Source, inspect_source, read_head, remove_stale_workspaces
 from ariadne_kit.runtime import Actor, Journal, Owner, Redactor, open_runtime, warm_up
 
-from .launch import Launch, check_repository
+from .launch import Launch, check_repository, within_file_limit
 from .live import BridgeOptions, bind_bridge, serve_batch
 from .reports import write_report
 from .requests import request_for
-from .sealing import Sealer
+from .safekeeping import Safekeeping
+from .sealing import Sealer, seal_trials
 
 Runner = Callable[[AttemptRequest], Awaitable[AttemptResult]]
 Watcher = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
@@ -39,19 +40,25 @@ Warn = Callable[[str], None]
 
 
 async def run_batch(
-    launch: Launch, *, bridge: BridgeOptions, watch: Watcher, warn: Warn, run: Runner = run_attempt
+    launch: Launch, *, bridge: BridgeOptions, watch: Watcher, warn: Warn
 ) -> BatchState:
     """Run to the end and record it. An AriadneError means that nothing was started."""
-    store = Store(launch.project.root)
+    store, launch = Store(launch.project.root), within_file_limit(launch, warn)
     await prepare_agents(
         launch.project, dict.fromkeys(u.agent for u in launch.units), launch.budget
     )
-    warm_up(min(launch.plan.concurrency, len(launch.units)))
+    warm_up(1 if launch.cluster else min(launch.plan.concurrency, len(launch.units)))
     async with AsyncExitStack() as stack:
         port = stack.enter_context(bind_bridge(bridge, warn))
         await _settle_the_past(store, launch, stack, warn)
         source = await check_repository(launch)
-        sealer = await _seal_trials(launch, source)
+        sealer = Sealer(launch.project, source.head if source else None)
+        seals = await seal_trials(sealer, launch)
+        cluster = None
+        if launch.cluster:
+            from .clusters import join_cluster
+
+            cluster = await stack.enter_async_context(join_cluster(launch, warn))
         store.prepare()
         if launch.works_in_checkout:
             await stack.enter_async_context(hold_checkout(store))
@@ -60,25 +67,19 @@ async def run_batch(
         folder = store.batches / batch_id
         journal = Journal(folder / "events.jsonl", redactor=Redactor(os.environ))
         root = await stack.enter_async_context(open_runtime(journal))
-        state = BatchState(journal.append(_announcement(launch, batch_id, source), BATCH_ADDRESS))
+        announcement = replace(_announcement(launch, batch_id, source), seals=seals)
+        state = BatchState(journal.append(announcement, BATCH_ADDRESS))
         stack.enter_context(journal.listen(lambda event, _: state.apply(event)))
         store.write_batch(snapshot(state))
         await stack.enter_async_context(serve_batch(folder, port, warn))
         async with watch(root, state):
             for message in launch.project.warnings:
                 journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-            judgement = await _supervise(launch, sealer, state, run)
+            with cluster.serving(journal, state) if cluster else nullcontext():
+                run = cluster.run if cluster else Safekeeping(store, state, journal).run_attempt
+                judgement = await _supervise(launch, sealer, state, run)
             await _finish(launch, state, journal, judgement, warn)
     return state
-
-
-async def _seal_trials(launch: Launch, source: Source | None) -> Sealer:
-    """All of them first, so that a bad `base` is found before anything is spent."""
-    sealer, tasks = Sealer(launch.project, source.head if source else None), launch.project.tasks
-    if launch.kind == "trials":
-        for task_id, serves in dict.fromkeys((u.task_id, u.serves) for u in launch.units):
-            await sealer.seal(tasks[task_id], serves=tasks.get(serves or ""))
-    return sealer
 
 
 async def _supervise(launch: Launch, sealer: Sealer, state: BatchState, run: Runner) -> Json | None:
@@ -127,6 +128,7 @@ def _announcement(launch: Launch, batch_id: str, source: Source | None) -> Batch
         relation=launch.relation,
         budget=launch.budget,
         measurement=launch.measurement,
+        cluster=launch.cluster,
         max_pause_ms=launch.project.config.execution.max_pause_ms,
     )
 

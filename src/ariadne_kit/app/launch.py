@@ -1,8 +1,9 @@
 """What a batch is to do, and what must be true of the repository before it may begin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.config import Project
@@ -16,7 +17,13 @@ from ariadne_kit.harness.plan import (
     workflow_units,
 )
 from ariadne_kit.repo import Source, check_worktree_support, inspect_source
+from ariadne_kit.runtime import allow_open_files
 from ariadne_kit.text import listed
+
+# A command has a warden, three pipes and two logs, and what preparation starts keeps them.
+_FILES_PER_COMMAND = 6
+_FILES_PER_ATTEMPT = 3
+_SPARE_FILES = 128
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -26,10 +33,13 @@ class Launch(Struct, frozen=True, kw_only=True):
     kind: BatchKind = "workflow"
     budget: Budget = Budget()
     measurement: Measurement | None = None
+    cluster: str | None = None
     relation: Relation | None = None
     inherited: tuple[Inherited, ...] = ()
     allowed_heads: tuple[str | None, ...] = ()
     """When resuming: the commits that HEAD may be at."""
+    seals: dict[str, str] = {}
+    """When resuming trials: what they were made from."""
 
     @property
     def works_in_checkout(self) -> bool:
@@ -52,6 +62,21 @@ def _refuse_trial_tasks(project: Project, plan: Plan) -> None:
             field="base",
             correction=f"Try it once with `ariadne benchmark {task.id} --trials 1`.",
         )
+
+
+def within_file_limit(launch: Launch, warn: Callable[[str], None]) -> Launch:
+    """The launch, with no more attempts at once than this process may open the files for."""
+    wanted = min(launch.plan.concurrency, len(launch.units))
+    preparation = launch.project.config.execution.worktree.preparation.commands
+    each = _FILES_PER_COMMAND * (1 + len(preparation)) + _FILES_PER_ATTEMPT
+    allowed = allow_open_files(_SPARE_FILES + wanted * each)
+    fitting = max(1, (allowed - _SPARE_FILES) // each)
+    if fitting >= wanted or launch.cluster:
+        return launch
+    warn(
+        f"Running {fitting} at a time, not {wanted}: only {allowed} files may be open (ulimit -n)."
+    )
+    return replace(launch, plan=replace(launch.plan, concurrency=fitting))
 
 
 async def check_repository(launch: Launch) -> Source | None:

@@ -1,6 +1,7 @@
 """New batches from old ones: `resume` keeps what has finished, `rerun` starts afresh."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,10 +13,12 @@ from ariadne_kit.harness.events import Inherited, Relation
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.plan import Overrides, fingerprints, make_plan, workflow_units
+from ariadne_kit.harness.records import AttemptResult
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.repo import result_exists
 from ariadne_kit.text import listed
 
+from .clusters import on_cluster, resumed_concurrency
 from .launch import Launch
 
 RerunScope = Literal["failed", "blocked", "all"] | Sequence[str]
@@ -29,6 +32,7 @@ def launch_resume(
     config: str | None = None,
     concurrency: int | None = None,
     allow_dirty_base: bool = False,
+    cluster: str | None = None,
 ) -> Launch:
     """Raises AriadneError, saying why not and what has changed. Writes nothing."""
     state = _resumable_state(history, batch_id)
@@ -44,8 +48,10 @@ def launch_resume(
         raise _not_resumable(batch_id, "its failures are of kinds that are never retried", "failed")
     unassigned = (task.agent for task in old.tasks if project.tasks[task.id].agent is None)
     from_head = started.kind == "trials"  # The first batch has fixed what trials start from.
+    if concurrency is None:
+        concurrency = resumed_concurrency(old.concurrency, started.cluster, cluster)
     overrides = Overrides(
-        concurrency=old.concurrency if concurrency is None else concurrency,
+        concurrency=concurrency,
         failure_mode=old.failure_mode,
         isolation=old.isolation,
         allow_dirty_base=allow_dirty_base or old.dirty_base_acknowledged or from_head,
@@ -55,7 +61,7 @@ def launch_resume(
     attempts = [attempt for unit in state.units for attempt in unit.attempts]
     attempts.sort(key=lambda attempt: attempt.completed_at)
     left_at = [attempt.checkout_head for attempt in attempts if attempt.checkout_head][-1:]
-    return Launch(
+    launch = Launch(
         project=project,
         plan=make_plan(project, old.selected_roots, overrides),
         units=started.units,
@@ -64,7 +70,9 @@ def launch_resume(
         relation=Relation("resume", batch_id),
         inherited=inherited,
         allowed_heads=(started.source.head if started.source else None, *left_at),
+        seals=started.seals,
     )
+    return on_cluster(launch, cluster)
 
 
 def launch_rerun(
@@ -172,7 +180,15 @@ def _standing_verdict(
         revision = last.result_revision
         return "succeeded" if not revision or result_exists(root, last.run_id, revision) else None
     final = unit.state == "failed" and not last.retry_eligible
-    return "failed" if final and last.outcome != "internal_failed" else None
+    return "failed" if final and not _machine_failed(history, last) else None
+
+
+def _machine_failed(history: History, attempt: AttemptResult) -> bool:
+    """Whether the failure says nothing of the task, as when a full disk stopped its checkout."""
+    if attempt.outcome == "preparation_failed":
+        with suppress(AriadneError):
+            return any(each.code == "GIT_FAILED" for each in history.run(attempt.run_id).failures)
+    return attempt.outcome == "internal_failed"
 
 
 def _rerun_selection(batch: BatchRecord, scope: RerunScope) -> list[str]:

@@ -9,8 +9,12 @@ from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.config import Project, Task
+from ariadne_kit.harness.plan import digest
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import Seal, SealInputs
+from ariadne_kit.text import listed
+
+from .launch import Launch
 
 
 class Sealer:
@@ -73,6 +77,29 @@ class Sealer:
             Store(self.project.root).prepare()  # It hides the cache from Git.
         self._commits[revision] = commit
         return commit
+
+
+async def seal_trials(sealer: Sealer, launch: Launch) -> dict[str, str]:
+    """Seal every task now, so that a fault is found before anything is spent.
+
+    Returns a hash for each task. Raises AriadneError, also if a resumed batch had other hashes.
+    """
+    if launch.kind != "trials":
+        return {}
+    tasks, hashes = launch.project.tasks, {}
+    for task_id, serves in dict.fromkeys((u.task_id, u.serves) for u in launch.units):
+        seal = await sealer.seal(tasks[task_id], serves=tasks.get(serves or ""))
+        if serves is None or task_id not in hashes:
+            hashes[task_id] = digest((seal.base.commit, seal.hidden))[:16]
+    changed = [name for name, then in launch.seals.items() if hashes.get(name) != then]
+    if changed and launch.relation:
+        raise AriadneError(
+            "RESUME_CONFIG_CHANGED",
+            f"The base or the hidden files of {listed(changed)} have changed since that batch ran.",
+            correction="Undo that, or start afresh: "
+            f"ariadne rerun {launch.relation.source_batch_id} --all",
+        )
+    return hashes
 
 
 def _answers(project: Project, tasks: Iterable[Task]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from .records import AttemptResult, Environment
 JOURNAL_VERSION = 1
 
 BatchKind = Literal["workflow", "trials"]
-StopReason = Literal["signal", "user", "fail-fast", "budget", "error", "abandoned"]
+StopReason = Literal["signal", "user", "fail-fast", "budget", "cluster", "error", "abandoned"]
 Phase = Literal[
     "workspace_creating",
     "preparing",
@@ -77,6 +77,8 @@ class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
     config_path: str
     source: Source | None = None
     fingerprints: dict[str, str]
+    seals: dict[str, str] = {}
+    """For trials: a hash of each task's base commit and hidden files."""
     plan: Plan
     units: tuple[Unit, ...]
     inherited: tuple[Inherited, ...] = ()
@@ -84,12 +86,20 @@ class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
     budget: Budget = Budget()
     measurement: Measurement | None = None
     max_pause_ms: int
+    cluster: str | None = None
 
 
 class BatchWarning(BatchEvent, frozen=True, kw_only=True, tag="batch.warning"):
     """Something that the user should know, and that stops nothing."""
 
     message: str
+
+
+class BatchCapacity(BatchEvent, frozen=True, kw_only=True, tag="batch.capacity"):
+    """How many attempts the batch's cluster can now run at once."""
+
+    workers: int
+    slots: int
 
 
 class BatchStopping(BatchEvent, frozen=True, kw_only=True, tag="batch.stopping"):
@@ -119,6 +129,14 @@ class AttemptStarted(UnitEvent, frozen=True, kw_only=True, tag="attempt.started"
     agent: str
     trial: int
     attempt: int
+
+
+class AttemptPlaced(BatchEvent, frozen=True, kw_only=True, tag="attempt.placed"):
+    """An attempt was given to a worker of a cluster. Its process ids are that machine's."""
+
+    task_id: str
+    run_id: str
+    worker: str
 
 
 class AttemptPhase(BatchEvent, frozen=True, kw_only=True, tag="attempt.phase"):
@@ -202,9 +220,11 @@ class AgentStopped(BatchEvent, frozen=True, kw_only=True, tag="agent.stopped"):
 EVENT_TYPES: tuple[type[BaseEvent], ...] = (
     BatchStarted,
     BatchWarning,
+    BatchCapacity,
     BatchStopping,
     BatchFinished,
     AttemptStarted,
+    AttemptPlaced,
     AttemptPhase,
     AttemptUsage,
     AttemptFinished,

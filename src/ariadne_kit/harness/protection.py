@@ -67,6 +67,10 @@ class Protection:
             return False
         return self._own.matches(path) or (self._defaults and _DEFAULT_PATHS.matches(path))
 
+    def covers(self, path: str) -> bool:
+        """Whether every change to this path is a breach."""
+        return self.watches(path) and (self._own.matches(path) or _RUNNER_FILES.matches(path))
+
     def breach(self, path: str, old: bytes | None, new: bytes | None) -> str | None:
         """Why a trial may not make this change, or None if it may. No content is no file."""
         if old == new or not self.watches(path):

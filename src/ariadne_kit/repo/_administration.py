@@ -44,6 +44,11 @@ def scratch_folder(root: Path, workspace_id: str) -> Path:
     return root / _SCRATCH / workspace_id
 
 
+def snapshot_folder(source: Checkout, workspace_id: str) -> Path:
+    """For an attempt in the user's checkout: out of the reach of the agent's `git clean -x`."""
+    return source.git_dir / f"ariadne-{workspace_id}"
+
+
 def claim(root: Path, workspace_id: str) -> None:
     """Make the workspace's scratch folder, which says who uses the workspace.
 
@@ -176,6 +181,8 @@ def _dead_claims(root: Path) -> list[str]:
 async def _remove_abandoned(root: Path, workspace_id: str) -> bool:
     folder = root / WORKTREES / workspace_id
     if not folder.exists():
+        if source := await trio.to_thread.run_sync(find_checkout, root):
+            await trio.to_thread.run_sync(remove_tree, snapshot_folder(source, workspace_id))
         return False
     try:
         record = load_workspace(root, workspace_id)

@@ -35,7 +35,7 @@ def lay_archive(source: Path, top: Path, prefix: str = "", *, overwrite: bool) -
     with tarfile.open(source) as archive:
         for member in archive:
             path = prefix + member.name
-            if not make_room(top, path, overwrite=overwrite):
+            if not _make_room(top, path, overwrite=overwrite):
                 continue
             if member.issym():
                 (top / path).symlink_to(member.linkname)
@@ -47,7 +47,7 @@ def lay_archive(source: Path, top: Path, prefix: str = "", *, overwrite: bool) -
     return laid
 
 
-def make_room(top: Path, path: str, *, overwrite: bool = True) -> bool:
+def _make_room(top: Path, path: str, *, overwrite: bool) -> bool:
     """Make the folders above `path`, and free its name. False if that takes overwriting.
 
     A link on the way is followed only if it leads to a folder inside `top`.

@@ -75,7 +75,15 @@ class Past:
                 walker.push(commit_id)
             for commit_id in hidden:
                 walker.hide(commit_id)
-        return map(self._describe, walker)
+        return self._described(walker)
+
+    def _described(self, walker: pygit2.Walker) -> Iterator[PastCommit]:
+        import pygit2
+
+        try:
+            yield from map(self._describe, walker)
+        except (KeyError, pygit2.GitError):
+            raise _missing("a part of the history") from None
 
     def _ends(self, repository: pygit2.Repository, word: str) -> tuple[list[str], list[str]]:
         if word.startswith("^"):
@@ -118,6 +126,14 @@ class Past:
             paths=tuple(dict.fromkeys(p[len(prefix) :] for p in paths if p.startswith(prefix))),
         )
 
+    def paths(self, commit: str) -> list[str]:
+        """Of all its files."""
+        import pygit2
+
+        index, prefix = pygit2.Index(), self._checkout.prefix
+        index.read_tree(self._checkout.open()[commit].peel(pygit2.Tree))
+        return [entry.path[len(prefix) :] for entry in index if entry.path.startswith(prefix)]
+
     def holds(self, commit: str, path: str) -> bool:
         """Whether there is a file or a folder at `path`."""
         return self._entry(commit, path) is not None
@@ -132,12 +148,7 @@ class Past:
         try:
             return PastFile(entry.data, entry.filemode == _EXECUTABLE, entry.filemode == SYMLINK)
         except (KeyError, pygit2.GitError):
-            raise AriadneError(
-                "OBJECT_MISSING",
-                f"This clone lacks the content of {printable(path)} at {commit[:12]}.",
-                correction="Use a clone that was made without --filter.",
-                exit_code=ExitCode.REPOSITORY,
-            ) from None
+            raise _missing(f"the content of {printable(path)} at {commit[:12]}") from None
 
     def _entry(self, commit: str, path: str) -> pygit2.Object | None:
         import pygit2
@@ -154,3 +165,12 @@ class Past:
             "--no-textconv", "--no-color", old, new,
             "--", *(f":(literal){self._checkout.prefix}{path}" for path in paths),
         )  # fmt: skip
+
+
+def _missing(what: str) -> AriadneError:
+    return AriadneError(
+        "OBJECT_MISSING",
+        f"This clone lacks {what}.",
+        correction="Use a clone that was made without --filter.",
+        exit_code=ExitCode.REPOSITORY,
+    )

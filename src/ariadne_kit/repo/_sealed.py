@@ -1,7 +1,5 @@
 """A workspace for a trial: a repository of its own, with one commit, outside the project."""
 
-import os
-import posixpath
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -16,7 +14,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import timestamp
 
 from . import _administration as administration
-from ._archives import archived_paths, lay_archive, make_room
+from ._archives import archived_paths, lay_archive
 from ._capture import ArtifactWriter, draft_artifact
 from ._checkout import STATE_FOLDER, project_path
 from ._deltas import Delta, Entry, describe
@@ -26,15 +24,14 @@ from ._globs import Globs
 from ._hideout import make_hideout, remove_hideout
 from ._objects import listed, transplant
 from ._patches import Redact
+from ._rebuild import Rebuilder
 from ._records import WORKSPACE_VERSION, FileChange, WorkspaceFile
 from ._sealed_store import SealedStore
 from ._snapshots import Snapshotter, TreeSnapshot
-from ._survey import Survey
 from ._workspace import Capture, Difference, Snapshot, WorkspaceRequest, first_record
 
 # Shells and package managers leave the way back to the project in these.
 _TRAILS = ("OLDPWD", "INIT_CWD")
-_GIT = ".git/"
 _LARGEST_IGNORED_FILE = 2**20
 
 
@@ -53,13 +50,8 @@ class SealedWorkspace:
     _store: SealedStore
     _snapshots: Snapshotter
     _pristine: TreeSnapshot | None
-    _prepared: Survey
-    _sees_every_write: bool
-    _touched: list[str]
+    _rebuilder: Rebuilder
     _deltas: list[Delta]
-    _before: str
-    _result: str
-    """The prepared tree with the captured change."""
 
     def __init__(self, root: Path, request: WorkspaceRequest) -> None:
         assert request.seal is not None
@@ -70,6 +62,8 @@ class SealedWorkspace:
         self._scratch = administration.scratch_folder(root, self._id)
         self.path = self._scratch
         self.warnings: list[str] = []
+        self.hidden_paths: frozenset[str] = frozenset()
+        """From the project root."""
         self.record = replace(
             first_record(request, self._id, ""), source_revision=self._seal.base.commit
         )
@@ -117,6 +111,8 @@ class SealedWorkspace:
         self._top = make_hideout(self._root, self._scratch) / "workspace"
         self._top.mkdir()
         self.path = self._top / self._seal.prefix
+        if hidden := self._seal.hidden:
+            self.hidden_paths = frozenset(archived_paths(self._seal.file(hidden)))
 
     def _furnish(self) -> list[str]:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -131,13 +127,10 @@ class SealedWorkspace:
             )
             self._snapshots.set_aside([*ignored, *await self._snapshots.new_folders()])
         before = self._pristine if self._pristine and not prepared else await self._snapshots.take()
-        await trio.to_thread.run_sync(self._survey)
+        self._rebuilder = await trio.to_thread.run_sync(
+            Rebuilder, self._store, self._top, before.tree
+        )
         return before
-
-    def _survey(self) -> None:
-        self._store.keep_git_folder()
-        self._prepared = Survey(self._top)
-        self._sees_every_write = self._prepared.settle()
 
     async def snapshot(self) -> Snapshot:
         # An agent that removes its workspace has deleted every file: that is its result.
@@ -161,12 +154,10 @@ class SealedWorkspace:
         writer = ArtifactWriter(self._snapshots, self._root, artifacts, redact)
         kept, omitted = await writer.sort(before.tree, after.tree)
         self._deltas = await self._snapshots.deltas(before.tree, after.tree)
-        self._before = before.tree
-        self._result = await self._transplant(before.tree, kept) if omitted else after.tree
-        tree = self._result if before.tree == start else await self._transplant(start, kept)
-        self._touched = await trio.to_thread.run_sync(
-            lambda: Survey(self._top).touched_since(self._prepared)
-        )
+        result = await self._transplant(before.tree, kept) if omitted else after.tree
+        tree = result if before.tree == start else await self._transplant(start, kept)
+        seen = {path for delta in self._deltas for path in delta.paths}
+        await trio.to_thread.run_sync(self._rebuilder.note_result, result, seen)
         if paths := changed_names(before.set_aside, after.set_aside):
             self.warnings.append(
                 f"The result leaves out changes to {self._listed(paths)}: it never holds what "
@@ -196,16 +187,11 @@ class SealedWorkspace:
         return listed([project_path(path, self._seal.prefix) for path in paths])
 
     def edits(self, watches: Callable[[str], bool]) -> list[Edit]:
-        """What the agent did to the watched paths that no hidden file overwrites. This blocks.
-
-        An ignored file is among them, unless its whole folder is unknown to Git, as `.venv/` is.
-        """
-        prefix, hidden = self._seal.prefix, self._seal.hidden
-        exempt = set(archived_paths(self._seal.file(hidden))) if hidden else set()
+        """What the agent did to the watched paths, and the ignored ones it made. This blocks."""
+        prefix = self._seal.prefix
 
         def wanted(path: str) -> bool:
-            name = project_path(path, prefix)
-            return name not in exempt and watches(name)
+            return watches(project_path(path, prefix))
 
         content = self._store.content
         edits = [
@@ -213,18 +199,12 @@ class SealedWorkspace:
             for delta in _without_renames(self._deltas)
             if wanted(delta.paths[0])
         ]
-        for path in filter(wanted, self._new_ignored_files()):
+        for path in filter(wanted, self._rebuilder.new_ignored_files()):
             with suppress(OSError), (self._top / path).open("rb") as file:
                 change = describe(Delta(None, Entry(path, 0o100644, "")), prefix)
                 change = replace(change, change_type="ignored", new=None)
                 edits.append(Edit(change, None, file.read(_LARGEST_IGNORED_FILE)))
         return edits
-
-    def _new_ignored_files(self) -> list[str]:
-        captured = {path for delta in self._deltas for path in delta.paths}
-        new = [p for p in self._touched if p not in self._prepared.marks and p not in captured]
-        known = self._store.folders(self._result, set(map(posixpath.dirname, new)))
-        return [p for p in new if posixpath.dirname(p) in known and (self._top / p).is_file()]
 
     async def rewind(self, *, has_services: bool) -> bool:
         """Undo all that the agent did and the result does not hold.
@@ -232,34 +212,7 @@ class SealedWorkspace:
         False, with nothing done, if only a new preparation can: the agent changed what the first
         one made, or there is no telling its files from those of a process that is still running.
         """
-        touched = [path for path in self._touched if not path.startswith(_GIT)]
-        captured = {path for delta in self._deltas for path in delta.paths}
-        tracked = await trio.to_thread.run_sync(self._store.held, self._before, touched)
-        strays = [path for path in touched if path not in captured and path not in tracked]
-        if not self._sees_every_write or any(self._is_lost(p, has_services) for p in strays):
-            return False
-        await trio.to_thread.run_sync(self._restore_git_folder)
-        await self._rewrite(path for path in touched if not self._was_folder(path))
-        return True
-
-    def _is_lost(self, stray: str, has_services: bool) -> bool:
-        if not self._was_folder(stray):
-            return stray in self._prepared.marks or (has_services and stray[-1] != "/")
-        # A folder's files speak for it, unless it had none, or it is its mode that has changed.
-        full = self._top / stray
-        return stray in self._prepared.empty_folders or (full.is_dir() and not full.is_symlink())
-
-    def _was_folder(self, path: str) -> bool:
-        return path.endswith("/") and path in self._prepared.marks
-
-    def _restore_git_folder(self) -> None:
-        touched = [path for path in self._touched if f"{path}/".startswith(_GIT)]
-        self._remove(path for path in touched if not self._was_folder(path))
-        for path in filter(self._prepared.marks.__contains__, touched):
-            if path.endswith("/"):
-                (self._top / path).mkdir(exist_ok=True)
-            else:
-                self._store.restore_git_file(path.removeprefix(_GIT))
+        return await self._rebuilder.rewind(has_services=has_services)
 
     async def start_over(self) -> None:
         """The workspace as `create` left it, at the same path: environments hold absolute ones."""
@@ -269,34 +222,9 @@ class SealedWorkspace:
 
     async def replay(self) -> None:
         """Make the captured change again, after `start_over` and preparation."""
-        deltas = await self._snapshots.deltas(self._before, self._result)
-        await self._rewrite(path for delta in deltas for path in delta.paths)
-
-    async def _rewrite(self, paths: Iterable[str]) -> None:
-        """Leave at each path what the result has there, which may be nothing."""
-        paths = [path for path in paths if path != ".git"]
-
-        def clear() -> set[str]:
-            self._remove(paths)
-            held = self._store.held(self._result, paths)
-            self._remove_emptied_folders(self._store.held(self._before, paths) - held)
-            return held
-
-        await self._store.write(self._result, await trio.to_thread.run_sync(clear))
-
-    def _remove(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            full = self._top / path
-            # Behind a link, the path is somebody else's file.
-            if os.path.lexists(full) and full.parent.resolve() == full.parent:
-                make_room(self._top, path)
-
-    def _remove_emptied_folders(self, deleted: Iterable[str]) -> None:
-        for folder in {(self._top / path).parent for path in deleted}:
-            with suppress(OSError):
-                while folder != self._top and folder.resolve() == folder:
-                    folder.rmdir()
-                    folder = folder.parent
+        rebuilder = self._rebuilder
+        deltas = await self._snapshots.deltas(rebuilder.prepared_tree, rebuilder.result_tree)
+        await rebuilder.rewrite([path for delta in deltas for path in delta.paths])
 
     async def lay_hidden(self) -> None:
         """The hidden files, over whatever is at their paths."""

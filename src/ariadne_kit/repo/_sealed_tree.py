@@ -144,7 +144,9 @@ def _submodule_name(tree: pygit2.Tree, path: str, scratch: Path) -> str:
 def _git_dir(path: Path) -> Path | None:
     import pygit2
 
+    flags = pygit2.enums.RepositoryOpenFlag
     try:
-        return Path(pygit2.Repository(str(path), pygit2.enums.RepositoryOpenFlag.NO_SEARCH).path)
+        # As a bare one, because the folder in which it was checked out may be gone.
+        return Path(pygit2.Repository(str(path), flags.NO_SEARCH | flags.BARE).path)
     except pygit2.GitError:
         return None

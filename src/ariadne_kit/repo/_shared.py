@@ -8,11 +8,11 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from ._administration import claim, release, scratch_folder
+from ._administration import claim, release, scratch_folder, snapshot_folder
 from ._capture import ArtifactWriter
 from ._checkout import STATE_FOLDER, require_checkout
 from ._deltas import describe, diff_states
-from ._files import FileReader, FileState, walk
+from ._files import FileReader, FileState, remove_tree, walk
 from ._git import without_git_location
 from ._globs import Globs
 from ._patches import Redact
@@ -45,12 +45,14 @@ class SharedWorkspace(_InPlace):
 
     _snapshots: Snapshotter
 
-    @property
-    def _scratch(self) -> Path:
-        return scratch_folder(self.path, self.record.workspace_id)
+    def __init__(self, root: Path, request: WorkspaceRequest) -> None:
+        super().__init__(root, request)
+        self._scratch = scratch_folder(root, self.record.workspace_id)
 
     async def create(self) -> None:
         source = await require_checkout(self.path)
+        if os.access(source.git_dir, os.W_OK):
+            self._scratch = snapshot_folder(source, self.record.workspace_id)
         await trio.to_thread.run_sync(self._make_scratch, source.common_dir / "objects")
         git = source.git.using(GIT_OBJECT_DIRECTORY=self._scratch / "objects")
         self._snapshots = Snapshotter(git, self._scratch / "index", source.prefix, self._forbidden)
@@ -83,6 +85,7 @@ class SharedWorkspace(_InPlace):
 
     async def close(self, *, passed: bool) -> None:
         try:
+            await trio.to_thread.run_sync(remove_tree, self._scratch)
             await trio.to_thread.run_sync(release, self.path, self.record.workspace_id)
         except OSError as error:
             self.record = replace(self.record, cleanup_error=str(error))

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self, final
 
@@ -173,6 +174,8 @@ class Target:
         """
         old, new = _sides(await diff_trees(self._git, head, commit))
         paths = sorted(old.keys() | new.keys())
+        added = {path: entry for path, entry in new.items() if path not in old}
+        await trio.to_thread.run_sync(self._remove_added, added)
         deviant = await self._deviations(paths)
         edited = await trio.to_thread.run_sync(self._edited, deviant, old, new)
         await _stage(self._git, deviant.keys() - edited)
@@ -184,6 +187,19 @@ class Target:
                 "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_separated(ours),
             )  # fmt: skip
         return [printable(project_path(path, self._checkout.prefix)) for path in sorted(edited)]
+
+    def _remove_added(self, added: dict[str, Entry]) -> None:
+        """First and without Git, because on a full disk this makes the room that Git needs."""
+        repository, top = self._checkout.open(), self._checkout.top.resolve()
+        for path, entry in added.items():
+            file = top / path
+            if entry.mode == GITLINK or file.resolve() != file or not file.is_file():
+                continue
+            with suppress(OSError):
+                if repository[entry.object_id].read_raw().startswith(file.read_bytes()):
+                    file.unlink()
+                    for folder in Path(path).parents[:-1]:
+                        (top / folder).rmdir()
 
     async def _deviations(self, paths: list[str]) -> dict[str, Entry | None]:
         """What is on disk at each of `paths` that differs from HEAD."""

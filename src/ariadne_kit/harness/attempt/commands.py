@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ariadne_kit.documents import printable
-from ariadne_kit.repo import Workspace
+from ariadne_kit.repo import SealedWorkspace, Workspace
 from ariadne_kit.runtime import (
     Command,
     CommandResult,
@@ -24,6 +24,7 @@ from ariadne_kit.shell import find_forbidden
 
 from ..config import ProcessSpec, Shell
 from ..masking import masked
+from ..protection import Protection
 from ..records import Cleanup, ObservedCommand, ProcessRecord
 from .request import AttemptRequest
 
@@ -85,6 +86,13 @@ class Commands:
         for name in _PROMPT_VARIABLES:  # Ours, if Ariadne is itself a task's command.
             inherited.pop(name, None)
         return {**inherited, "PWD": str(self.workspace.path), **self.variables()}
+
+    def protection(self) -> Protection:
+        """What the agent may not touch. Outside a trial, nothing."""
+        if isinstance(self.workspace, SealedWorkspace):
+            patterns = self.request.config.checks.protected_files
+            return Protection(patterns, exempt=self.workspace.hidden_paths)
+        return Protection(())
 
     def permits(self, role: Role, spec: ProcessSpec) -> bool:
         """Whether a configured command may run. Either way it is recorded."""

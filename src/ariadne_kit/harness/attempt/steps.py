@@ -10,7 +10,7 @@ from ariadne_kit.runtime import current_actor, keep_leftovers, open_nursery
 
 from ..events import AttemptPhase, Phase
 from ..exhibits import ExhibitCollector
-from ..protection import Breach, Protection
+from ..protection import Breach
 from ..records import AttemptResult, Verification
 from ..store import Store
 from .agents import run_agent
@@ -141,7 +141,7 @@ class _Attempt:
             await trio.to_thread.run_sync(files.save, changes, context, request.artifacts)
 
     def check_protected_files(self, workspace: SealedWorkspace) -> None:
-        if protection := Protection(self.request.config.checks.protected_files):
+        if protection := self.commands.protection():
             self.findings.breaches = [
                 Breach(change, reason)
                 for change, old, new in workspace.edits(protection.watches)

@@ -109,10 +109,11 @@ class _Run:
 
     def policy(self) -> "sdk.Policy":
         request = self.commands.request
-        forbidden = Globs(request.workspace.forbidden)
+        forbidden, protection = Globs(request.workspace.forbidden), self.commands.protection()
 
         def is_forbidden(path: str) -> bool:
-            if refused := request.workspace.read_only or forbidden.matches(path):
+            off_limits = forbidden.matches(path) or protection.covers(path)
+            if refused := request.workspace.read_only or off_limits:
                 self.refused[f"changing {path}"] = None
             return refused
 

@@ -1,0 +1,101 @@
+"""Takes a sealed workspace back to its prepared state plus the captured change, in place."""
+
+import os
+import posixpath
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from ._files import remove_tree
+from ._sealed_store import SealedStore
+from ._survey import Survey
+
+_GIT = ".git/"
+
+
+class Rebuilder:
+    """Made just before the agent starts, which blocks. It keeps no copy of what is prepared."""
+
+    def __init__(self, store: SealedStore, top: Path, prepared_tree: str) -> None:
+        self._store = store
+        self._top = top
+        self.prepared_tree = self.result_tree = prepared_tree
+        store.keep_git_folder()
+        self._prepared = Survey(top)
+        self._sees_every_write = self._prepared.settle()
+        self._touched: list[str] = []
+        self._strays: list[str] = []
+
+    def note_result(self, tree: str, seen: Collection[str]) -> None:
+        """`tree` is the prepared one with the change, and Git saw `seen` change. This blocks."""
+        self.result_tree = tree
+        self._touched = Survey(self._top).touched_since(self._prepared)
+        unseen = [p for p in self._touched if p not in seen and not _is_gits(p)]
+        tracked = self._store.held(self.prepared_tree, unseen)
+        self._strays = [path for path in unseen if path not in tracked]
+
+    def new_ignored_files(self) -> list[str]:
+        """Not those in a folder that Git knows nothing of, such as `.venv/`. This blocks."""
+        new = [path for path in self._strays if path not in self._prepared.marks]
+        known = self._store.folders(self.result_tree, set(map(posixpath.dirname, new)))
+        return [p for p in new if posixpath.dirname(p) in known and (self._top / p).is_file()]
+
+    async def rewind(self, *, has_services: bool) -> bool:
+        def can_undo() -> bool:
+            return not any(self._is_lost(path, has_services) for path in self._strays)
+
+        if not (self._sees_every_write and await trio.to_thread.run_sync(can_undo)):
+            return False
+        await trio.to_thread.run_sync(self._restore_git_folder)
+        await self.rewrite([p for p in self._touched if not (_is_gits(p) or self._was_folder(p))])
+        return True
+
+    def _is_lost(self, stray: str, has_services: bool) -> bool:
+        if not self._was_folder(stray):
+            return stray in self._prepared.marks or (has_services and stray[-1] != "/")
+        # A folder's files speak for it, unless it had none, or it is its mode that has changed.
+        full = self._top / stray
+        return stray in self._prepared.empty_folders or (full.is_dir() and not full.is_symlink())
+
+    def _was_folder(self, path: str) -> bool:
+        return path.endswith("/") and path in self._prepared.marks
+
+    def _restore_git_folder(self) -> None:
+        touched = list(filter(_is_gits, self._touched))
+        self._remove(path for path in touched if not self._was_folder(path))
+        for path in touched:
+            if self._was_folder(path):
+                (self._top / path).mkdir(exist_ok=True)
+            elif path in self._prepared.marks:
+                self._store.restore_git_file(path.removeprefix(_GIT))
+
+    async def rewrite(self, paths: Collection[str]) -> None:
+        """Leave at each path what the result has there, which may be nothing."""
+
+        def clear() -> set[str]:
+            self._remove(paths)
+            held = self._store.held(self.result_tree, paths)
+            self._remove_emptied_folders(self._store.held(self.prepared_tree, paths) - held)
+            return held
+
+        if paths:
+            await self._store.write(self.result_tree, await trio.to_thread.run_sync(clear))
+
+    def _remove(self, paths: Iterable[str]) -> None:
+        for full in (self._top / path for path in paths):
+            # Behind a link, the path is somebody else's file.
+            if os.path.lexists(full) and full.parent.resolve() == full.parent:
+                remove_tree(full)
+
+    def _remove_emptied_folders(self, deleted: Iterable[str]) -> None:
+        for folder in {(self._top / path).parent for path in deleted}:
+            with suppress(OSError):
+                while folder != self._top and folder.resolve() == folder:
+                    folder.rmdir()
+                    folder = folder.parent
+
+
+def _is_gits(path: str) -> bool:
+    return f"{path}/".startswith(_GIT)
