@@ -44,6 +44,8 @@ class TaskActivity(Record, frozen=True, kw_only=True):
     attempt: int | None
     phase: Phase | None
     waiting_for: str | None
+    worker: str | None = None
+    """On a cluster: where it runs, and so whose process ids its actors have."""
 
 
 class Activity(Record, frozen=True, kw_only=True):
@@ -102,6 +104,7 @@ def _task_activity(state: BatchState, unit: UnitState) -> TaskActivity:
         run_id=attempt.run_id if attempt else None,
         attempt=attempt.attempt if attempt else None,
         phase=unit.phase,
+        worker=unit.worker,
         waiting_for=_waiting_for(state, unit),
     )
 

@@ -15,6 +15,10 @@ ConfigFlag = Annotated[
     str | None, Parameter(name=["--config", "-c"], help="Use this file instead of ariadne.yml.")
 ]
 ConcurrencyFlag = Annotated[int | None, Parameter(help="Attempts to run at once, from 1 to 256.")]
+ClusterFlag = Annotated[
+    str | None,
+    Parameter(help="Run the trials on a Dask cluster: tcp://HOST:PORT, tls://HOST:PORT or local."),
+]
 DirtyBaseFlag = Annotated[
     bool, Parameter(help="Start from HEAD although the checkout has uncommitted changes.")
 ]

@@ -9,6 +9,7 @@ from ariadne_kit.harness.events import (
     AttemptJudged,
     AttemptPhase,
     AttemptStarted,
+    BatchCapacity,
     BatchStopping,
     BatchWarning,
     TaskFinished,
@@ -16,7 +17,7 @@ from ariadne_kit.harness.events import (
 )
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.runtime import BaseEvent, ProcessSwept, seconds_of
-from ariadne_kit.text import duration
+from ariadne_kit.text import counted, duration
 
 from ._terminal import terminal
 
@@ -63,6 +64,13 @@ def progress_line(state: BatchState, event: BaseEvent) -> tuple[str, str] | None
             return "warning", f"Paused agent {event.agent} until {until}: {event.reason}"
         case AgentStopped():
             return "failed", f"Stopped agent {event.agent}: {event.reason}"
+        case BatchCapacity(slots=0):
+            return "warning", "The cluster has no usable worker. Waiting for one."
+        case BatchCapacity():
+            return (
+                "",
+                f"Cluster: {counted(event.workers, 'worker')}, {counted(event.slots, 'slot')}",
+            )
         case BatchStopping(reason="signal"):
             return "warning", "Stopping. Press Ctrl-C again to skip the grace period."
         case BatchStopping():

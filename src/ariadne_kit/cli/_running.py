@@ -3,17 +3,16 @@
 import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 import trio
 from msgspec import Struct
 
-from ariadne_kit.app.batches import Runner, run_batch
+from ariadne_kit.app.batches import run_batch
 from ariadne_kit.app.launch import Launch
 from ariadne_kit.app.live import BridgeOptions
 from ariadne_kit.app.reports import write_ci_files
-from ariadne_kit.errors import ExitCode
-from ariadne_kit.harness.attempt import run_attempt
+from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.batch_record import exit_code, snapshot
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
@@ -32,28 +31,32 @@ class Ended(Struct, frozen=True):
     exit_code: int
 
 
-async def run_and_report(launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt) -> int:
-    """The one way in for `run`, `benchmark`, `resume` and `rerun`. `run` makes each attempt."""
+async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
+    """The one way in for `run`, `benchmark`, `resume` and `rerun`."""
     if launch.measurement:
-        return await _run_benchmark(launch, bridge, run)
-    ended = await run_in_foreground(launch, bridge, run)
+        return await _run_benchmark(launch, bridge)
+    ended = await run_in_foreground(launch, bridge)
     record = snapshot(ended.state)
-    with suppress(OSError):  # After a hang-up there is nobody to tell.
+    code = ended.exit_code
+    try:
         if terminal.json:
             terminal.print_json(batch_view(record, Promotions(launch.project.root)))
         else:
             print_batch(record)
         sys.stdout.flush()
+    except OSError as error:
+        if terminal.give_up_stdout(error):
+            code = code or ExitCode.INTERNAL
     if not terminal.json:
         terminal.note("\n".join(["", f"Report:   {record.artifacts.report}", *next_steps(record)]))
-    return ended.exit_code
+    return code
 
 
-async def _run_benchmark(launch: Launch, bridge: BridgeOptions, run: Runner) -> int:
+async def _run_benchmark(launch: Launch, bridge: BridgeOptions) -> int:
     from ._answers import announce, present
 
     announce(launch)
-    ended = await run_in_foreground(launch, bridge, run)
+    ended = await run_in_foreground(launch, bridge)
     state, code = ended.state, ended.exit_code
     history = History(Store(launch.project.root), terminal.warn)
     # A judged run's result is only in its record. Reading back thousands of trials costs memory.
@@ -64,12 +67,17 @@ async def _run_benchmark(launch: Launch, bridge: BridgeOptions, run: Runner) -> 
     except OSError as error:
         terminal.warn(f"{error.filename} was not written: {error.strerror}.")
         by_answer = by_answer or ExitCode.INTERNAL
+    if state.stopping and state.stopping.reason == "cluster":
+        again = f"ariadne resume {state.batch_id[-10:]}"
+        advice = f"Go on with `{again} --cluster ADDRESS`, or on this machine with `{again}`."
+        lost = AriadneError("CLUSTER_LOST", state.stopping.message, correction=advice)
+        terminal.error(lost, as_result=False)
     stopped = state.stopping and state.stopping.reason != "budget"
     return code if stopped or (code and not batch.has_trials) else by_answer
 
 
 async def run_in_foreground(
-    launch: Launch, bridge: BridgeOptions, run: Runner = run_attempt, *, progress: bool = True
+    launch: Launch, bridge: BridgeOptions, *, progress: bool = True
 ) -> Ended:
     received: list[int] = []
 
@@ -79,7 +87,7 @@ async def run_in_foreground(
         async with stop_on_signals(root, received), shown:
             yield
 
-    state = await run_batch(launch, bridge=bridge, watch=watch, warn=terminal.warn, run=run)
+    state = await run_batch(launch, bridge=bridge, watch=watch, warn=terminal.warn)
     interrupted = received and state.stopping and state.stopping.reason == "signal"
     return Ended(state, 128 + received[0] if interrupted else exit_code(state))
 

@@ -1,5 +1,6 @@
 """The global flags, and the two streams: results go to stdout, everything else to stderr."""
 
+import errno
 import io
 import os
 import sys
@@ -74,9 +75,9 @@ class Terminal:
     def warn(self, text: str) -> None:
         self._to_stderr(f"Warning: {text}")
 
-    def error(self, error: AriadneError) -> None:
+    def error(self, error: AriadneError, *, as_result: bool = True) -> None:
         self._to_stderr(str(error))
-        if self.json:
+        if self.json and as_result:
             from ariadne_kit.documents import printable
 
             fields = error.to_json().items()
@@ -84,10 +85,18 @@ class Terminal:
                 {"error": {k: printable(v) if isinstance(v, str) else v for k, v in fields}}
             )
 
+    def give_up_stdout(self, error: OSError) -> bool:
+        """Drop what stdout would not take. Returns whether that lost something a reader wanted."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if lost := error.errno not in (errno.EPIPE, errno.EIO):  # Those mean that the reader left.
+            self.warn(f"The output could not be written: {error.strerror}.")
+        return lost
+
     def _to_stderr(self, text: str) -> None:
         # A terminal that has hung up must not stop a batch from writing its records.
         with suppress(OSError):
             sys.stdout.flush()
+        with suppress(OSError):
             print(plain(text), file=sys.stderr, flush=True)
 
 

@@ -9,7 +9,14 @@ from cyclopts import Group, Parameter
 from ariadne_kit.errors import AriadneError
 
 from ._bridge_flags import BridgeFlags
-from ._flags import BudgetFlags, ConcurrencyFlag, ConfigFlag, DirtyBaseFlag, chosen_tasks
+from ._flags import (
+    BudgetFlags,
+    ClusterFlag,
+    ConcurrencyFlag,
+    ConfigFlag,
+    DirtyBaseFlag,
+    chosen_tasks,
+)
 
 if TYPE_CHECKING:
     from ariadne_kit.harness.events import Measurement
@@ -44,6 +51,7 @@ async def benchmark(
         ),
     ] = (),
     concurrency: ConcurrencyFlag = None,
+    cluster: ClusterFlag = None,
     seed: Annotated[int, Parameter(help="Decides the order of the trials.")] = 0,
     judge: Annotated[bool, Parameter(help="Also have the judge score each trial.")] = False,
     dry_run: Annotated[bool, Parameter(help="Say what it could detect, and run nothing.")] = False,
@@ -57,6 +65,7 @@ async def benchmark(
     from msgspec.structs import replace
 
     from ariadne_kit.app.benchmarks import launch_benchmark
+    from ariadne_kit.app.clusters import cluster_concurrency, on_cluster
     from ariadne_kit.harness.config import load_project
     from ariadne_kit.harness.events import Measurement
     from ariadne_kit.harness.plan import Overrides
@@ -76,10 +85,12 @@ async def benchmark(
     if not -(2**63) <= seed < 2**63:
         raise AriadneError("USAGE", "--seed must fit in 64 bits.", value=str(seed))
     measurement = Measurement(trials=trials, agents=agent, seed=seed, judge=judge or trials is None)
+    concurrency = cluster_concurrency(cluster, concurrency)
     overrides = Overrides(concurrency=concurrency, allow_dirty_base=allow_dirty_base)
     project = load_project(Path.cwd(), config)
     launch = launch_benchmark(project, names, _for_ci(measurement, ci), overrides)
-    launch, options = replace(launch, budget=budget.budget()), bridge.options()
+    launch = on_cluster(replace(launch, budget=budget.budget()), cluster)
+    options = bridge.options()
     if dry_run:
         print_forecast(launch)
         return 0

@@ -91,6 +91,7 @@ def _actor_rows(activity: Activity) -> Iterator[Row]:
         depth = depths[actor.address] = depths.get(actor.parent, -1) + 1
         if task := attempts.get(actor.address):
             doing = _words(task.phase or "starting") + _which(task, activity)
+            doing += f" on {task.worker}" if task.worker else ""
         else:
             doing = f"{'left running by: ' if actor.exited else ''}{actor.command or ''}"
         age = duration(max(0, time.time() - seconds_of(actor.started_at)) * 1000)

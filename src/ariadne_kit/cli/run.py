@@ -12,6 +12,7 @@ from ._flags import (
     AllFlag,
     BatchName,
     BudgetFlags,
+    ClusterFlag,
     ConcurrencyFlag,
     ConfigFlag,
     DirtyBaseFlag,
@@ -50,6 +51,7 @@ async def resume(
     *,
     config: ConfigFlag = None,
     concurrency: ConcurrencyFlag = None,
+    cluster: ClusterFlag = None,
     allow_dirty_base: DirtyBaseFlag = False,
     budget: BudgetFlags = BudgetFlags(),
     bridge: BridgeFlags = BridgeFlags(),
@@ -65,6 +67,7 @@ async def resume(
         history.find("batch", batch),
         config=config,
         concurrency=concurrency,
+        cluster=cluster,
         allow_dirty_base=allow_dirty_base,
     )
     kept = sum(entry.verdict is not None for entry in launch.inherited)

@@ -24,6 +24,7 @@ from .events import (
     AttemptFinished,
     AttemptPhase,
     AttemptStarted,
+    BatchCapacity,
     BatchStopping,
     StopReason,
     TaskCancelled,
@@ -53,7 +54,7 @@ async def supervise(
     """
     async with open_actor(BATCH_ADDRESS, winds_down=True) as actor:
         batch = _Batch(actor, state, attempt, clock)
-        with actor.journal.listen(batch.hold_to_budget):
+        with actor.journal.listen(batch.hold_to_budget), actor.journal.listen(batch.look_again):
             await batch.run()
         if conclude:
             await conclude()
@@ -117,6 +118,11 @@ class _Batch:
                 child.cancel("budget")
                 if self.state.stopping is None:
                     self.stop("budget", overspent)
+
+    def look_again(self, event: BaseEvent, _: Entry) -> None:
+        """A cluster says these at any time."""
+        if isinstance(event, BatchCapacity | BatchStopping):
+            self.waiting.cancel()
 
     def start(self, unit: UnitState) -> None:
         started = AttemptStarted(

@@ -186,8 +186,8 @@ def snapshot(state: BatchState) -> BatchRecord:
 
 
 def _was_cut_short(state: BatchState) -> bool:
-    over_budget = state.stopping is not None and state.stopping.reason == "budget"
-    return over_budget or any(agent.stopped for agent in state.agents.values())
+    stopped = state.stopping is not None and state.stopping.reason in ("budget", "cluster")
+    return stopped or any(agent.stopped for agent in state.agents.values())
 
 
 def _run_status(status: BatchStatus, outcome: Outcome) -> RunStatus:
@@ -249,6 +249,7 @@ _STOP_FAILURES = {
     "signal": ("user_interruption", "BATCH_INTERRUPTED"),
     "user": ("user_interruption", "BATCH_CANCELLED"),
     "budget": ("budget", "BUDGET_REACHED"),
+    "cluster": ("infrastructure", "CLUSTER_LOST"),
     "error": ("persistence", "PERSISTENCE_FAILED"),
     "abandoned": ("internal", "BATCH_ABANDONED"),
 }

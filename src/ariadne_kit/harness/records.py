@@ -40,6 +40,20 @@ class Environment(Record, frozen=True, kw_only=True):
         return f"{language} on {self.platform} {self.release} ({self.arch})"
 
 
+class Worker(Record, frozen=True, kw_only=True):
+    """The member of a cluster that an attempt ran on."""
+
+    name: str
+    address: str
+    hostname: str
+    programs: dict[str, str]
+    """Their versions, where a program can be asked for one."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.hostname})" if self.hostname else self.name
+
+
 class RepositoryInfo(Record, frozen=True, kw_only=True):
     head: str | None = None
     branch: str | None = None
@@ -278,6 +292,8 @@ class RunRecord(Record, frozen=True, kw_only=True):
     ariadne_version: str
     environment: Environment
     owner: Owner
+    worker: Worker | None = None
+    """None if it ran on the owner's machine."""
     project: ProjectInfo
     config: dict[str, Any] | None = None
     compatibility_warnings: tuple[str, ...]
@@ -333,6 +349,7 @@ class AttemptResult(Record, frozen=True, kw_only=True):
     partial_usage: Usage | None = None
     outage: Outage | None = None
     warnings: tuple[str, ...] = ()
+    worker: str | None = None
 
     @classmethod
     def of(cls, record: RunRecord) -> "AttemptResult":
@@ -367,4 +384,5 @@ class AttemptResult(Record, frozen=True, kw_only=True):
             partial_usage=result.partial_usage,
             outage=result.outage,
             warnings=record.warnings,
+            worker=record.worker.label if record.worker else None,
         )

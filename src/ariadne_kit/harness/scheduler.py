@@ -43,7 +43,7 @@ def startable(state: BatchState, now: float) -> list[UnitState]:
     """The units to start now, in plan order."""
     if state.stopping or any(unit.spec.exclusive for unit in state.running.values()):
         return []
-    free = state.started.plan.concurrency - len(state.running)
+    free = state.concurrency - len(state.running)
     chosen: list[UnitState] = []
     for index in state.queue:
         unit = state.units[index]

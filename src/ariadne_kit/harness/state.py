@@ -14,8 +14,10 @@ from .events import (
     AgentStopped,
     AttemptFinished,
     AttemptPhase,
+    AttemptPlaced,
     AttemptStarted,
     AttemptUsage,
+    BatchCapacity,
     BatchFinished,
     BatchStarted,
     BatchStopping,
@@ -47,6 +49,7 @@ class UnitState:
     """Finished attempts, those of the batches that this one resumes included."""
     running: AttemptStarted | None = None
     phase: Phase | None = None
+    worker: str | None = None
     spent: Usage | None = None
     """By the running attempt, as far as is known."""
     tries_used: int = 0
@@ -79,6 +82,8 @@ class BatchState:
         self.stopping: BatchStopping | None = None
         self.finished: BatchFinished | None = None
         self.warnings: list[str] = []
+        self.concurrency = 0 if started.cluster else started.plan.concurrency
+        """The plan's, or as much of it as a cluster has slots for."""
         self.agents: defaultdict[str, AgentState] = defaultdict(AgentState)
         self.cost_usd = 0.0
         self.tokens = 0
@@ -131,6 +136,8 @@ class BatchState:
                 unit.running, unit.spoiled_by = event, None
                 self.attempts_by_task[unit.task.id] += 1
                 self._move(unit, "running")
+            case AttemptPlaced() if event.run_id in self.running:
+                self.running[event.run_id].worker = event.worker
             case AttemptPhase() if event.run_id in self.running:
                 self.running[event.run_id].phase = event.phase
             case AttemptUsage() if event.run_id in self.running:
@@ -166,6 +173,8 @@ class BatchState:
                 for index in self.queue:
                     if self.units[index].state == "retry_wait":
                         self._reconsider(self.units[index])
+            case BatchCapacity():
+                self.concurrency = min(event.slots, self.started.plan.concurrency)
             case BatchWarning():
                 self.warnings.append(event.message)
             case BatchFinished():
@@ -179,6 +188,7 @@ class BatchState:
         self._settle_spending(unit, result)
         unit.attempts.append(result)
         unit.running, unit.phase, unit.finished_seq = None, None, event.seq
+        unit.worker = None
         unit.cancelled |= event.cancelled
         self.undecided[unit.index] = None
         if result.outage is None and result.outcome not in UNSCORED:

@@ -76,7 +76,7 @@ def run_view(run: RunRecord, promotions: Promotions, transcript: Sequence[Step] 
         completedAt=run.completed_at,
         durationMs=run.duration_ms,
         ariadneVersion=run.ariadne_version,
-        environment=str(run.environment),
+        environment=str(run.environment) + (f", worker {run.worker.label}" if run.worker else ""),
         warnings=(*run.compatibility_warnings, *run.warnings),
         failures=_failure_lines(run.failures),
         lifecycle=run.lifecycle,

@@ -23,6 +23,7 @@ from ._background import (
     publish,
     run_in_background as run_in_background,
 )
+from ._descriptors import allow_open_files as allow_open_files
 from ._events import (
     EVENT_TYPES,
     ActorStarted,
@@ -53,6 +54,7 @@ from ._process import (
 from ._redaction import Redactor as Redactor
 from ._wardens import (
     adopt_orphans as adopt_orphans,
+    grace_is_skipped as grace_is_skipped,
     held_by_commands as held_by_commands,
     skip_grace as skip_grace,
     warm_up as warm_up,

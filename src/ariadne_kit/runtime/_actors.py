@@ -91,6 +91,17 @@ class Actor:
         self._nursery.start_soon(supervised, name=child.address)
         return child
 
+    def stand_in(self, name: str) -> "Actor":
+        """A child that only represents an actor of another process, until `stand_down`."""
+        return Actor(name, self, self.journal)
+
+    def stand_down(self, stopped: ActorStopped) -> None:
+        """Leave the tree, as the actor that this one stands in for has."""
+        assert self.parent
+        self.parent.children.remove(self)
+        self.emit(stopped)
+        self._gone.set()
+
     @cached_property
     def _mailbox(self) -> tuple[trio.MemorySendChannel[Any], trio.MemoryReceiveChannel[Any]]:
         sender, receiver = trio.open_memory_channel[Any](_MAILBOX_SIZE)

@@ -87,11 +87,11 @@ class WardenLink:
             except BlockingIOError:
                 await trio.lowlevel.wait_writable(self._socket)
 
-    def stop(self) -> None:
+    def stop(self, *, at_once: bool = False) -> None:
         """Ask for a sweep. A message, because a fork of this process may hold the socket open."""
         self.stopping = True
         with suppress(OSError):
-            self._socket.send(_warden.frame("kill" if _no_grace else "stop"))
+            self._socket.send(_warden.frame("kill" if at_once or _no_grace else "stop"))
         self._process.send_signal(signal.SIGCONT)  # In case the command stopped its parent.
 
     async def receive(self) -> tuple[Any, ...]:
@@ -133,13 +133,17 @@ def held_by_commands(fd: int) -> Iterator[None]:
         held_fds.remove(fd)
 
 
-def skip_grace() -> None:
-    """Kill at once every command that is being ended, and grant no grace period from now on."""
+def skip_grace(*, lasting: bool = True) -> None:
+    """Kill at once every command that is being ended and, if `lasting`, those ended later."""
     global _no_grace
-    _no_grace = True
+    _no_grace |= lasting
     for link in tuple(_all):
         if link.stopping:
-            link.stop()
+            link.stop(at_once=True)
+
+
+def grace_is_skipped() -> bool:
+    return _no_grace
 
 
 def adopt_orphans() -> None:

@@ -60,7 +60,7 @@ class CommandChecker:
             ]
         prepared = self._prepared and not first
         findings.append(await self._program(f"{prefix}.executable", words[0], prepared))
-        if script := _script(words, literal=isinstance(spec, Exec)):
+        if script := script_of(words, literal=isinstance(spec, Exec)):
             findings.append(await self._file(f"{prefix}.script", script, prepared))
         elif name := _package_script(words):
             findings.append(self._package_script(f"{prefix}.script", name))
@@ -123,7 +123,7 @@ def _is_source_file(name: str) -> bool:
     return not {"bin", ".bin", "node_modules", "build", "dist", "target"} & set(Path(name).parts)
 
 
-def _script(words: tuple[str, ...], *, literal: bool) -> str | None:
+def script_of(words: tuple[str, ...], *, literal: bool) -> str | None:
     if len(words) < 2 or not _INTERPRETER.fullmatch(os.path.basename(words[0])):
         return None
     script = words[2] if words[1] in ("-u", "-B") and len(words) > 2 else words[1]

@@ -61,8 +61,12 @@ def running_record(request: AttemptRequest, findings: Findings, redactor: Redact
 
 
 def finished_record(
-    running: RunRecord, request: AttemptRequest, findings: Findings, workspace: WorkspaceRecord
+    running: RunRecord,
+    request: AttemptRequest,
+    findings: Findings,
+    workspace: WorkspaceRecord | None,
 ) -> RunRecord:
+    preparation = tuple(findings.preparation)
     findings.reach("persisting")
     findings.reach("completed")
     result = _task_result(request, findings, running.started_at)
@@ -85,7 +89,9 @@ def finished_record(
             outcome=result.outcome,
         ),
         failures=result.failures,
-        workspace=PreparedWorkspace(**asdict(workspace), preparation=tuple(findings.preparation)),
+        workspace=PreparedWorkspace(**asdict(workspace), preparation=preparation)
+        if workspace
+        else None,
         change_artifact=_change_artifact(findings),
     )
 

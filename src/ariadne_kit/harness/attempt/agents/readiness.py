@@ -25,7 +25,7 @@ async def prepare_agents(project: Project, names: Iterable[str], budget: Budget)
         _check_budget(name, agent, budget, project.config_path)
     for agent in agents.values():
         if agent.builtin or agent.output != "text":
-            await trio.to_thread.run_sync(_load, agent, project.root)
+            await trio.to_thread.run_sync(load_agent, agent, project.root)
 
 
 def reader_for(agent: AgentConfig) -> "Reader | None":
@@ -61,7 +61,7 @@ def tool_prefix(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"
 
 
-def _load(agent: AgentConfig, root: Path) -> None:
+def load_agent(agent: AgentConfig, root: Path) -> None:
     """Make once all that an attempt will, for its imports and its errors."""
     reader_for(agent)
     parse_commands("true && true")

@@ -1,0 +1,78 @@
+"""`--cluster local`: a Dask cluster on this machine, for as long as one batch runs.
+
+It is a command like any other, so that Ctrl-C misses it and it dies with its caller.
+"""
+
+import asyncio
+import logging
+import math
+import pickle
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import dask
+import trio
+from distributed import LocalCluster, Security
+
+from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import Command, Process, open_nursery, open_process
+
+_SLOTS_PER_WORKER = 8
+_START_SECONDS = 120
+_COMPLAINT_BYTES = 4096
+_LOOPBACK = "127.0.0.1"
+
+
+@asynccontextmanager
+async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
+    """Gives its address, and the only key to it: other users of this machine cannot connect."""
+    security = await trio.to_thread.run_sync(Security.temporary)
+    complaints = bytearray()
+
+    async def hear(process: Process) -> None:
+        async for chunk in process.stderr:
+            complaints.extend(chunk)
+            del complaints[:-_COMPLAINT_BYTES]
+
+    with tempfile.TemporaryDirectory(prefix="ariadne-", ignore_cleanup_errors=True) as folder:
+        command = Command([sys.executable, "-P", "-m", __name__, str(slots), folder], grace=0.1)
+        async with open_process(command) as process, open_nursery() as nursery:
+            nursery.start_soon(hear, process)
+            address = b""
+            with trio.move_on_after(_START_SECONDS), suppress(trio.BrokenResourceError):
+                await process.stdin.send_all(pickle.dumps(security))
+                address = await process.stdout.receive_some()
+            if not address.startswith(b"tls://"):
+                last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
+                raise AriadneError(
+                    "CLUSTER_UNREACHABLE",
+                    f"The local cluster did not start. {last_words}".strip(),
+                    correction="Leave out --cluster to run the trials without Dask.",
+                    exit_code=ExitCode.UNFINISHED,
+                )
+            yield address.decode().strip(), security
+            nursery.cancel_scope.cancel()
+
+
+async def _serve(slots: int, folder: str, security: Security) -> None:
+    workers = math.ceil(slots / _SLOTS_PER_WORKER)
+    dask.config.set({"temporary-directory": folder})
+    async with LocalCluster(
+        asynchronous=True,
+        n_workers=workers,
+        threads_per_worker=math.ceil(slots / workers),
+        memory_limit=0,
+        host=_LOOPBACK,
+        security=security,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
+        silence_logs=logging.ERROR,
+    ) as cluster:
+        print(cluster.scheduler_address, flush=True)
+        await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(int(sys.argv[1]), sys.argv[2], pickle.load(sys.stdin.buffer)))

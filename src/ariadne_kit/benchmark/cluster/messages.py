@@ -1,0 +1,114 @@
+"""What a caller and a worker say to each other."""
+
+import msgspec
+from msgspec import Struct
+
+from ariadne_kit.harness.attempt import AttemptRequest
+from ariadne_kit.harness.config import AgentConfig
+from ariadne_kit.runtime import CancelReason
+
+PROTOCOL_VERSION = 1
+PIECE_BYTES = 2**20
+PATIENCE_SECONDS = 30
+"""For how long either side bears the other's silence."""
+
+
+class Needs(Struct, frozen=True, kw_only=True):
+    """What a benchmark's trials will look for on the machine that runs them."""
+
+    programs: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    agents: dict[str, AgentConfig] = {}
+
+
+class Assignment(Struct, frozen=True, kw_only=True):
+    """The argument of a trial's Dask task."""
+
+    address: str
+    request: AttemptRequest
+    files: dict[str, bytes] = {}
+    """The few that an attempt reads from the project itself, by their path in it."""
+
+
+class Tagged(Struct, frozen=True, tag=True):
+    pass
+
+
+class Enlist(Tagged, frozen=True):
+    """Opens a session, and is answered by a `Fitness`."""
+
+    needs: Needs
+
+
+class Fitness(Struct, frozen=True, kw_only=True):
+    hostname: str
+    programs: dict[str, str]
+    """The version of each that can be asked for one."""
+    problems: tuple[str, ...]
+
+
+class Offer(Tagged, frozen=True):
+    """Is answered by whether the worker already has this input."""
+
+    name: str
+
+
+class InputPiece(Tagged, frozen=True):
+    name: str
+    offset: int
+    data: bytes
+    last: bool
+
+
+class Listen(Tagged, frozen=True):
+    """Is answered by a list of `News`, as soon as there is any, or an empty one before long."""
+
+
+class Cancel(Tagged, frozen=True):
+    run_id: str
+    reason: CancelReason
+    address: str | None = None
+    """Below the attempt's; None for the attempt itself."""
+
+
+class Hurry(Tagged, frozen=True):
+    """A second Ctrl-C: kill what is being ended, without waiting out its grace period."""
+
+
+class Leave(Tagged, frozen=True):
+    """Ends the session, and any trial that is still running in it."""
+
+
+Order = Enlist | Offer | InputPiece | Listen | Cancel | Hurry | Leave
+
+
+class Emitted(Tagged, frozen=True):
+    """An event, as JSON, with the worker's secrets hidden."""
+
+    run_id: str
+    data: bytes
+
+
+class ArtifactPiece(Tagged, frozen=True):
+    """The next bytes of a file in the attempt's folder."""
+
+    run_id: str
+    path: str
+    mode: int
+    data: bytes
+
+
+class Ended(Tagged, frozen=True):
+    """The last news of a trial. With neither field, it was cancelled before it began."""
+
+    run_id: str
+    record: bytes | None = None
+    problem: str | None = None
+
+
+News = Emitted | ArtifactPiece | Ended
+
+
+class Reply(Struct, frozen=True):
+    value: msgspec.Raw
+    problem: str | None = None

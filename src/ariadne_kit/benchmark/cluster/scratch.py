@@ -1,0 +1,82 @@
+"""A worker's own folder: the inputs that it has been sent, and its running trials' records."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.repo import remove_stale_workspaces
+
+from .messages import InputPiece
+
+KEPT_INPUT_BYTES = 4 * 2**30
+_PREFIX = "ariadne-worker-"
+
+
+class Scratch:
+    """Locked for as long as its process lives, so that another worker can clear up after it."""
+
+    def __init__(self, parent: Path) -> None:
+        unnamed = Path(tempfile.mkdtemp(prefix=".", dir=parent))
+        self._lock = os.open(unnamed, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        self._folder = unnamed.rename(parent / f"{_PREFIX}{secrets.token_hex(8)}")
+        # Inputs hold the hidden tests, which an agent that looks around must not come across.
+        private = self._folder / "private" / secrets.token_hex(16)
+        self.inputs, self.trials = private / "inputs", private / "trials"
+        self.inputs.mkdir(parents=True)
+        self.trials.mkdir()
+        private.parent.chmod(0o300)
+
+    def has(self, name: str) -> bool:
+        try:
+            os.utime(self.inputs / name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def receive(self, session: str, piece: InputPiece) -> None:
+        """A piece may come twice, when a trial is cancelled in the middle of sending it."""
+        partial = self.inputs / f"{piece.name}.{session}.part"
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.seek(piece.offset)
+            file.write(piece.data)
+        if piece.last:
+            partial.rename(self.inputs / piece.name)
+
+    def trim(self) -> None:
+        """Keep the most recently used inputs for later batches. Only while none is running."""
+        room = KEPT_INPUT_BYTES
+        for path in sorted(self.inputs.iterdir(), key=os.path.getmtime, reverse=True):
+            room -= path.stat().st_size
+            if room < 0 or path.suffix == ".part":
+                path.unlink()
+
+    async def clear_abandoned(self) -> None:
+        for folder in self._folder.parent.glob(f"{_PREFIX}*"):
+            with suppress(OSError):
+                lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+                try:
+                    if os.fstat(lock).st_uid == os.getuid():
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        await _remove(folder)
+                finally:
+                    os.close(lock)
+
+    async def close(self) -> None:
+        await _remove(self._folder)
+        os.close(self._lock)
+
+
+async def _remove(folder: Path) -> None:
+    with suppress(OSError, AriadneError):
+        (folder / "private").chmod(0o700)
+        for root in folder.glob("private/*/trials/*"):
+            await remove_stale_workspaces(root)
+    await trio.to_thread.run_sync(shutil.rmtree, folder, True)

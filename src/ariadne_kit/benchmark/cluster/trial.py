@@ -1,0 +1,167 @@
+"""One attempt on a worker, from the caller's side: what goes out, and what is recorded."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import trio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ariadne_kit.agent import Usage
+from ariadne_kit.harness.attempt import AttemptRequest
+from ariadne_kit.harness.attempt.findings import Findings
+from ariadne_kit.harness.attempt.recording import finished_record, running_record
+from ariadne_kit.harness.events import AttemptPlaced
+from ariadne_kit.harness.records import AttemptResult, Failure, Outage, RunRecord
+from ariadne_kit.harness.store import Store
+from ariadne_kit.runtime import (
+    CancelReason,
+    Redactor,
+    current_actor,
+    grace_is_skipped,
+    open_nursery,
+)
+
+from .luggage import assignment_for
+from .member import Member
+from .messages import ArtifactPiece, Assignment, Cancel, Emitted, Ended, Hurry, News, Order
+from .mirror import Mirror
+
+_IMPATIENCE_SECONDS = 0.1
+
+
+class Loss(Struct, frozen=True):
+    """Why an attempt has no record from its worker."""
+
+    code: Literal["WORKER_LOST", "WORKER_FAILED", "CLUSTER_LOST", "INTERRUPTED"]
+    message: str
+
+
+INTERRUPTED = Loss("INTERRUPTED", "Interrupted.")
+
+
+class Trial:
+    """Make one as the attempt's actor. Its first ending is its only one."""
+
+    def __init__(self, request: AttemptRequest, redactor: Redactor) -> None:
+        self.request = request
+        self.ending: RunRecord | Loss | OSError | None = None
+        self._redactor = redactor
+        self._actor = current_actor()
+        self._store = Store(Path(request.root))
+        self._findings = Findings(request, (), redactor)
+        self._running = running_record(request, self._findings, redactor)
+        self._mirror = Mirror(self._actor, self._cancel)
+        self._cancels, self._cancels_to_send = trio.open_memory_channel[Order](float("inf"))
+        self._until_ended = trio.CancelScope()
+
+    async def run_on(self, member: Member) -> None:
+        """Until it has ended. Raises as a `Member` does, perhaps in a group."""
+        request, worker = self.request, member.worker
+        self._running = replace(self._running, worker=worker)
+        self._store.write_run(self._running)
+        self._actor.emit(
+            AttemptPlaced(task_id=request.task.id, run_id=request.run_id, worker=worker.label)
+        )
+        assignment = assignment_for(request, self._actor.address, self._redactor)
+        with self._until_ended:
+            with self._actor.interruptible():
+                for path in assignment.request.inputs:
+                    await member.supply(path)
+            if self._actor.cancel_reason:
+                self.end(INTERRUPTED)
+                return
+            await self._follow(member, assignment)
+
+    async def hear(self, news: News) -> None:
+        if self.ending:
+            return
+        match news:
+            case Emitted():
+                self._mirror.hear(news.data)
+            case ArtifactPiece():
+                try:
+                    await trio.to_thread.run_sync(self._save, news)
+                except OSError as error:
+                    self.end(error)
+            case Ended():
+                self.end(self._ending_of(news))
+
+    def end(self, ending: RunRecord | Loss | OSError) -> None:
+        self.ending = self.ending or ending
+        self._until_ended.cancel()
+
+    async def record(self) -> AttemptResult:
+        """As with a local attempt, the result is on disk when this returns."""
+        self._mirror.close()
+        assert self.ending
+        if isinstance(self.ending, OSError):
+            raise self.ending
+        ours = self._running
+        if isinstance(self.ending, Loss):
+            record = self._record_of(self.ending)
+        else:
+            record = replace(self.ending, owner=ours.owner, config=ours.config, worker=ours.worker)
+        await trio.to_thread.run_sync(self._store.write_run, record)
+        return AttemptResult.of(record)
+
+    async def _follow(self, member: Member, assignment: Assignment) -> None:
+        async def send_cancels() -> None:
+            async for order in self._cancels_to_send:
+                await member.order(order)
+
+        async with open_nursery() as nursery:
+            nursery.start_soon(member.submit, assignment)
+            nursery.start_soon(send_cancels)
+            with self._actor.interruptible():
+                await trio.sleep_forever()
+            self._cancel(self._actor.cancel_reason or "supervisor")
+            while not grace_is_skipped():
+                await trio.sleep(_IMPATIENCE_SECONDS)
+            self._cancels.send_nowait(Hurry())
+
+    def _cancel(self, reason: CancelReason, address: str | None = None) -> None:
+        self._cancels.send_nowait(Cancel(self.request.run_id, reason, address))
+
+    def _save(self, piece: ArtifactPiece) -> None:
+        if os.path.isabs(piece.path) or ".." in piece.path.split("/"):
+            return
+        path = self._store.runs / self.request.run_id / piece.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, piece.mode), "ab") as file:
+            file.write(piece.data)
+
+    def _ending_of(self, ended: Ended) -> RunRecord | Loss:
+        problem = ended.problem
+        if ended.record:
+            try:
+                return msgspec.json.decode(ended.record, type=RunRecord)
+            except msgspec.MsgspecError as error:
+                problem = f"its record cannot be read ({error})"
+        if problem is None:
+            return INTERRUPTED
+        assert self._running.worker
+        return Loss("WORKER_FAILED", f"Worker {self._running.worker.label} failed: {problem}.")
+
+    def _record_of(self, loss: Loss) -> RunRecord:
+        findings, cancelled = self._findings, loss is INTERRUPTED
+        findings.outcome = "interrupted" if cancelled else "infra_failed"
+        failure = Failure(
+            category="user_interruption" if cancelled else "infrastructure",
+            code=loss.code,
+            stage="agent_running" if self._mirror.agent_began else "created",
+            message=loss.message,
+            task_id=self.request.task.id,
+        )
+        findings.failures = (failure,)
+        record = finished_record(self._running, self.request, findings, None)
+        result = replace(
+            record.results[0],
+            trace=None,
+            usage=Usage() if self._mirror.agent_began else None,
+            partial_usage=self._mirror.spent,
+            outage=None if cancelled else Outage(kind="machine", message=loss.message),
+        )
+        return replace(record, results=(result,))
