@@ -13,6 +13,7 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 
+from ._descriptors import restore_if_deleted
 from ._events import BaseEvent, Event, timestamp
 from ._redaction import Redactor
 
@@ -64,7 +65,7 @@ class Journal:
         self._ring_bytes = 0
         self._listeners: list[Listener] = []
         self._readers = trio.lowlevel.ParkingLot()
-        self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600) if path else None
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600) if path else None
         self._size = 0
         self._offsets: list[int] = []
         self._unwritten = bytearray()
@@ -90,6 +91,12 @@ class Journal:
         if self._fd is not None:
             self._flush()
             await trio.to_thread.run_sync(os.fsync, self._fd)
+
+    def restore(self) -> bool:
+        """Write the file again if it was deleted, and say whether it was. Raises OSError."""
+        if self._fd is None or self.path is None:
+            return False
+        return restore_if_deleted(self._fd, self.path)
 
     def close(self) -> None:
         """No more events will come; cursors end once they have read the rest."""

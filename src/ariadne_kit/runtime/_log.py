@@ -8,6 +8,7 @@ from typing import final
 
 from msgspec import Struct
 
+from ._descriptors import restore_if_deleted
 from ._redaction import HOLD_BYTES, Redactor
 
 PREVIEW_HEAD_BYTES = 4 * 1024
@@ -53,7 +54,8 @@ class OutputLog:
         """Why the file is incomplete, as on a full disk. The command is not disturbed by it."""
         self._redactor = redactor
         self._on_lines = on_lines
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        self._path = path
+        flags = os.O_RDWR | os.O_CREAT | os.O_TRUNC
         self._fd = os.open(path, flags, 0o600) if path else None
         self._tail_limit = min(_KEPT_TAIL_BYTES, limit // 2)
         self._room = limit - self._tail_limit - _NOTICE_BYTES
@@ -87,7 +89,11 @@ class OutputLog:
             self.dropped_bytes += excess
             self._store(b"\n[ariadne: %d bytes of output left out here]\n" % self.dropped_bytes)
         self._store(rest[excess:])
-        if self._fd is not None:
+        if self._fd is not None and self._path:
+            try:
+                restore_if_deleted(self._fd, self._path)
+            except OSError as error:
+                self.write_error = error
             with suppress(OSError):
                 os.close(self._fd)
             self._fd = None
