@@ -24,6 +24,10 @@ from .results import Result, find_result, load_result, summarise
 _STRATEGY = "preflight-squash-cherry-pick"
 # Past this the record stays unfinished, and the next command settles it.
 _ROLLBACK_SECONDS = 60
+_ANONYMOUS = (
+    "Git does not know your name and address, so the commit is by Ariadne. To make it yours, "
+    "set user.name and user.email, and run `git commit --amend --reset-author --no-edit`."
+)
 
 
 class Applied(Struct, frozen=True):
@@ -115,17 +119,22 @@ async def _commit_and_land(
         cause = error if isinstance(error, AriadneError) else None
         with trio.move_on_after(_ROLLBACK_SECONDS, shield=True):
             record = await settle(target, record, cause)
-            promotions.save(record)
+            _save_ending(promotions, record)
         if cause is None or not record.failure:
             raise
         raise ApplyFailed(record) from error
     record = replace(advance(record, "succeeded"), post_apply_revision=commit)
-    promotions.save(record)
-    warning = (
-        "Git does not know your name and address, so the commit is by Ariadne. To make it yours, "
-        "set user.name and user.email, and run `git commit --amend --reset-author --no-edit`."
-    )
-    return Applied(record, preview, (warning,) if anonymous else ())
+    warnings = _save_ending(promotions, record)
+    return Applied(record, preview, (*warnings, _ANONYMOUS) if anonymous else warnings)
+
+
+def _save_ending(promotions: Promotions, record: Promotion) -> tuple[str, ...]:
+    """Returns warnings: what became of the branch must be told even when the disk is full."""
+    try:
+        promotions.save(record)
+    except OSError as error:
+        return (f"Its record is unfinished ({error.strerror}). The next command will finish it.",)
+    return ()
 
 
 def _message(root: Path, preview: ApplyPreview, promotions: Promotions) -> str:
