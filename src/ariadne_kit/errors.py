@@ -5,6 +5,13 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 _VALUE_LIMIT = 120
+_REMEDIES = {
+    errno.ENOSPC: "Free some space, then try again.",
+    errno.EDQUOT: "Free some space, then try again.",
+    errno.EACCES: "Check the owner and permissions of that path and of its folder.",
+    errno.EROFS: "Work in a copy of the project that can be written.",
+    errno.EMFILE: "Raise the limit with `ulimit -n`, or lower the concurrency.",
+}
 
 
 class ExitCode(IntEnum):
@@ -66,7 +73,7 @@ class AriadneError(Exception):
                 "DISK_FULL" if full else "SYSTEM_ERROR",
                 f"{error.strerror or error}.",
                 source=None if error.filename is None else str(error.filename),
-                correction="Free some space, then try again." if full else None,
+                correction=_REMEDIES.get(error.errno or 0),
                 exit_code=ExitCode.INTERNAL,
             )
         return AriadneError(

@@ -17,13 +17,34 @@ _BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    _open_standard_streams()
     try:
         code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = _BROKEN_PIPE
+    except OSError as error:
+        terminal.give_up_stdout(error)
+        code = _BROKEN_PIPE if isinstance(error, BrokenPipeError) else ExitCode.INTERNAL
     sys.exit(code)
+
+
+def _open_standard_streams() -> None:
+    """A service manager may start us with one closed. A record must not get its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
+def _check_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise AriadneError(
+            "FOLDER_GONE",
+            "The current folder has been deleted.",
+            correction="Change to the project's root, and try again.",
+        ) from None
 
 
 def solver_main() -> NoReturn:
@@ -37,6 +58,7 @@ def _dispatch(arguments: list[str]) -> int:
             raise AriadneError(
                 "PLATFORM_UNSUPPORTED", "Windows is not supported.", correction="Use WSL."
             )
+        _check_folder()
         from ._commands import run_command_line
 
         return run_command_line(arguments)

@@ -44,13 +44,19 @@ def report(
         record = history.batch(history.find("batch", "latest" if batch is None else batch))
     else:
         record = history.run(history.find("run", run))
-    path = write_report(history, record, output)
+    try:
+        page = store.relative(write_report(history, record, output))
+    except OSError as error:
+        if output:
+            raise
+        # The summary can still be read from a project that is read-only, or on a full disk.
+        page = f"not written ({error.strerror})"
     if isinstance(record, BatchRecord) and record.measurement:
         from ._answers import present
 
-        present(history, record, store.relative(path))
+        present(history, record, page)
         return
-    notes = ["", f"Report:   {store.relative(path)}"]
+    notes = ["", f"Report:   {page}"]
     match record:
         case BatchRecord() if terminal.json:
             terminal.print_json(batch_view(record, Promotions(store.root)))

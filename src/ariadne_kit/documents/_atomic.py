@@ -17,8 +17,8 @@ def write_atomic(
     # The name is short so that it fits wherever the final name does.
     temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    descriptor = os.open(temporary, flags, 0o666 if mode is None else mode)
     try:
+        descriptor = os.open(temporary, flags, 0o666 if mode is None else mode)
         with open(descriptor, "wb") as file:
             if mode is not None:
                 os.fchmod(descriptor, mode)
@@ -27,9 +27,11 @@ def write_atomic(
                 file.flush()
                 os.fsync(descriptor)
         os.replace(temporary, path)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
+        if isinstance(error, OSError) and error.filename in (None, str(temporary), temporary):
+            error.filename = str(path)
         raise
     if sync:
         _sync_directory(path.parent)

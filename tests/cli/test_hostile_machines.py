@@ -1,0 +1,83 @@
+"""Closed streams, few descriptors, no room, and records deleted under a running batch."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.project import ARIADNE, Finished, Project
+
+
+def in_shell(project, script):
+    """Run a script in which `"$@"` is the command."""
+    done = subprocess.run(
+        ["sh", "-c", script, "sh", *ARIADNE],
+        cwd=project.root,
+        env=project.env,
+        capture_output=True,
+        text=True,
+        timeout=100,
+        check=False,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def test_a_batch_outlives_an_agent_that_cleans_away_its_records(tmp_path):
+    project = Project(tmp_path)
+    project.task("a", "echo before; git clean -qfdx; echo after; echo x > made")
+    project.task("b", 'cat .ariadne/batches/*/live.json > "$OUTSIDE/live"', dependsOn=["a"])
+    run = project.run()
+    assert (run.code, run.json["batchStatus"]) == (0, "succeeded_with_warnings")
+    assert "deleted while a ran" in run.json["warnings"][0]
+    result = project.record(run.tasks["a"])["results"][0]
+    assert project.read(result["agent"]["stdoutArtifact"]) == "before\nafter\n"
+    assert "made" in [change["path"] for change in result["trace"]["taskChanges"]]
+    assert "url" in json.loads((project.outside / "live").read_text())
+    events = project.events()
+    assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
+    assert events[-1]["type"] == "batch.finished"
+    assert project.git("status", "--porcelain") == "?? made"
+    assert not list(project.root.glob(".git/ariadne-shared*"))
+
+
+def test_concurrency_fits_the_open_files_allowed_and_closed_streams_do_no_harm(tmp_path):
+    project = Project(tmp_path, git=False)
+    project.configure(concurrency=256)
+    for name in "abcd":
+        project.task(name, workspaceMode="read-only")
+    capped = in_shell(project, 'ulimit -n 150; "$@" run --json')
+    assert (capped.code, capped.json["concurrency"]) == (0, 2)
+    assert "Running 2 at a time, not 4" in capped.err
+    assert in_shell(project, 'ulimit -Sn 20; "$@" run <&- >&- 2>&-').code == 0
+    assert project.events()[0]["plan"]["concurrency"] == 256
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_result_that_cannot_be_printed_is_a_failure(tmp_path):
+    project = Project(tmp_path, git=False)
+    project.task("a")
+    run = in_shell(project, '"$@" run --json > /dev/full')
+    assert (run.code, "output could not be written" in run.err) == (70, True)
+    # A file in the way stands for any folder that cannot be written, and stops root too.
+    (project.root / ".ariadne/latest-report.html").unlink()
+    (project.root / ".ariadne/latest-report.html").mkdir()
+    report = project.ariadne("report")
+    assert (report.code, "succeeded" in report.out, "not written" in report.err) == (0, True, True)
+
+
+def test_resume_tries_again_a_task_that_git_could_not_check_out(tmp_path):
+    project = Project(tmp_path, files={".gitattributes": "f filter=x\n", "f": "text\n"})
+    project.configure(isolation="worktree")
+    project.task("a")
+    for key, value in (("clean", "cat"), ("smudge", "false"), ("required", "true")):
+        project.git("config", f"filter.x.{key}", value)
+    assert project.run().json["outcome"] == "preparation_failed"
+    project.git("config", "filter.x.smudge", "cat")
+    assert project.ariadne("resume").code == 0
+
+
+def test_a_deleted_current_folder_is_named(tmp_path):
+    gone = in_shell(Project(tmp_path, git=False), 'mkdir x; cd x; rmdir ../x; "$@" list')
+    assert (gone.code, "FOLDER_GONE" in gone.err) == (2, True)
