@@ -26,7 +26,7 @@ def peak_mib(trials, concurrency):
             "version": 5,
             "agents": {name: {"command": shell(AGENT)} for name in ("old", "newer")},
             "verification": {"commands": [shell("grep -v 0 answer")]},
-            "execution": {"concurrency": concurrency, "worktree": {"retention": "never"}},
+            "execution": {"concurrency": concurrency},
         }
         project.write("ariadne.yml", json.dumps(config))
         for number in range(TASKS):
