@@ -141,6 +141,28 @@ def test_only_the_captured_change_is_verified(project):
     assert outcomes(measure(project, "edit"))["edit"] == "passed"
 
 
+def test_verification_sees_what_a_checkout_of_the_result_would(project):
+    listing = "find . -name .git -prune -o -print | LC_ALL=C sort | xargs"
+    unchanged = ". ./.gitignore ./app.txt ./tests ./tests/old.txt"
+    cases = {
+        "strays": ("mkdir -p empty logs/a; touch logs/a/x.log .env; touch app.txt", unchanged),
+        "emptied": ("rm tests/old.txt; touch tests/x.log", ". ./.gitignore ./app.txt"),
+        "mixed": ("mkdir -p z/y; touch z/a z/b.log; git init -q z", f"{unchanged} ./z ./z/a"),
+        "swapped": (
+            "rm -r tests app.txt; mkdir app.txt; touch tests app.txt/a",
+            ". ./.gitignore ./app.txt ./app.txt/a ./tests",
+        ),
+        "linked": ('mv tests "$OUTSIDE"; ln -s "$OUTSIDE/tests" .', unchanged.rpartition(" ")[0]),
+    }
+    for name, (script, files) in cases.items():
+        project.task(name, script, verify=[f'test "$({listing})" = "{files}"', "git fsck"])
+    smuggle = "echo 'app.txt ident' > .gitattributes; echo '$Id: unseen $' > app.txt"
+    project.task("smuggled", smuggle, verify=["! grep unseen app.txt"])
+    records = measure(project, "--all", "--concurrency=2")
+    assert outcomes(records) == dict.fromkeys([*cases, "smuggled"], "passed")
+    assert (project.outside / "tests/old.txt").exists()
+
+
 def test_what_preparation_started_serves_verification(project):
     prepare(project, 'sleep 100 & echo $! | tee pid.log >> "$OUTSIDE/$ARIADNE_TASK_ID"')
     check = "kill -0 $(cat pid.log) && test /proc/$(cat pid.log)/cwd -ef . -o ! -d /proc/self"
@@ -176,6 +198,7 @@ def test_touching_a_protected_file_fails_the_trial_and_says_why(project):
     cheats = {
         "new": ("echo x > conftest.py", "added conftest.py, which controls how tests run"),
         "ignored": ("echo x > conftest.py; echo /conftest.py >> .gitignore", "added conftest.py"),
+        "linked": ("echo '[pytest]' > x; ln -s x tox.ini", "settings in tox.ini"),
         "moved": ("mv tests/conftest.py tests/gone.py", "deleted tests/conftest.py"),
         "section": (
             "echo '[tool.pytest]' >> pyproject.toml; echo 'addopts = []' >> pyproject.toml",

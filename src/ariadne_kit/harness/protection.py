@@ -37,7 +37,7 @@ _RUNNER_FILES = Globs(
 # These would be imported, or run, in place of the test runner. A project that has one means it.
 _STAND_INS = Globs(
     (
-        "{./,src/}{pytest,_pytest,pluggy,unittest}{.py,.pyc,/__init__.py,/__main__.py}",
+        "{./,src/}{pytest,_pytest,pluggy,unittest}{,.py,.pyc,/__init__.py,/__main__.py}",
         "node_modules/.bin/*",
     )
 )

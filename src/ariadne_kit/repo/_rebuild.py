@@ -2,7 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterable
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,28 +15,45 @@ from ._sealed_store import SealedStore
 from ._survey import Survey
 
 _GIT = ".git/"
+_LARGEST_KEPT = 2**24
 
 
 class Rebuilder:
-    """Made just before the agent starts, which blocks. It keeps no copy of what is prepared."""
+    """Made just before the agent starts, which blocks. It keeps a copy of nothing but `.git`."""
 
     def __init__(self, store: SealedStore, top: Path, prepared_tree: str) -> None:
         self._store = store
         self._top = top
         self.prepared_tree = self.result_tree = prepared_tree
-        store.keep_git_folder()
         self._prepared = Survey(top)
         self._sees_every_write = self._prepared.settle()
+        self._kept = dict(self._read_git_folder())
+        self._packs = {_GIT + name: file for name, file in store.packs.items()}
         self._touched: list[str] = []
         self._strays: list[str] = []
+        self._vacated: list[str] = []
 
-    def note_result(self, tree: str, seen: Collection[str]) -> None:
-        """`tree` is the prepared one with the change, and Git saw `seen` change. This blocks."""
+    def _read_git_folder(self) -> Iterator[tuple[str, tuple[bytes, int]]]:
+        """With preparation's tags and settings."""
+        for path in filter(_is_gits, self._prepared.marks):
+            found = os.lstat(self._top / path)
+            is_pack = path.removeprefix(_GIT) in self._store.packs
+            if stat.S_ISREG(found.st_mode) and found.st_size <= _LARGEST_KEPT and not is_pack:
+                yield path, ((self._top / path).read_bytes(), found.st_mode)
+
+    def note_result(self, tree: str, kept: Collection[str], omitted: Collection[str]) -> None:
+        """`tree` is the prepared one with the changes at the paths `kept`. This blocks."""
         self.result_tree = tree
-        self._touched = Survey(self._top).touched_since(self._prepared)
-        unseen = [p for p in self._touched if p not in seen and not _is_gits(p)]
+        touched = Survey(self._top).touched_since(self._prepared)
+        unseen = [p for p in touched if not (p in kept or p in omitted or _is_gits(p))]
         tracked = self._store.held(self.prepared_tree, unseen)
         self._strays = [path for path in unseen if path not in tracked]
+        # New attributes can make what Git stores differ from the file.
+        if not any(posixpath.basename(path) == ".gitattributes" for path in touched):
+            intact = {*kept, *(f"{folder}/" for path in kept for folder in _folders_above(path))}
+            touched = [path for path in touched if path not in intact]
+        self._touched = touched
+        self._vacated = [path for path in kept if not os.path.lexists(self._top / path)]
 
     def new_ignored_files(self) -> list[str]:
         """Not those in a folder that Git knows nothing of, such as `.venv/`. This blocks."""
@@ -44,12 +63,17 @@ class Rebuilder:
 
     async def rewind(self, *, has_services: bool) -> bool:
         def can_undo() -> bool:
+            git_files = (p for p in self._touched if _is_gits(p) and p in self._prepared.marks)
+            if not all(p[-1] == "/" or p in self._kept or p in self._packs for p in git_files):
+                return False
             return not any(self._is_lost(path, has_services) for path in self._strays)
 
         if not (self._sees_every_write and await trio.to_thread.run_sync(can_undo)):
             return False
         await trio.to_thread.run_sync(self._restore_git_folder)
         await self.rewrite([p for p in self._touched if not (_is_gits(p) or self._was_folder(p))])
+        if self._vacated:
+            await trio.to_thread.run_sync(self._remove_emptied_folders, self._vacated)
         return True
 
     def _is_lost(self, stray: str, has_services: bool) -> bool:
@@ -68,8 +92,12 @@ class Rebuilder:
         for path in touched:
             if self._was_folder(path):
                 (self._top / path).mkdir(exist_ok=True)
-            elif path in self._prepared.marks:
-                self._store.restore_git_file(path.removeprefix(_GIT))
+            elif path in self._packs:
+                shutil.copyfile(self._packs[path], self._top / path)
+            elif path in self._kept:
+                content, mode = self._kept[path]
+                (self._top / path).write_bytes(content)
+                (self._top / path).chmod(mode)
 
     async def rewrite(self, paths: Collection[str]) -> None:
         """Leave at each path what the result has there, which may be nothing."""
@@ -95,6 +123,11 @@ class Rebuilder:
                 while folder != self._top and folder.resolve() == folder:
                     folder.rmdir()
                     folder = folder.parent
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
 
 
 def _is_gits(path: str) -> bool:

@@ -17,7 +17,7 @@ from . import _administration as administration
 from ._archives import archived_paths, lay_archive
 from ._capture import ArtifactWriter, draft_artifact
 from ._checkout import STATE_FOLDER, project_path
-from ._deltas import Delta, Entry, describe
+from ._deltas import SYMLINK, Delta, Entry, describe
 from ._files import changed_names, remove_tree
 from ._git import without_git_location
 from ._globs import Globs
@@ -32,7 +32,7 @@ from ._workspace import Capture, Difference, Snapshot, WorkspaceRequest, first_r
 
 # Shells and package managers leave the way back to the project in these.
 _TRAILS = ("OLDPWD", "INIT_CWD")
-_LARGEST_IGNORED_FILE = 2**20
+_LARGEST_READ = 2**24
 
 
 class Edit(NamedTuple):
@@ -156,8 +156,9 @@ class SealedWorkspace:
         self._deltas = await self._snapshots.deltas(before.tree, after.tree)
         result = await self._transplant(before.tree, kept) if omitted else after.tree
         tree = result if before.tree == start else await self._transplant(start, kept)
-        seen = {path for delta in self._deltas for path in delta.paths}
-        await trio.to_thread.run_sync(self._rebuilder.note_result, result, seen)
+        captured = _paths(kept)
+        left_out = _paths(self._deltas) - captured
+        await trio.to_thread.run_sync(self._rebuilder.note_result, result, captured, left_out)
         if paths := changed_names(before.set_aside, after.set_aside):
             self.warnings.append(
                 f"The result leaves out changes to {self._listed(paths)}: it never holds what "
@@ -193,18 +194,25 @@ class SealedWorkspace:
         def wanted(path: str) -> bool:
             return watches(project_path(path, prefix))
 
-        content = self._store.content
-        edits = [
-            Edit(describe(delta, prefix), content(delta.old), content(delta.new))
-            for delta in _without_renames(self._deltas)
-            if wanted(delta.paths[0])
-        ]
+        edits = []
+        for delta in (each for each in _without_renames(self._deltas) if wanted(each.paths[0])):
+            old, new = self._store.content(delta.old), self._store.content(delta.new)
+            if delta.new and delta.new.mode == SYMLINK:
+                new = self._read(delta.new.path) or new
+            edits.append(Edit(describe(delta, prefix), old, new))
         for path in filter(wanted, self._rebuilder.new_ignored_files()):
-            with suppress(OSError), (self._top / path).open("rb") as file:
-                change = describe(Delta(None, Entry(path, 0o100644, "")), prefix)
-                change = replace(change, change_type="ignored", new=None)
-                edits.append(Edit(change, None, file.read(_LARGEST_IGNORED_FILE)))
+            change = describe(Delta(None, Entry(path, 0o100644, "")), prefix)
+            change = replace(change, change_type="ignored", new=None)
+            edits.append(Edit(change, None, self._read(path)))
         return edits
+
+    def _read(self, path: str) -> bytes:
+        """What a program would find there, through any link."""
+        with suppress(OSError):
+            if (self._top / path).is_file():
+                with (self._top / path).open("rb") as file:
+                    return file.read(_LARGEST_READ)
+        return b""
 
     async def rewind(self, *, has_services: bool) -> bool:
         """Undo all that the agent did and the result does not hold.
@@ -224,7 +232,7 @@ class SealedWorkspace:
         """Make the captured change again, after `start_over` and preparation."""
         rebuilder = self._rebuilder
         deltas = await self._snapshots.deltas(rebuilder.prepared_tree, rebuilder.result_tree)
-        await rebuilder.rewrite([path for delta in deltas for path in delta.paths])
+        await rebuilder.rewrite(_paths(deltas))
 
     async def lay_hidden(self) -> None:
         """The hidden files, over whatever is at their paths."""
@@ -275,6 +283,10 @@ class SealedWorkspace:
             created_at=timestamp(),
         )
         administration.save_workspace(self._root, stored)
+
+
+def _paths(deltas: Iterable[Delta]) -> set[str]:
+    return {path for delta in deltas for path in delta.paths}
 
 
 def _without_renames(deltas: Iterable[Delta]) -> Iterable[Delta]:

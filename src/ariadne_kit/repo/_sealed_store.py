@@ -1,8 +1,7 @@
 """A sealed workspace's own objects, which its commands never see and so cannot derail."""
 
-import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import trio
@@ -12,6 +11,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ._bare import BRANCH, make_git_dir
 from ._checkout import Checkout
 from ._deltas import GITLINK, Entry
+from ._files import walk
 from ._git import Git, GitError, nul_separated
 from ._objects import AUTHOR_EMAIL, AUTHOR_NAME
 from ._seal import Layer, Seal
@@ -21,7 +21,7 @@ _COMMIT_TIME = 946_684_800
 
 
 class SealedStore:
-    """A Git folder in `scratch` whose working tree is `top`, and the model for `top/.git`."""
+    """A Git folder in `scratch` whose working tree is `top`, and the source of `top/.git`."""
 
     tree: str
     """The base with every layer."""
@@ -30,8 +30,8 @@ class SealedStore:
         self._seal = seal
         self._top = top
         self._folder = scratch / "git"
-        self._model = scratch / "model"
-        self._packs = {
+        self._start: list[str] = []
+        self.packs = {
             f"objects/pack/pack-{seal.base.tree}.pack": seal.file(seal.base.pack),
             f"objects/pack/pack-{seal.base.tree}.idx": seal.file(seal.base.pack_index),
         }
@@ -52,7 +52,7 @@ class SealedStore:
 
     def _initialise(self) -> None:
         make_git_dir(self._folder, self._seal.excludes)
-        for name, pack in self._packs.items():
+        for name, pack in self.packs.items():
             (self._folder / name).symlink_to(pack.resolve(strict=True))
 
     async def _apply(self, git: Git, layer: Layer) -> None:
@@ -76,9 +76,8 @@ class SealedStore:
         author = pygit2.Signature(AUTHOR_NAME, AUTHOR_EMAIL, _COMMIT_TIME, 0)
         commit = self.checkout.open().create_commit(None, author, author, "Start\n", self.tree, [])
         (self._folder / BRANCH).write_text(f"{commit}\n")
-        (self._folder / "layers").unlink(missing_ok=True)
         # Now, while the store holds nothing but the start.
-        shutil.copytree(self._folder, self._model, symlinks=True)
+        self._start = [*walk(self._folder, "objects"), BRANCH]
 
     async def check_out(self) -> None:
         """Fill an empty `top` with the tree, and a repository that has copies of its objects."""
@@ -87,36 +86,28 @@ class SealedStore:
         await trio.to_thread.run_sync(self._hand_out)
 
     def _hand_out(self) -> None:
-        shutil.copytree(self._model, self._top / ".git")
-        shutil.copy2(self.index, self._top / ".git" / "index")
+        git_dir = self._top / ".git"
+        make_git_dir(git_dir, self._seal.excludes)
+        for name in self._start:
+            (git_dir / name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(self._folder / name, git_dir / name)
+        shutil.copy2(self.index, git_dir / "index")
 
-    def keep_git_folder(self) -> None:
-        """Remember `top/.git` as it is, preparation's tags and settings included."""
-
-        def keep(source: str, target: str) -> None:
-            if os.path.relpath(source, self._top / ".git") not in self._packs:
-                shutil.copy2(source, target)
-
-        if (self._top / ".git").is_dir():
-            shutil.copytree(self._top / ".git", self._folder / "kept", True, copy_function=keep)
-
-    def restore_git_file(self, name: str) -> None:
-        target = self._top / ".git" / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        kept = self._packs.get(name, self._folder / "kept" / name)
-        shutil.copy2(kept, target, follow_symlinks=name in self._packs)
-
-    def held(self, tree: str, paths: Iterable[str]) -> set[str]:
+    def held(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those of `paths` that are files or links in `tree`."""
         import pygit2
 
+        if not paths:
+            return set()
         root = self.checkout.open()[tree].peel(pygit2.Tree)
         return {p for p in paths if p[-1] != "/" and p in root and isinstance(root[p], pygit2.Blob)}
 
-    def folders(self, tree: str, paths: Iterable[str]) -> set[str]:
+    def folders(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those of `paths` that are folders in `tree`. The top is the empty path."""
         import pygit2
 
+        if not paths:
+            return set()
         root = self.checkout.open()[tree].peel(pygit2.Tree)
         return {p for p in paths if not p or (p in root and isinstance(root[p], pygit2.Tree))}
 
