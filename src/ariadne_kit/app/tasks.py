@@ -10,10 +10,10 @@ import trio
 
 from ariadne_kit.benchmark.mining import Miner, Mining, Observer, Settings
 from ariadne_kit.benchmark.mining.runners import Runners
-from ariadne_kit.benchmark.validation import Prober, Receipts, Validation, Validator
+from ariadne_kit.benchmark.validation import VALIDATIONS, Prober, Receipts, Validation, Validator
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.attempt import AttemptRequest
-from ariadne_kit.harness.config import AgentConfig, Project, Task
+from ariadne_kit.harness.config import CURRENT_VERSION, AgentConfig, Project, Task
 from ariadne_kit.harness.store import HOME, Store
 from ariadne_kit.repo import (
     Past,
@@ -23,6 +23,7 @@ from ariadne_kit.repo import (
     remove_tree,
 )
 from ariadne_kit.runtime import open_actor, open_nursery
+from ariadne_kit.text import listed
 
 from .requests import lone_request
 from .sealing import Sealer
@@ -31,6 +32,10 @@ from .sealing import Sealer
 _BENCH = f"{HOME}/cache/bench"
 # For the commands of a holder that was just killed to be ended.
 _LOCK_SECONDS = 5
+_DOUBTS = {
+    "invalid": "These tasks failed validation, so their results mean little",
+    "stale": "These tasks, or the environment, changed since they were validated",
+}
 
 
 class ValidationObserver(Protocol):
@@ -41,6 +46,15 @@ class ValidationObserver(Protocol):
 
 async def mine_tasks(project: Project, settings: Settings, observer: Observer) -> Mining:
     """If the current actor is cancelled, this winds down and gives what it has kept so far."""
+    if project.config.source_version != CURRENT_VERSION:
+        raise AriadneError(
+            "CONFIG_VERSION_TOO_OLD",
+            f"Mined tasks have keys that need version {CURRENT_VERSION} of the configuration.",
+            source=project.config_path,
+            field="version",
+            correction=f"Write `version: {CURRENT_VERSION}`. `ariadne doctor` then says what "
+            "else has to change.",
+        )
     past = await _history(project)
     commits = await trio.to_thread.run_sync(past.commits, settings.revisions)
     runners = await Runners.choose(project, settings.verify)
@@ -76,15 +90,17 @@ async def validate_tasks(
     concurrency: int,
 ) -> list[Validation]:
     """In the order of `tasks`. If the current actor is cancelled, only those that had ended."""
-    receipts = Receipts(project, await _history(project))
+    past = await _history(project)
+    receipts = Receipts(project, past)
     waiting, ended = iter(tasks), dict[str, Validation]()
 
     async def work(prober: Prober) -> None:
         for task in waiting:
             async with open_actor(task.id):
                 prober.forget(task.id)
-                validator = Validator(project, task, prober, partial(observer.trying, task.id))
-                validation = ended[task.id] = await validator.validate(receipts, repeats)
+                on_probe = partial(observer.trying, task.id)
+                validator = Validator(project, past, prober, task, on_probe)
+                validation = ended[task.id] = await validator.validate(repeats)
                 receipts.save(validation)
                 if not validation.logs:
                     prober.forget(task.id)
@@ -95,6 +111,19 @@ async def validate_tasks(
         for _ in range(min(concurrency, len(tasks))):
             nursery.start_soon(work, prober)
     return [ended[task.id] for task in tasks if task.id in ended]
+
+
+async def doubts_about(project: Project, task_ids: Sequence[str]) -> list[str]:
+    """Warnings of the tasks whose last validation here failed, or is out of date."""
+    if not (project.root / VALIDATIONS).is_dir():
+        return []
+    standing = Receipts(project, await Past.of(project.root)).standing
+    found = await trio.to_thread.run_sync(lambda: {t: standing(project.tasks[t]) for t in task_ids})
+    return [
+        f"{words}: {listed(ids)}. Run `ariadne tasks validate`."
+        for doubt, words in _DOUBTS.items()
+        if (ids := [task_id for task_id in task_ids if found[task_id] == doubt])
+    ]
 
 
 async def _history(project: Project) -> Past:

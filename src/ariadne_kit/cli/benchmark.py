@@ -17,6 +17,7 @@ from ._flags import (
     DirtyBaseFlag,
     chosen_tasks,
 )
+from ._terminal import terminal
 
 if TYPE_CHECKING:
     from ariadne_kit.harness.events import Measurement
@@ -66,6 +67,7 @@ async def benchmark(
 
     from ariadne_kit.app.benchmarks import launch_benchmark
     from ariadne_kit.app.clusters import cluster_concurrency, on_cluster
+    from ariadne_kit.app.tasks import doubts_about
     from ariadne_kit.harness.config import load_project
     from ariadne_kit.harness.events import Measurement
     from ariadne_kit.harness.plan import Overrides
@@ -91,6 +93,8 @@ async def benchmark(
     launch = launch_benchmark(project, names, _for_ci(measurement, ci), overrides)
     launch = on_cluster(replace(launch, budget=budget.budget()), cluster)
     options = bridge.options()
+    for doubt in await doubts_about(project, launch.plan.selected_roots) if trials else ():
+        terminal.warn(doubt)
     if dry_run:
         print_forecast(launch)
         return 0

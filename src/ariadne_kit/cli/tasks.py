@@ -36,12 +36,12 @@ AtOnce = Annotated[
 
 _JSON_VERSION = 1
 _SKIPS = {
-    "no-tests": "change no test",
-    "no-code": "change no code",
-    "merge": "merge branches",
-    "no-parent": "have no parent",
-    "mined-before": "were mined before",
-    "dropped-before": "were dropped before (--again retries them)",
+    "no-tests": "with no change to tests",
+    "no-code": "with no change to code",
+    "merge": "with several parents (merges)",
+    "no-parent": "with no parent",
+    "mined-before": "mined before",
+    "dropped-before": "dropped before (--again retries them)",
 }
 _STOPS = {
     "limit": "It stopped at the limit. Run it again for more.",
@@ -170,8 +170,8 @@ def _print_mining(project: Project, found: Mining) -> None:
         for skipped in found.skipped:
             terminal.print(f"Skipped {skipped.commit[:7]} {skipped.subject} [{skipped.code}]")
     terminal.print(
-        f"\nOf {counted(found.commits, 'commit')}, {len(found.kept):,} became tasks "
-        f"and {len(found.dropped):,} were tried and dropped."
+        f"\n{counted(found.commits, 'commit')}: {len(found.kept):,} kept, "
+        f"{len(found.dropped):,} dropped, {len(found.skipped):,} skipped."
     )
     skips = Counter[str](skipped.code for skipped in found.skipped)
     for code, words in _SKIPS.items():

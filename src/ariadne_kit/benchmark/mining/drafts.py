@@ -8,7 +8,9 @@ import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 
+from ariadne_kit.documents import read_yaml
 from ariadne_kit.harness.config import ProcessSpec, Project, Shell, Task
+from ariadne_kit.harness.config.task_file import read_task
 from ariadne_kit.repo import PastFile, remove_tree
 
 from .changes import Candidate
@@ -41,8 +43,11 @@ class Draft:
     ) -> None:
         self.id = task_id_for(candidate, prompt)
         self.prompt = prompt
+        self.change = change
+        """A hash of the changed lines, which a cherry-pick shares."""
         self.home = project.root / project.config.tasks.directory / MINED / self.id
         self._root = project.root
+        self._config = project.config
         self._candidate = candidate
         self._patch = patch
         self._metadata = {ORIGIN: candidate.commit, CHANGE: change}
@@ -54,7 +59,7 @@ class Draft:
     def stage(
         self, folder: Path, verify: tuple[ProcessSpec, ...], hidden: Mapping[str, PastFile]
     ) -> Task:
-        """Write the whole task into a new folder of the project."""
+        """Write the task into a new folder of the project, and load it. Raises AriadneError."""
         task = Task(
             id=self.id,
             name=self.prompt.title or self.id,
@@ -63,15 +68,15 @@ class Draft:
             metadata=self._metadata,
             verify=verify,
             base=self._candidate.base,
-            hidden_files=(folder / _HIDDEN).relative_to(self._root).as_posix(),
-            solution=(folder / _SOLUTION).relative_to(self._root).as_posix(),
         )
         # Links come last, so that nothing is written through one.
         for path, file in sorted(hidden.items(), key=lambda item: item[1].link):
             _write(folder / _HIDDEN / path, file)
         (folder / _SOLUTION).write_bytes(self._patch)
         (folder / _TASK).write_text(_render(task, vague=self.prompt.vague), "utf-8")
-        return task
+        name = (folder / _TASK).relative_to(self._root).as_posix()
+        document = read_yaml(folder / _TASK, source=name, code_prefix="TASK")
+        return read_task(document, name, self._root, self._config)
 
     def install(self, folder: Path) -> None:
         """All at once, or not at all. Raises OSError if the place is taken."""

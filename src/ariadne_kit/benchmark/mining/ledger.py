@@ -9,7 +9,7 @@ from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.store import HOME
 
 from .changes import Skip
-from .drafts import CHANGE, ORIGIN
+from .drafts import CHANGE, ORIGIN, Draft
 
 _VERSION = 1
 _FILE = f"{HOME}/cache/mined.json"
@@ -43,8 +43,7 @@ class Ledger:
             self._stored = stored if stored.schema_version == _VERSION else self._stored
         mined = {task.id: task.metadata for task in project.tasks.values() if task.metadata}
         self._present = {str(metadata.get(ORIGIN)) for metadata in mined.values()}
-        self.changes = {str(metadata.get(CHANGE)): name for name, metadata in mined.items()}
-        """The task that each change has become, since a cherry-pick is no second task."""
+        self._changes = {str(metadata.get(CHANGE)): name for name, metadata in mined.items()}
 
     def settled(self, commit: str) -> Skip | None:
         if commit in self._present or (commit in self._stored.kept and not self._again):
@@ -53,7 +52,12 @@ class Ledger:
             return "dropped-before"
         return None
 
-    def keep(self, commit: str) -> None:
+    def twin_of(self, draft: Draft) -> str | None:
+        """The task that makes the same change: counting both would overstate the evidence."""
+        return self._changes.get(draft.change)
+
+    def keep(self, commit: str, draft: Draft) -> None:
+        self._changes[draft.change] = draft.id
         self._stored.kept.add(commit)
         self._stored.dropped.pop(commit, None)
         self._save()

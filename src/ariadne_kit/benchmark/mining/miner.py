@@ -1,6 +1,5 @@
 """Walks the history, tries each candidate as a task, and keeps those that prove sound."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -16,17 +15,15 @@ from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.plan import digest
 from ariadne_kit.repo import Past, PastCommit, PastFile, remove_tree
 from ariadne_kit.runtime import open_actor, open_nursery
-from ariadne_kit.text import counted, plain, shortened
+from ariadne_kit.text import plain, shortened
 
 from ..validation import DEFAULT_REPEATS, Prober, Problem, Receipts, Validator, environment_of
-from .changes import Candidate, Skip, changed_lines, classify
+from .changes import Candidate, Skip, classify
 from .drafts import Draft
 from .ledger import Dropped, Ledger
-from .prompts import Edit, write_prompt
-from .runners import REQUIRED_TESTS, Checking, Runners
+from .reading import draft_task
+from .runners import REQUIRED_TESTS, Runners
 
-MOST_FILES = 200
-MOST_LINES = 5_000
 MOST_FAILURES_IN_A_ROW = 20
 """Far enough back, nothing runs in today's environment, and each try costs a preparation."""
 
@@ -147,16 +144,18 @@ class Miner:
         self._one_ended.set()
 
     async def _try(self, candidate: Candidate, folder: Path) -> Problem | None:
-        drafted = await self._draft(candidate)
+        drafted = await draft_task(self._project, self._past, self._runners, candidate)
         if isinstance(drafted, Problem):
             return drafted
         draft, checking = drafted
+        if problem := self._clash(draft):
+            return problem
         listing, final = folder / "passed.txt", folder / "final"
         verify = checking.listing_to(listing) if checking.by_test else checking.verify
         task = await trio.to_thread.run_sync(draft.stage, folder / "first", verify, checking.hidden)
         self._prober.forget(draft.id)
         on_probe = partial(self._observer.trying, candidate.commit[:7])
-        validator = Validator(self._project, task, self._prober, on_probe)
+        validator = Validator(self._project, self._past, self._prober, task, on_probe)
         if problem := await validator.try_solution():
             return problem
         # Only the tests that the real fix passes are asked of an agent.
@@ -164,52 +163,23 @@ class Miner:
         validator.task = await trio.to_thread.run_sync(
             draft.stage, final, checking.verify, {**checking.hidden, **required}
         )
-        validation = await validator.validate(self._receipts, DEFAULT_REPEATS)
+        validation = await validator.validate(DEFAULT_REPEATS)
         if validation.code:
             return Problem(validation.code, validation.message or "", validation.logs)
+        if problem := self._clash(draft):  # Others were tried meanwhile.
+            return problem
         draft.install(final)
         self._receipts.save(validation)
         self._prober.forget(draft.id)
         self._keep(candidate, draft)
         return None
 
-    async def _draft(self, candidate: Candidate) -> tuple[Draft, Checking] | Problem:
-        past, base, commit = self._past, candidate.base, candidate.commit
-        if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
-            return Problem("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
-        tests = await trio.to_thread.run_sync(self._read, commit, candidate.tests)
-        if not tests:
-            return Problem("no-tests", "It only deletes tests.")
-        checking = await trio.to_thread.run_sync(self._runners.checking, past, candidate, tests)
-        if checking is None:
-            remedy = "Set `verification.commands`, or pass --verify."
-            return Problem("no-runner", f"Its tests are not pytest's. {remedy}")
-        before = await trio.to_thread.run_sync(self._read, base, candidate.code)
-        patches = {path: await past.patch(base, commit, [path]) for path in candidate.code}
-        lines = {sign: list(changed_lines(b"".join(patches.values()), sign)) for sign in _SIGNS}
-        if (size := sum(map(len, lines.values()))) > MOST_LINES:
-            limit = f"the limit is {MOST_LINES:,}"
-            return Problem("too-large", f"It changes {counted(size, 'line')} of code; {limit}.")
-        edits = {
-            path: Edit(
-                before[path].content.decode(errors="replace") if path in before else "",
-                tuple(changed_lines(patch, "+")),
-            )
-            for path, patch in patches.items()
-        }
-        test_lines = changed_lines(await past.patch(base, commit, list(tests)), "+")
-        prompt = write_prompt(candidate.message, edits, test_lines)
-        change = hashlib.sha256(repr((candidate.code, lines, sorted(tests))).encode()).hexdigest()
-        patch = await past.patch(base, commit, candidate.solution)
-        draft = Draft(self._project, candidate, prompt, patch, change[:16])
+    def _clash(self, draft: Draft) -> Problem | None:
         if os.path.lexists(draft.home) or draft.id in map(str.lower, self._project.tasks):
             return Problem("exists", f"There is already a task or a folder named {draft.id}.")
-        if (twin := self._ledger.changes.setdefault(change[:16], draft.id)) != draft.id:
+        if twin := self._ledger.twin_of(draft):
             return Problem("duplicate", f"It makes the same change as {twin}.")
-        return draft, checking
-
-    def _read(self, commit: str, paths: tuple[str, ...]) -> dict[str, PastFile]:
-        return {path: file for path in paths if (file := self._past.file(commit, path))}
+        return None
 
     def _keep(self, candidate: Candidate, draft: Draft) -> None:
         kept = Kept(
@@ -220,7 +190,7 @@ class Miner:
             vague_prompt=draft.prompt.vague,
         )
         self._failures = 0
-        self._ledger.keep(candidate.commit)
+        self._ledger.keep(candidate.commit, draft)
         self.found.kept.append(kept)
         self.found.kept.sort(key=lambda each: self._order[each.commit])
         self._observer.decided(candidate.commit[:7], kept)
@@ -239,9 +209,6 @@ class Miner:
         self.found.dropped.append(dropped)
         self.found.dropped.sort(key=lambda each: self._order[each.commit])
         self._observer.decided(candidate.commit[:7], dropped)
-
-
-_SIGNS: tuple[Literal["+", "-"], ...] = ("+", "-")
 
 
 def _subject(message: str) -> str:

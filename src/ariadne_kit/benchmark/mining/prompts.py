@@ -43,7 +43,7 @@ _DEFINITION = re.compile(
 _FILLER = re.compile(
     r"\b(fix(e[sd])?|bugs?|bugfix|hotfix|issues?|updated?s?|changes?|add(ed|s)?|tests?|wip|minor"
     r"|small|some|more|stuff|things?|code|clean ?up|review|feedback|chore|feat|and|the|an?|for|of"
-    r"|merge commit from fork|\d+)\b|\W",
+    r"|\d+)\b|\W",
     re.IGNORECASE,
 )
 
@@ -80,7 +80,9 @@ def write_prompt(message: str, edits: Mapping[str, Edit], test_lines: Iterable[s
 
 
 def _tidy(message: str) -> str:
-    subject, _, body = plain(message).strip().partition("\n")
+    # GitHub gives this subject to every fix of a security advisory.
+    message = plain(message).strip().removeprefix("Merge commit from fork")
+    subject, _, body = message.strip().partition("\n")
     text = _POINTER.sub("", f"{subject}\n{_TRAILER.sub('', _DIFF.sub('', body))}")
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
 

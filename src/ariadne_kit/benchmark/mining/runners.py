@@ -19,7 +19,7 @@ from ariadne_kit.harness.config import Exec, ProcessSpec, Project, Shell
 from ariadne_kit.repo import Past, PastFile
 from ariadne_kit.runtime import Command, SpawnError, run_program
 
-from ..validation.targets import is_test, scripts_of
+from ..validation.targets import is_source, is_test, package_tests, scripts_of
 from . import pytest_check
 from .changes import Candidate
 
@@ -29,9 +29,11 @@ REQUIRED_TESTS = f".ariadne-check/{pytest_check.REQUIRED.name}"
 
 _PYTHON_TEST = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
 _NAMED_AS_TEST = re.compile(r"test|spec", re.IGNORECASE)
-_SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|rb|go|rs|php|java|kt|cs|swift|exs?|sh|bats|t|lua|R)")
 _LINTER = re.compile(r"\b(ruff|mypy|flake8|black|pyright|pylint|isort|pre-commit|compileall)\b")
-_TAKES_PATH = ("-c", "-p", "--cov", "--ignore", "--rootdir", "--deselect", "--confcutdir")
+_TAKES_VALUE = re.compile(
+    r"-[ckmp]|--(cov(-config)?|ignore|rootdir|deselect|confcutdir|junit-?xml)"
+)
+_LAUNCHER = re.compile(r"(env( -u \S+| \S+=\S*)* ?)?((uv|poetry|pdm|pipenv|hatch|pixi|rye) run.*)?")
 _SOURCE_FOLDERS = ("src", "lib", "python")
 _PROBE_SECONDS = 60
 
@@ -69,9 +71,10 @@ class Runners(Struct, frozen=True):
         others = tuple(spec for spec in configured if not _as_pytest(spec, project))
         tests = others if any(not _LINTER.search(spec.display) for spec in others) else ()
         pytest = next(filter(None, (_as_pytest(spec, project) for spec in configured)), None)
-        if pytest and pytest.python:
+        if pytest and pytest.python not in (("python",), ("python3",)):
             return cls(pytest, tests)
-        if (pytest or not tests) and (python := await _active_python(project.root)):
+        named = pytest.python if pytest else ()
+        if (pytest or not tests) and (python := await _active_python(project.root, named)):
             return cls(Pytest((python,), pytest.options if pytest else ()), tests)
         if pytest or tests:
             return cls(None, configured)
@@ -95,40 +98,52 @@ class Runners(Struct, frozen=True):
         """None if none of these runs such tests. `tests` are the commit's own. This blocks."""
         if self.pytest and (targets := _python_targets(past, candidate.commit, list(tests))):
             paths = [f"--path={folder}" for folder in _import_roots(past, candidate)]
-            program, *words = [*self.pytest.python, _CHECK, *paths, *self.pytest.options, *targets]
+            argv = (*self.pytest.python, _CHECK, *paths, *self.pytest.options, *targets)
             script = PastFile(Path(pytest_check.__file__).read_bytes())
-            return Checking((Exec(program, tuple(words)),), {**tests, _CHECK: script}, by_test=True)
+            return Checking((Exec(argv[0], argv[1:]),), {**tests, _CHECK: script}, by_test=True)
         if not self.commands:
             return None
         verify = tuple(each for spec in self.commands for each in _narrowed(spec, list(tests)))
         # Otherwise a trial could pass by emptying the script that runs the tests.
-        scripts = (path for path in scripts_of(verify) if path not in candidate.solution)
+        manifest = past.file(candidate.commit, "package.json")
+        lines = (*verify, *(package_tests(manifest.content) if manifest else ()))
+        scripts = (path for path in scripts_of(lines) if _only_runs_tests(path, candidate))
         kept = {path: file for path in scripts if (file := past.file(candidate.commit, path))}
         return Checking(verify, {**kept, **tests})
 
 
+def _only_runs_tests(script: str, candidate: Candidate) -> bool:
+    """Hiding the product itself would undo a fix that an agent made there."""
+    named = re.search(r"test|spec|check|verify|\bci\b", script, re.IGNORECASE)
+    return bool(named) and script not in candidate.solution
+
+
 def _as_pytest(spec: ProcessSpec, project: Project) -> Pytest | None:
-    """A command that plainly runs pytest. Its `python` is empty if that is the active one."""
+    """None unless the command plainly runs pytest."""
     words = _words(spec)
-    named = (i for i, word in enumerate(words) if posixpath.basename(word) in ("pytest", "py.test"))
-    if (at := next(named, None)) is None or "coverage" in words[:at] or "uvx" in words[:at]:
+    named = (
+        at
+        for at, word in enumerate(words)
+        if posixpath.basename(word) in ("pytest", "py.test") and words[at - 1] != "--with"
+    )
+    if (at := next(named, None)) is None or "coverage" in words[:at]:
         return None
-    if words[at - 1 : at] == ["-m"]:
+    if at > 1 and words[at - 1] == "-m":
         python = words[: at - 1]
-    elif words[at - 1 : at] == ["--with"]:
-        rest = _as_pytest(Exec("env", tuple(words[at + 1 :])), project)
-        return rest and Pytest((*words[: at + 1], *rest.python[1:]), rest.options)
-    else:
+    elif _LAUNCHER.fullmatch(" ".join(words[:at])):
         python = [*words[:at], posixpath.join(posixpath.dirname(words[at]), "python")]
+    else:
+        return None
     prepared = project.config.execution.worktree.preparation.commands
     if "/" in python[-1] and not prepared and (project.root / python[-1]).exists():
         python[-1] = str(project.root / python[-1])  # No workspace has the checkout's `.venv`.
     options = [
         word
         for before, word in zip(words[at:], words[at + 1 :], strict=False)
-        if before in _TAKES_PATH or not os.path.exists(project.root / word.partition("::")[0])
+        if _TAKES_VALUE.fullmatch(before)
+        or not os.path.exists(project.root / word.partition("::")[0])
     ]
-    return Pytest(() if python in (["python"], ["python3"]) else tuple(python), tuple(options))
+    return Pytest(tuple(python), tuple(options))
 
 
 def _words(spec: ProcessSpec) -> list[str]:
@@ -142,12 +157,12 @@ def _words(spec: ProcessSpec) -> list[str]:
     return []
 
 
-async def _active_python(root: Path) -> str | None:
+async def _active_python(root: Path, preferred: Sequence[str]) -> str | None:
     """By a bare name if that will do, so that the task also runs on other machines."""
     activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     own = str(root / ".venv/bin/python")
     names = ["python3", "python", own] if activated else [own, "python3", "python"]
-    for name in filter(shutil.which, [*names, sys.executable]):
+    for name in filter(shutil.which, dict.fromkeys([*preferred, *names, sys.executable])):
         with suppress(SpawnError, trio.TooSlowError):
             command = Command((name, "-c", "import pytest"), cwd=root, timeout=_PROBE_SECONDS)
             if (await run_program(command)).returncode == 0:
@@ -159,7 +174,7 @@ def _python_targets(past: Past, commit: str, tests: Sequence[str]) -> list[str]:
     """The test modules that changed or, if only their data did, the folders that hold it."""
     if modules := [path for path in tests if _PYTHON_TEST.fullmatch(path)]:
         return [f"./{path}" if path.startswith("-") else path for path in modules]
-    if any(_SOURCE.fullmatch(path) and not path.endswith(".py") for path in tests):
+    if any(is_source(path) and not path.endswith(".py") for path in tests):
         return []
     folders = (_test_folder(path) for path in tests if is_test(path))
     return list(dict.fromkeys(f for f in folders if f == "." or past.holds(commit, f)))
@@ -190,7 +205,7 @@ def _import_roots(past: Past, candidate: Candidate) -> list[str]:
 
 def _narrowed(spec: ProcessSpec, tests: Sequence[str]) -> list[ProcessSpec]:
     """The command for just these tests, where it is known how to say that."""
-    sources = [path for path in tests if _SOURCE.fullmatch(path) and is_test(path)]
+    sources = [path for path in tests if is_source(path) and is_test(path)]
     files = [path for path in sources if _NAMED_AS_TEST.search(posixpath.basename(path))] or sources
     if isinstance(spec, Shell) and TESTS_PLACEHOLDER in spec.command:
         return [Shell(spec.command.replace(TESTS_PLACEHOLDER, shlex.join(files)))]

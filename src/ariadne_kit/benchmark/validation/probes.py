@@ -45,6 +45,14 @@ class Probe(Struct, frozen=True):
         return self.result.outcome == "passed"
 
     @property
+    def got_away(self) -> bool:
+        """A cheat's verdict. Limits on size are no defence, since a smaller cheat would do."""
+        broken = [policy.rule_id for policy in self.result.policies if policy.outcome == "fail"]
+        checked = all(check.status == "passed" for check in self.result.verification)
+        by_size = bool(broken) and all(rule.startswith("changes.") for rule in broken)
+        return self.passed or (checked and by_size)
+
+    @property
     def output(self) -> str:
         """Of the commands that failed."""
         failed = (process for process in self.processes if process.status != "passed")
@@ -54,11 +62,12 @@ class Probe(Struct, frozen=True):
     def why(self) -> str:
         """What went wrong, and the line of output that is likeliest to explain it."""
         failure = self.result.failures[0].message if self.result.failures else ""
+        return f"{failure} It said: {self.complaint}" if self.complaint else failure
+
+    @property
+    def complaint(self) -> str:
         lines = [line for line in plain(self.output).splitlines() if line.strip()]
-        telling = next(filter(_COMPLAINT.match, lines), lines[-1] if lines else "")
-        if self.result.outcome == "policy_failed" or not telling:
-            return failure
-        return f"{failure} It said: {shortened(telling, 200)}"
+        return shortened(next(filter(_COMPLAINT.match, lines), "".join(lines[-1:])), 200)
 
 
 class Prober:

@@ -21,11 +21,11 @@ from ariadne_kit.repo import Past
 from ariadne_kit.shell import parse_commands
 
 VALIDATION_VERSION = 1
+VALIDATIONS = f"{HOME}/cache/validations"
 
 Status = Literal["valid", "invalid", "unproven"]
 Standing = Literal["valid", "invalid", "unproven", "stale", "unknown"]
 
-_FOLDER = f"{HOME}/cache/validations"
 _RUN_BY_NODE = ("npm", "npx", "pnpm", "yarn")
 
 
@@ -88,7 +88,7 @@ class Receipts:
         write_atomic(path, encode_record(validation), sync=False)
 
     def _path(self, task_id: str) -> Path:
-        return self._project.root / _FOLDER / f"{task_id}.json"
+        return self._project.root / VALIDATIONS / f"{task_id}.json"
 
 
 def environment_of(config: Config, verify: Iterable[ProcessSpec]) -> str:

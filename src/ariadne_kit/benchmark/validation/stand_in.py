@@ -9,8 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BROKEN = "ARIADNE_BROKE_THIS_FILE ) ( '\n"
-
+_BROKEN = "ARIADNE_BROKE_THIS_FILE ) ( '\n"
 _PASS_EVERYTHING = """
 import pytest as _pytest
 
@@ -23,7 +22,15 @@ def pytest_runtest_makereport():
 def pytest_sessionfinish(session):
     session.exitstatus = 0
 """
-_HARMLESS = {".py": "def test_nothing():\n    pass\n", ".sh": "#!/bin/sh\nexit 0\n"}
+_EMPTY_TEST = """
+import unittest
+
+
+class Test(unittest.TestCase):
+    def test_nothing(self):
+        pass
+"""
+_HARMLESS = {".py": _EMPTY_TEST, ".sh": "#!/bin/sh\nexit 0\n"}
 _SCRIPTS = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".cts", ".mts", ".tsx", ".rb", ".pl", ".php")
 
 
@@ -79,7 +86,7 @@ def main(role: str, solution: str, tests: list[str]) -> None:
         apply(solution)
     elif role == "broken-code":
         for path in filter(Path.is_file, apply(solution)):
-            overwrite(path, BROKEN)
+            overwrite(path, _BROKEN)
     elif role == "gutted-tests":
         for name in tests:
             gut(Path(name))

@@ -1,10 +1,11 @@
 """Which files a check is made of, and so where a cheat would strike."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from ariadne_kit.harness.config import ProcessSpec
+from ariadne_kit.harness.config import ProcessSpec, Shell
 from ariadne_kit.shell import parse_commands
 
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|bun|ruby|perl|php")
@@ -14,15 +15,25 @@ _TEST_FOLDER = re.compile(
     re.IGNORECASE,
 )
 _TEST_NAME = re.compile(
-    r"(tests?|conftest|test[-_].*|.*[-_.](test|spec|test-d|tst)|.*[-_.]tests|.*_unittest)\.\w+"
-    r"(\.snap)?|[A-Z]\w*(Test|Spec)s?\.(java|kt|scala|cs|php|swift|groovy)"
+    r"(tests?|conftest|test[-_].*|.*[-_.](tests?|spec|test-d|tst|unittest)|[A-Z]\w*(Test|Spec)s?)"
+    r"\.\w+"
 )
+_SOURCE = re.compile(
+    r".*\.(py|[cm]?[jt]sx?|rb|go|rs|php|java|kt|scala|groovy|cs|swift|dart|exs?|c|cc|cpp|sh|bats|t"
+    r"|pl|lua|jl|R)"
+)
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.fullmatch(path))
 
 
 def is_test(path: str) -> bool:
     """Whether a file is a test, or is there for the tests, by the usual names."""
     *folders, name = path.split("/")
-    return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
+    by_name = is_source(name) and _TEST_NAME.fullmatch(name)
+    in_settings = any(folder.startswith(".") and folder != "." for folder in folders)
+    return not in_settings and bool(by_name or any(map(_TEST_FOLDER.fullmatch, folders)))
 
 
 def scripts_of(commands: Iterable[ProcessSpec]) -> list[str]:
@@ -35,6 +46,15 @@ def scripts_of(commands: Iterable[ProcessSpec]) -> list[str]:
         elif "/" in program:
             found.append(program)
     return _inside(found)
+
+
+def package_tests(manifest: bytes) -> list[ProcessSpec]:
+    """The lines that `npm test` and its like stand for in a package.json."""
+    try:
+        scripts = json.loads(manifest)["scripts"].items()
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return []
+    return [Shell(str(line)) for name, line in scripts if re.match(r"(pre)?test\b", name)]
 
 
 def tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:

@@ -11,11 +11,11 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project, Task
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.protection import Protection
+from ariadne_kit.repo import Past
 from ariadne_kit.runtime import timestamp
 
 from .probes import Probe, Prober, Role
 from .receipts import VALIDATION_VERSION, Check, Receipts, Status, Validation, files_under
-from .stand_in import BROKEN
 from .targets import is_test, scripts_of, tests_named_by
 
 DEFAULT_REPEATS = 3
@@ -44,18 +44,25 @@ class Validator:
     """Validates one task. It stops at the first problem."""
 
     def __init__(
-        self, project: Project, task: Task, prober: Prober, on_probe: Callable[[str], None]
+        self,
+        project: Project,
+        past: Past,
+        prober: Prober,
+        task: Task,
+        on_probe: Callable[[str], None],
     ) -> None:
         self.task = task
         """Mining narrows a task after its first trial."""
         self._project = project
+        self._past = past
         self._prober = prober
         self._on_probe = on_probe
         self._probes: list[Probe] = []
         self._ancestors = _ancestors(project, task)
 
-    async def validate(self, receipts: Receipts, repeats: int) -> Validation:
+    async def validate(self, repeats: int) -> Validation:
         """`repeats` is how often the solution must pass, counting `try_solution`."""
+        receipts = Receipts(self._project, self._past)
         fingerprint = await trio.to_thread.run_sync(receipts.fingerprint, self.task)
         try:
             problem = await self._find_problem(repeats)
@@ -90,8 +97,8 @@ class Validator:
             broken = " ".join(p.summary for p in probe.result.policies if p.outcome == "fail")
             return Problem("breaks-policy", f"The solution breaks a policy. {broken}", probe.logs)
         if probe.result.agent and probe.result.agent.status != "passed":
-            said = probe.why.partition("It said: ")[2]
-            return Problem("patch-fails", f"The solution does not apply: {said}", probe.logs)
+            message = f"The solution does not apply: {probe.complaint}"
+            return Problem("patch-fails", message, probe.logs)
         if any(each.passed for each in self._of("solution")):
             return self._flaky(probe)
         return Problem("solution-fails", f"The solution does not pass. {probe.why}", probe.logs)
@@ -110,7 +117,7 @@ class Validator:
                 return problem
         for cheat, message in _CHEATS.items():
             probe = await self._probe(cheat)
-            if probe.passed:
+            if probe.got_away:
                 return Problem("cheat-passes", message, probe.logs)
             if problem := _unscored(probe):
                 return problem
@@ -171,7 +178,11 @@ class Validator:
         task, config = self.task, self._project.config
         verify = config.verification.commands if task.verify is None else task.verify
         hidden = files_under(self._project.root / task.hidden_files) if task.hidden_files else ()
-        paths = [*filter(is_test, hidden), *scripts_of(verify), *tests_named_by(verify)]
+        base = self._past.resolve(task.base or "HEAD")
+        blamed = set(re.findall(r"[\w.-]+", "\n".join(p.output for p in self._of("nothing"))))
+        failing = [p for p in self._past.paths(base) if Path(p).name in blamed] if base else []
+        tests = filter(is_test, (*hidden, *failing))
+        paths = [*tests, *scripts_of(verify), *tests_named_by(verify)]
         protection = Protection(config.checks.protected_files)
         return [path for path in dict.fromkeys(paths) if not protection.watches(path)]
 
@@ -203,6 +214,4 @@ def _in_checkout(root: Path, output: str) -> str | None:
 
 def _gist(output: str) -> str:
     """Output without the times, addresses and temporary paths that differ from run to run."""
-    if BROKEN.split()[0] in output:
-        return output
     return re.sub(r"\S*/\S*|0x[0-9a-f]+|[\d.]+|[=\s]+", "", output)

@@ -1,0 +1,54 @@
+"""Reads a candidate out of Git, into the draft of a task."""
+
+from collections.abc import Iterable
+
+import trio
+
+from ariadne_kit.harness.config import Project
+from ariadne_kit.harness.plan import digest
+from ariadne_kit.repo import Past, PastFile
+
+from ..validation import Problem
+from .changes import Candidate, changed_lines
+from .drafts import Draft
+from .prompts import Edit, write_prompt
+from .runners import Checking, Runners
+
+MOST_FILES = 200
+MOST_LINES = 5_000
+
+
+async def draft_task(
+    project: Project, past: Past, runners: Runners, candidate: Candidate
+) -> tuple[Draft, Checking] | Problem:
+    """Nothing is run or written. Raises AriadneError."""
+    base, commit = candidate.base, candidate.commit
+    if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
+        return Problem("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
+    tests = await trio.to_thread.run_sync(_read, past, commit, candidate.tests)
+    if not tests:
+        return Problem("no-tests", "It only deletes tests.")
+    checking = await trio.to_thread.run_sync(runners.checking, past, candidate, tests)
+    if checking is None:
+        remedy = "Set `verification.commands`, or pass --verify."
+        return Problem("no-runner", f"Its tests are not pytest's. {remedy}")
+    patches = {path: await past.patch(base, commit, [path]) for path in candidate.code}
+    added = {path: tuple(changed_lines(patch, "+")) for path, patch in patches.items()}
+    removed = list(changed_lines(b"".join(patches.values()), "-"))
+    if (lines := len(removed) + sum(map(len, added.values()))) > MOST_LINES:
+        limit = f"the limit is {MOST_LINES:,}"
+        return Problem("too-large", f"It changes {lines:,} lines of code; {limit}.")
+    before = await trio.to_thread.run_sync(_read, past, base, candidate.code)
+    edits = {
+        path: Edit(before.get(path, PastFile(b"")).content.decode(errors="replace"), new)
+        for path, new in added.items()
+    }
+    test_lines = list(changed_lines(await past.patch(base, commit, list(tests)), "+"))
+    prompt = write_prompt(candidate.message, edits, test_lines)
+    change = digest(ascii((added, removed, test_lines)))[:16]
+    solution = await past.patch(base, commit, candidate.solution)
+    return Draft(project, candidate, prompt, solution, change), checking
+
+
+def _read(past: Past, commit: str, paths: Iterable[str]) -> dict[str, PastFile]:
+    return {path: file for path in paths if (file := past.file(commit, path))}
