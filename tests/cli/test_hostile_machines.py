@@ -1,11 +1,15 @@
 """Closed streams, few descriptors, no room, and records deleted under a running batch."""
 
+import fcntl
 import json
 import os
 import subprocess
 
 import pytest
 
+from ariadne_kit.app.relaunch import resumed_as
+from ariadne_kit.harness.history import History
+from ariadne_kit.harness.store import Store
 from tests.support.project import ARIADNE, Finished, Project
 
 
@@ -81,3 +85,24 @@ def test_resume_tries_again_a_task_that_git_could_not_check_out(tmp_path):
 def test_a_deleted_current_folder_is_named(tmp_path):
     gone = in_shell(Project(tmp_path, git=False), 'mkdir x; cd x; rmdir ../x; "$@" list')
     assert (gone.code, "FOLDER_GONE" in gone.err) == (2, True)
+
+
+def test_a_batch_is_resumed_after_its_machine_comes_back_under_another_name(tmp_path):
+    project = Project(tmp_path, git=False)
+    project.task("a", 'test -e "$OUTSIDE/ready"')
+    run = project.run()
+    history, batch_id = History(Store(project.root)), run.json["batchId"]
+    assert history.batch(batch_id).completed_at == run.json["completedAt"]
+    started, *rest = project.events()[:-1]
+    started["owner"]["hostname"] = "its-old-name"
+    folder = history.store.batches / batch_id
+    (folder / "events.jsonl").write_text("".join(f"{json.dumps(e)}\n" for e in [started, *rest]))
+    (folder / "batch.json").unlink()
+    with (folder / "owner").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert history.state(batch_id).stopping is None
+    assert history.state(batch_id).stopping.reason == "abandoned"
+    assert resumed_as(history, batch_id) is None
+    (project.outside / "ready").touch()
+    resumed = project.ariadne("resume", "--json")
+    assert (resumed.code, resumed_as(history, batch_id)) == (0, resumed.json["batchId"])

@@ -57,19 +57,25 @@ async def resume(
     bridge: BridgeFlags = BridgeFlags(),
 ) -> int:
     """Continue a batch as a new one, keeping what has finished."""
-    from ariadne_kit.app.relaunch import launch_resume
+    from ariadne_kit.app.relaunch import launch_resume, resumed_as
     from ariadne_kit.harness.history import History
     from ariadne_kit.harness.store import Store
 
     history = History(Store.find(Path.cwd()), terminal.warn)
+    batch_id = history.find("batch", batch)
     launch = launch_resume(
         history,
-        history.find("batch", batch),
+        batch_id,
         config=config,
         concurrency=concurrency,
         cluster=cluster,
         allow_dirty_base=allow_dirty_base,
     )
+    if later := resumed_as(history, batch_id):
+        terminal.warn(
+            f"This batch was already continued as {later}, and what finished there runs again. "
+            f"To keep that work, stop this and use `ariadne resume {later}`."
+        )
     kept = sum(entry.verdict is not None for entry in launch.inherited)
     terminal.note(f"Resuming: {kept} of {len(launch.units)} already finished.")
     return await _start(launch, budget, bridge)

@@ -1,6 +1,8 @@
 """Finds and reads records. Reading never writes."""
 
+import fcntl
 import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -11,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import Owner
 
 from . import typescript
 from .batch_record import BATCH_VERSION, BatchRecord, snapshot
@@ -113,7 +116,7 @@ class History:
         """The fold of a batch's journal, brought to an end if its owner has died."""
         path = self.store.batches / batch_id / "events.jsonl"
         state = fold_journal(path)
-        if not state.finished and not state.started.owner.is_alive():
+        if not state.finished and not self._is_running(batch_id, state.started.owner):
             state = fold_journal(path)  # It may have finished between the read and the check.
             if not state.finished:
                 close_abandoned(state, self._unannounced_result)
@@ -134,6 +137,17 @@ class History:
                 # A crash between making the folder and writing the record lost nothing.
                 if error.code != "RECORD_MISSING":
                     self._warn(f"Skipped {error.source}: {error.message}")
+
+    def _is_running(self, batch_id: str, owner: Owner) -> bool:
+        """A laptop or a container may come back under another name. Then the lock tells."""
+        if owner.hostname == socket.gethostname():
+            return owner.is_alive()
+        try:
+            with (self.store.batches / batch_id / "owner").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return True
+        return False
 
     def _unannounced_result(self, started: AttemptStarted) -> AttemptResult | None:
         with suppress(AriadneError):

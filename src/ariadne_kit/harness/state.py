@@ -129,7 +129,8 @@ class BatchState:
 
     def apply(self, event: BaseEvent) -> None:
         """Fold in one event. Those of other packages change nothing but `updated_at`."""
-        self.updated_at = event.time or self.updated_at
+        if not isinstance(event, BatchFinished):  # `batch.json` is written before that one.
+            self.updated_at = event.time or self.updated_at
         match event:
             case AttemptStarted():
                 unit = self.running[event.run_id] = self.units[event.unit]

@@ -127,7 +127,7 @@ def batch_row(batch: BatchRecord) -> Json:
         summary.blocked,
         summary.retried,
         batch.duration_ms,
-        summary.score,
+        int(score) if (score := summary.score) is not None and score % 1 == 0 else score,
         f"{relation.kind}:{relation.source_batch_id}" if relation else "original",
         batch.batch_id,
         batch.artifacts.manifest,
