@@ -52,3 +52,16 @@ async def test_added_files_are_taken_back_even_when_git_can_write_nothing(tmp_pa
     sh(tmp_path, "mkdir d; seq 9 > d/whole; seq 4 > cut; echo mine > edited; touch .git/index.lock")
     assert await target.restore(head, commit) == ["edited"]
     assert sh(tmp_path, "ls").split() == ["a", "edited"]
+
+
+async def test_a_branch_whose_name_is_not_utf8_is_landed_on(tmp_path):
+    make_repository(tmp_path, "echo a > a; echo .ariadne > .gitignore")
+    head = sh(tmp_path, r"""git switch -qc "$(printf 'caf\351')"; git rev-parse HEAD""")
+    done = await attempt(tmp_path, "echo b > b")
+    target = await Target.open(tmp_path)
+    commit, _ = await target.commit(head, (await target.preflight(head, [done.result])).tree, "m")
+    assert await target.is_at(r"caf\xe9", head)
+    assert not await target.is_at("main", head)
+    await target.land(r"caf\xe9", head, commit, "reason")
+    assert sh(tmp_path, "git rev-parse HEAD; git status --porcelain") == commit
+    assert not await target.is_at(r"caf\xe9", head)

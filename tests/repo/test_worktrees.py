@@ -209,6 +209,8 @@ async def test_only_what_a_dead_process_left_is_swept(root, tmp_path):
     assert left == {retained.workspace.record.workspace_id, live.record.workspace_id}
     assert len(list(moved.glob(".git/worktrees/*"))) == 3
     assert not list(moved.glob(".git/**/*.lock"))
+    assert not list(moved.glob(".git/ariadne-shared-*"))
+    assert sh(moved / retained.workspace.record.workspace_path, "git status --porcelain") == ""
     assert [path.name for path in moved.glob(".ariadne/scratch/*")] == [live.record.workspace_id]
 
 

@@ -98,7 +98,12 @@ async def add_worktree(source: Checkout, folder: Path, commit: str) -> Path:
         # Forced, because a folder of this name may have been deleted by hand.
         await source.git.run("worktree", "add", "-f", "--detach", "--no-checkout", folder, commit)
     pointer = os.fsdecode((folder / ".git").read_bytes()).removeprefix("gitdir: ").rstrip("\n")
-    return (folder / pointer).resolve()
+    git_dir = (folder / pointer).resolve()
+    if git_dir.is_relative_to(source.top.resolve()):
+        # So that Git still works in a retained worktree after the project is moved.
+        relative = os.path.relpath(git_dir, folder.resolve())
+        (folder / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(relative))
+    return git_dir
 
 
 async def remove_worktree(root: Path, source: Checkout | None, workspace_id: str) -> None:

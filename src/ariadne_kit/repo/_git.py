@@ -22,6 +22,7 @@ _OUTPUT_VARIABLES = frozenset({
     "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
 })  # fmt: skip
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
+_FULL_BYTES = 64 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -69,7 +70,8 @@ class Git:
         """The command's output. Raises GitError if it fails."""
         code, stdout, stderr = await self._call(command, args, stdin)
         if code != 0:
-            raise GitError(command, stderr)
+            # Git often says only that it was "unable to write".
+            raise GitError(command, stderr.rstrip() + b"; the disk is full" * _is_full(self.cwd))
         return stdout
 
     async def text(self, command: str, *args: str | Path, stdin: bytes = b"") -> str:
@@ -99,6 +101,13 @@ class Git:
         except SpawnError as error:
             raise GitError(command, os.fsencode(str(error))) from error
         return done.returncode, done.stdout, done.stderr
+
+
+def _is_full(folder: Path) -> bool:
+    try:
+        return shutil.disk_usage(folder).free < _FULL_BYTES
+    except OSError:
+        return False
 
 
 def without_git_location(environment: Mapping[str, str]) -> dict[str, str]:

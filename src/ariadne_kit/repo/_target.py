@@ -20,7 +20,6 @@ from ._objects import (
     AUTHOR_NAME,
     MergeConflict,
     get_commit,
-    ref_target,
     replay,
     sync_objects,
 )
@@ -149,12 +148,17 @@ class Target:
 
     async def is_at(self, branch: str, head: str) -> bool:
         """Whether `branch` is still checked out, and still at `head`."""
+        name = await self._ref_of(branch)
+        found = await self._git.ask("rev-parse", name, "--symbolic-full-name", "HEAD")
+        return found == f"{head}\n{name}"
 
-        def check() -> bool:
-            repository, name = self._checkout.open(), f"refs/heads/{branch}"
-            return ref_target(repository, "HEAD") == name and ref_target(repository, name) == head
-
-        return await trio.to_thread.run_sync(check)
+    async def _ref_of(self, branch: str) -> str:
+        """A record holds a branch's name with its undecodable bytes escaped."""
+        name = f"refs/heads/{branch}"
+        if "\\" not in name:  # Git allows no backslash in one.
+            return name
+        current = await self._git.ask("symbolic-ref", "HEAD")
+        return current if current and printable(current) == name else name
 
     async def land(self, branch: str, head: str, commit: str, reason: str) -> None:
         """Move the files, and last of all the branch, from `head` to `commit`.
@@ -164,7 +168,7 @@ class Target:
         await self._git.ask("update-index", "-q", "--refresh")
         await self._git.run("read-tree", "-m", "-u", head, commit)
         await self._git.setting("core.fsync=reference").run(
-            "update-ref", "-m", reason, f"refs/heads/{branch}", commit, head
+            "update-ref", "-m", reason, await self._ref_of(branch), commit, head
         )
 
     async def restore(self, head: str, commit: str) -> list[str]:

@@ -101,6 +101,7 @@ def new_promotion(kind: PromotionKind, run_id: str, status: PromotionStatus) -> 
         run_id=run_id,
         included_run_ids=(run_id,),
         conflict_paths=(),
+        conflicts=(),
         owner=Owner.current(),
         created_at=timestamp(),
     )
