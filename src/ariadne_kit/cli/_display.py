@@ -106,7 +106,9 @@ class _Display:
 
     def paint(self, lines: list[Text], frame: RenderableType) -> None:
         with suppress(OSError):  # The terminal has hung up.
-            self.live.start()
+            if not self.live.is_started:
+                self.live.start()
+                terminal.err.show_cursor()  # Or Ctrl-Z and SIGKILL would leave it hidden.
             self.live.update(frame, refresh=not lines)
             if lines:
                 terminal.err.print(Group(*lines))
