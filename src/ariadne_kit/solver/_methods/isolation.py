@@ -79,6 +79,7 @@ class _Search:
         self._slope = derivative(f, name)
         self._values, self._slopes = Enclosure(f), Enclosure(self._slope)
         self._turns = 0
+        self._slope_signs: dict[float, int | None] = {}
         self.roots: list[Real] = []
         self.flat = False
         self.doubtful = False
@@ -255,7 +256,7 @@ class _Search:
         """Between two points on one side of zero, the tree may touch it or cross it twice."""
         if self._turns >= _MAX_TURNS:
             return
-        if self._sign(self._slope, low) != -side or self._sign(self._slope, high) != side:
+        if self._slope_sign(low) != -side or self._slope_sign(high) != side:
             return
         self._turns += 1
         turn = self._bisect(self._slope, low, high, -side)
@@ -264,6 +265,15 @@ class _Search:
             self._close_in(turn, high, -side)
         else:
             self._try_touch(turn)
+
+    def _slope_sign(self, x: float) -> int | None:
+        """Where floats overflow, the slope is costly and the tree has long since levelled off."""
+        if x not in self._slope_signs:
+            bounds = self._slopes.over(x, x)
+            lost = bounds is not None and math.isinf(bounds[1] - bounds[0])
+            lost = lost and not _misses_zero(bounds)
+            self._slope_signs[x] = None if lost else self._sign(self._slope, x)
+        return self._slope_signs[x]
 
     def _try_edges(self, signs: list[tuple[float, int | None]]) -> None:
         """A root can lie where the tree stops being defined, or on a bound, with no sign change."""

@@ -6,10 +6,11 @@ from .._clock import Clock
 from .._evaluate import evaluate, fold
 from .._numbers import Number, TooLarge, Undefined, store
 from .._residual import STRICT, holds
-from .._tree import Node, occurrences, size
+from .._tree import Node, call, const, occurrences, size
 from .._variables import Domain
 from .inversion import invert
 from .isolation import isolate
+from .nesting import nestings
 from .polynomials import solve_ratio
 from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
 
@@ -112,7 +113,26 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
     options = _options(domain)
     if options is not None:
         return Roots([{name: option} for option in options], "enumeration")
-    return _inverted(f, name, domain, {}) or isolate(f, name, domain, clock)
+    return (
+        _inverted(f, name, domain, {})
+        or _outside_in(f, name, domain, clock)
+        or isolate(f, name, domain, clock)
+    )
+
+
+def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
+    """Solves for a repeated part first, and then for the unknown inside it."""
+    for outer, inner in nestings(f, name):
+        try:
+            levels = solve_ratio(outer, name, clock)
+        except TooLarge:
+            continue
+        if levels is None or levels.is_free:
+            continue
+        gaps = [fold(call("+", inner, const(-point[name])), {}) for point in levels.points]
+        parts = [_search(gap, name, domain, clock) for gap in gaps]
+        return _union([Roots([], levels.method), *parts])
+    return None
 
 
 def _inverted(f: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
@@ -130,7 +150,10 @@ def _options(domain: Domain) -> Sequence[Number] | None:
 
 def _factor_by_factor(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
     """A product is zero only where a factor is, however small the others become."""
-    parts = [_search(factor, name, domain, clock) for factor in f.args]
+    return _union([_search(factor, name, domain, clock) for factor in f.args])
+
+
+def _union(parts: list[Roots]) -> Roots:
     if any(part.is_free for part in parts):
         return FREE
     weakest = max(parts, key=lambda part: (_PREFERENCE.index(part.extent), len(part.points)))
