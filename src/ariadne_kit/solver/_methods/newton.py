@@ -9,7 +9,7 @@ from .._evaluate import evaluate
 from .._numbers import Undefined
 from .._residual import holds
 from .._tree import walk
-from .arrays import Array, System
+from .arrays import Array, Mask, System
 from .descent import DENSE_UNKNOWNS, Descent, dense
 from .problem import Extent, Point, Problem, Roots
 
@@ -20,6 +20,8 @@ _MIN_STARTS = 6
 _WORK = 120_000
 _EXTRA_ROUNDS = 3
 _POLISH_STEPS = 120
+# Where the equations fade towards zero, hundreds of starts arrive, each costly to dismiss.
+_MAX_WASTED = 24
 
 
 def search(problem: Problem, *, persist: bool) -> Roots:
@@ -46,17 +48,33 @@ class _Search:
         count = min(max(_WORK // self._system.cost, _MIN_STARTS), _MAX_STARTS)
         roots: list[Array] = []
         for attempt in range(rounds):
-            arrived = _distinct(self._descent.run(self._starts(count, attempt)))
+            arrived = self._descend(self._starts(count, attempt))
             if (shared := self._shared_along_curve(arrived)) is not None:
                 return Roots([shared], "newton", Extent.FOUND)
             roots = self._confirm(arrived)
             if roots:
                 break
         if 0 < len(roots) < MAX_ROOTS:
-            others = _distinct(self._descent.run(self._variations(roots, max(count // 2, 4))))
+            others = self._descend(self._variations(roots, max(count // 2, 4)))
             roots = self._confirm(others, roots)
         extent = Extent.FIRST if len(roots) >= MAX_ROOTS else Extent.FOUND
         return Roots([self._shorten(self._point(root)) for root in roots], "newton", extent)
+
+    def _descend(self, starts: Array) -> list[Array]:
+        """Where the starts lead, without the points that only went off to infinity.
+
+        Far enough out, the constants are lost in rounding, and any larger multiple fits too.
+        """
+        x = self._descent.run(starts)
+        if x.size and self._small:
+            large = abs(x) > 1e-7 * abs(x).max(axis=0)
+            farther, nearer = (self._fits(np.where(large, k * x, x)) for k in (2.0, 2.0**-40))
+            x = x[:, ~farther | nearer]
+        return _distinct(x)
+
+    def _fits(self, x: Array) -> Mask:
+        residuals, _, sizes = self._system.linearise(x)
+        return np.asarray(((abs(residuals) <= 1e-12 * sizes) & (sizes < np.inf)).all(axis=0))
 
     def _point(self, x: Array) -> Point:
         return dict(zip(self._names, x.tolist(), strict=True))
@@ -120,16 +138,28 @@ class _Search:
         return np.where(inside, x, self._starts(count, 1))
 
     def _confirm(self, arrived: list[Array], known: Sequence[Array] = ()) -> list[Array]:
-        roots = list(known)
+        roots, wasted = list(known), 0
+        # Around a multiple root, floats stall in a cloud. Its size shows as its points come back.
+        clouds = [1e-10 * abs(root) for root in roots]
         for start in sorted(arrived, key=lambda x: float(abs(x).max()))[: 4 * MAX_ROOTS]:
-            if any((abs(start - root) <= 1e-10 * abs(root)).all() for root in roots):
+            if any((abs(start - r) <= cloud).all() for r, cloud in zip(roots, clouds, strict=True)):
                 continue
             root = self._polish(start) if self._small else self._without_noise(start)
-            if root is not None and not any(self._is_same(root, other) for other in roots):
+            if root is None:
+                wasted += 1
+            elif (index := self._index_of(root, roots)) is None:
                 roots.append(root)
-            if len(roots) >= MAX_ROOTS:
+                clouds.append(1e-10 * abs(root))
+            elif (gap := abs(start - root)).max() <= 1e-5 * (abs(root).max() or 1):
+                clouds[index] = np.maximum(clouds[index], 10 * gap)
+            else:
+                wasted += 1
+            if len(roots) >= MAX_ROOTS or wasted >= _MAX_WASTED:
                 break
         return roots
+
+    def _index_of(self, root: Array, roots: list[Array]) -> int | None:
+        return next((i for i, other in enumerate(roots) if self._is_same(root, other)), None)
 
     def _holds(self, x: Array, tolerance: float) -> bool:
         point = self._point(x)
