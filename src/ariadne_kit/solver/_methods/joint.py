@@ -168,7 +168,13 @@ def _solve_short(
     """What too few equations still determine, or None if it takes a search to tell."""
     trees = list(independent.equations)
     if len(problem.unknowns) <= _SYMBOLIC_UNKNOWNS:
-        trees += Reduction(problem.equations, list(problem.unknowns)).equations
+        reduced = Reduction(problem.equations, list(problem.unknowns)).equations
+        trees += reduced
+        cancelled = tuple(_without_common_factor(tree, problem) for tree in reduced)
+        if sum(len(names_in(tree)) for tree in cancelled) < sum(len(names_in(t)) for t in reduced):
+            roots = solve(replace(problem, equations=cancelled), clock, inline=inline)
+            if not roots.is_free:
+                return roots
     for tree in trees:
         if len(names := names_in(tree)) == 1:
             unknown = {name: problem.unknowns[name] for name in names}
@@ -178,6 +184,21 @@ def _solve_short(
             if not roots.is_free:
                 return replace(roots, method="elimination")
     return None if _may_determine(independent, clock, inline) else FREE
+
+
+def _without_common_factor(tree: Node, problem: Problem) -> Node:
+    """A mass, which cannot be zero, drops out of `m*g*h = m*v**2/2`."""
+    form = expand(tree)
+    if not form:
+        return tree
+    common = frozenset(
+        (atom, power)
+        for atom, power in frozenset.intersection(*form)
+        if atom.op == "var" and (power < 0 or 0 not in problem.unknowns[atom.value])
+    )
+    rest = fold(as_tree({monomial - common: factor for monomial, factor in form.items()}), {})
+    # A bare number may be only the rounding by which two equations differ.
+    return rest if common and rest.op != "const" else tree
 
 
 def _may_determine(problem: Problem, clock: Clock, inline: bool) -> bool:
