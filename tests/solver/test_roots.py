@@ -170,3 +170,54 @@ def test_an_ill_conditioned_system_falls_back_to_exact_elimination():
 def test_max_system_size_is_reported_when_it_bites():
     (issue,) = solve("a + b = 10; a - b = 2", settings=an.Settings(max_system_size=1)).issues
     assert "more than settings.max_system_size (1)" in issue.message
+
+
+@pytest.mark.parametrize(
+    ("equation", "root"),
+    [
+        ("(exp(2/x) - exp(-2/x))/(exp(2/x) + exp(-2/x)) = 0.5", 2 / math.atanh(0.5)),
+        ("exp(1000*x)/(1 + exp(1000*x)) = 0.25", -math.log(3) / 1000),
+        ("2**x + 4**x = 72", 3),
+        ("exp(x - 5000) + exp(2*x - 10000) = 2", 5000),
+        ("atan(x)**2 + atan(x) = 2.64", math.tan(1.2)),
+    ],
+)
+def test_a_polynomial_in_a_repeated_part_has_a_proved_root(equation, root):
+    solution = solve(equation)
+    assert solution["x"] == pytest.approx(root, rel=1e-13)
+    assert solution.records["x"].proved
+
+
+def test_points_at_infinity_are_not_roots():
+    solution = solve(
+        "sqrt(x**2 + y**2) = d; sqrt((x - 10)**2 + y**2) = d + 2; sqrt(x**2 + (y - 10)**2) = d + 1"
+    )
+    assert solution["d"] == pytest.approx(5.706547254496771)
+    assert not solution.issues
+
+
+def test_a_multiple_root_of_a_system_is_one_root():
+    solution = solve("sqrt(x**2 + y**2) = x + 1; sqrt(x**2 + (y - 1)**2) = x + 2")
+    assert (solution.known, solution.issues) == ({"x": 0, "y": -1}, ())
+
+
+def test_a_common_factor_cancels_only_if_it_cannot_be_zero():
+    falling = "E = m*50; E = m*v**2/2"
+    assert solve(falling, every=POSITIVE).known == {"v": 10}
+    assert solve(falling, v=POSITIVE).known == {}
+
+
+def test_the_last_place_of_a_long_decimal_is_no_conflict():
+    assert kinds(solve("y = sin(x)", {"x": 3.14159265358979, "y": 0})) == []
+    assert kinds(solve("y = sin(x)", {"x": 3.14159, "y": 0})) == ["conflict"]
+
+
+def test_counts_have_no_tolerance():
+    whole = {"type": "integer"}
+    assert kinds(solve("y = x + 1", {"x": 10**12, "y": 10**12 + 7}, every=whole)) == ["conflict"]
+    assert kinds(solve("y = x**2", {"y": 10**14 + 1}, every=whole)) == ["no_solution"]
+
+
+def test_underflow_is_not_a_lack_of_solutions():
+    (issue,) = solve("y = exp(-x)", {"x": 1000}, every=POSITIVE).issues
+    assert issue.kind == "error" and "too small" in issue.message

@@ -7,6 +7,7 @@ settle nearly every case; where underflow, cancellation or a pole leaves doubt, 
 import math
 import sys
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from . import _numbers as numbers
@@ -50,6 +51,8 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Real]] = {
 _FLOATS = _Arithmetic(float, _FLOAT_FUNCTIONS, _EPSILON, _TINY, 4 * _EPSILON)
 _WIDE = _Arithmetic(numbers.wide, OPERATIONS, 2.0 ** (14 - numbers.WIDE_BITS), 0, 4 * _EPSILON)
 _WIDE_LITERAL = _WIDE._replace(stored_error=0)
+_PRINTED = _WIDE._replace(stored_error=5e-15)
+"""For values that were written out to 15 digits."""
 
 
 def holds(residual: Node, values: Mapping[str, Real], tolerance: float) -> bool:
@@ -69,6 +72,22 @@ def holds(residual: Node, values: Mapping[str, Real], tolerance: float) -> bool:
     except Undefined:
         return False
     return bool(abs(value) <= tolerance * term + error)
+
+
+def holds_as_printed(residual: Node, values: Mapping[str, Real], tolerance: float) -> bool:
+    """Whether the last place of long decimals explains the gap: `sin(3.14159265358979)` is 0."""
+    rounded = {name: float(value) for name, value in values.items() if _is_long(value)}
+    if not rounded:
+        return False
+    try:
+        value, term, error = _measure(residual, {**values, **rounded}, _PRINTED)
+    except Undefined:
+        return False
+    return bool(abs(value) <= tolerance * term + error)
+
+
+def _is_long(value: Real) -> bool:
+    return type(value) is Fraction and float(f"{float(value):.13g}") != float(value)
 
 
 def sign(residual: Node, values: Mapping[str, Real]) -> int | None:

@@ -1,5 +1,6 @@
 """Takes one step of a plan. No candidate becomes a value here without satisfying its equations."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import cast
@@ -13,13 +14,14 @@ from ._model import Model
 from ._numbers import Number, Stored, TooLarge, Undefined, close, is_exact, public, show, store
 from ._planner import Step
 from ._relations import Constraint, Equation, Forward, Function, Relation
-from ._residual import holds
+from ._residual import holds, holds_as_printed
 from ._solution import IssueKind
 
 Values = dict[str, Stored]
 
 _MAX_CUSTOM_CANDIDATES = 1_000
 _TOO_LARGE = str(TooLarge())
+_TOO_SMALL = "the result is too small to tell from zero (under 5e-324)"
 _SAME_ROOT = 1e-12
 
 
@@ -57,13 +59,13 @@ def judge(model: Model, step: Step, values: Values, roots: Roots) -> Outcome:
         candidate = _admit(model, point)
         if isinstance(candidate, str):
             refusal = refusal or candidate
-        elif _satisfies(equations, {**values, **candidate}, model.settings.tolerance):
+        elif _satisfies(model, equations, {**values, **candidate}):
             accepted.append(candidate)
         else:
             refuted = True
     if accepted or roots.extent is Extent.SAMPLES:
         return choose(accepted, roots.method, roots.extent)
-    if refusal == _TOO_LARGE:
+    if refusal in (_TOO_LARGE, _TOO_SMALL):
         return Outcome(issue="error", detail=refusal)
     spare = len(equations) > len(step.unknowns) and roots.method != "enumeration"
     if roots.contradiction or (refuted and spare):
@@ -81,19 +83,36 @@ def _admit(model: Model, point: Point) -> Values | str:
         except TooLarge:
             return _TOO_LARGE
         held = variable.admit(value)
+        if held is None and proposed and not value:
+            nearest = math.ulp(0) if proposed > 0 else -math.ulp(0)
+            if variable.admit(nearest) is not None:
+                return _TOO_SMALL
         if held is None:
             return f"{name} would be {shorten(show(value))}, but must be {variable.limits()}"
         admitted[name] = held
     return admitted
 
 
-def _satisfies(equations: list[Equation], values: Values, tolerance: float) -> bool:
+def _satisfies(model: Model, equations: list[Equation], values: Values) -> bool:
     """Where a point is partial, the equations that still have an unknown are checked later."""
     return all(
-        holds(equation.residual, values, tolerance)
+        _holds(model, equation, values)
         for equation in equations
         if all(name in values for name in equation.variables)
     )
+
+
+def _holds(model: Model, equation: Equation, values: Values) -> bool:
+    """Counts have no tolerance: among a billion, one too many is still wrong."""
+    if not holds(equation.residual, values, model.settings.tolerance):
+        return False
+    if not all(model.variables[name].type == "integer" for name in equation.variables):
+        return True
+    try:
+        gap = evaluate(equation.residual, values)
+    except Undefined:
+        return True
+    return not (gap and type(gap) is int)
 
 
 def same(a: Stored, b: Stored) -> bool:
@@ -137,11 +156,10 @@ def apply_relation(model: Model, step: Step, values: Values) -> Outcome:
     relation, tolerance = model.relations[step.relations[0]], model.settings.tolerance
     try:
         if isinstance(relation, Equation):
-            return (
-                NOTHING
-                if holds(relation.residual, values, tolerance)
-                else _unequal(relation, values)
-            )
+            if _holds(model, relation, values):
+                return NOTHING
+            explained = holds_as_printed(relation.residual, values, tolerance)
+            return NOTHING if explained else _unequal(relation, values)
         if isinstance(relation, Constraint):
             return (
                 NOTHING
