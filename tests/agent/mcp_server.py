@@ -25,6 +25,12 @@ def fail() -> str:
     raise ToolError("it did not work")
 
 
+@server.tool(structured_output=False)
+async def long(context: Context) -> str:
+    await context.report_progress(1)
+    return "x" * 2**21
+
+
 @server.tool()
 def pid() -> int:
     return os.getpid()

@@ -10,7 +10,7 @@ from ariadne_kit.errors import AriadneError
 from tests.agent.support import DONE, calls
 from tests.support.processes import alive
 
-SERVER = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
+SERVER = [sys.executable, Path(__file__).with_name("mcp_server.py")]
 
 
 async def use_until_it_crashes(make_agent, tools):
@@ -19,6 +19,7 @@ async def use_until_it_crashes(make_agent, tools):
     assert agent.requests[0].system.count("Add before you subtract.") == 1
     assert "valid integer" in (await agent.use("t_math_add", a="x", b=2)).error
     assert "it did not work" in (await agent.use("t_fail")).error
+    assert (await agent.use("t_long")).result.startswith("xxx")
     assert [tool.name for tool in tools if tool.metadata.concurrent_safe] == ["t_math_add"]
 
     agent.server.script.append(calls(("t_hang",)))
@@ -29,7 +30,9 @@ async def use_until_it_crashes(make_agent, tools):
                 break
     assert (await agent.use("t_math_add", a=2, b=2)).result == "4"
     assert (await agent.use("t_crash")).error
+    assert "Repeating" not in agent.warnings
     assert (await agent.use("t_math_add", a=1, b=2)).error
+    assert "Repeating t_math_add" in agent.warnings
 
 
 async def test_a_server_on_stdio(make_agent):
@@ -37,7 +40,9 @@ async def test_a_server_on_stdio(make_agent):
         await use_until_it_crashes(make_agent, tools)
 
 
-async def test_a_server_on_http(make_agent):
+async def test_a_server_on_http(make_agent, monkeypatch):
+    monkeypatch.setenv("http_proxy", make_agent().server.base_url())
+    monkeypatch.setenv("no_proxy", "")
     with subprocess.Popen([*SERVER, "http"], stdout=subprocess.PIPE) as server:
         try:
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
@@ -72,3 +77,12 @@ def test_a_server_that_does_not_start_says_why(server, text):
     ):
         pass
     assert text in raised.value.message
+
+
+def test_no_secret_reaches_a_server_on_stdio_or_an_error(make_agent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "hunter2")
+    url = make_agent().server.base_url().replace("//", "//me:hunter2@") + "?key=hunter2"
+    for server in ("sh -c 'echo key=$OPENAI_API_KEY >&2'", url):
+        with pytest.raises(AriadneError) as raised, open_mcp_tools(server):
+            pass
+        assert "hunter2" not in str(raised.value)

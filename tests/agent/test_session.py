@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.runtime import open_actor, open_runtime
 from tests.agent.support import DONE, calls, shell
 from tests.support.model_server import Call, Failure, Reply
+from tests.support.processes import eventually
 
 
 def test_reading_events_loads_nothing_heavy():
@@ -156,6 +158,9 @@ async def test_a_custom_store_may_be_plain_functions(make_agent):
         def __init__(self):
             self.events, self.states = [], []
 
+        def load(self, session_id):
+            return None
+
         def save(self, session_id, state):
             self.states.append(state)
 
@@ -238,6 +243,12 @@ def test_usage_is_unknown_if_a_part_is():
         ({"thinking": 2000}, "AGENT_SETTING_INVALID"),
         ({"provider": "anthropic", "thinking": 1023}, "AGENT_SETTING_INVALID"),
         ({"provider": "anthropic", "thinking": 2000, "max_output_tokens": 2000}, "SETTING_INVALID"),
+        ({"read_timeout": None}, "read_timeout"),
+        ({"extra_body": {"a": object()}}, "extra_body"),
+        ({"tool_registry": len}, "a list of tools"),
+        ({"approval_handler": "allow"}, "approval_handler"),
+        ({"session_store": InMemorySessionStore}, "an instance"),
+        ({"session_store": "sessions"}, "load, save and clear"),
         ({"provider": "ollama"}, "AGENT_PROVIDER_UNKNOWN"),
         ({"base_url": "localhost:11434"}, "AGENT_BASE_URL_INVALID"),
         ({"base_url": "http://localhost:port"}, "AGENT_BASE_URL_INVALID"),
@@ -246,3 +257,42 @@ def test_usage_is_unknown_if_a_part_is():
 def test_wrong_settings_are_named(options, code):
     with pytest.raises(AriadneError, match=code):
         sdk.create_client(**{"model": "m", **options})
+
+
+def test_the_wrong_kind_of_loop_is_told_the_right_one(make_agent):
+    session = make_agent().session
+    for loop in (iter, aiter):
+        with pytest.raises(TypeError, match="async with"):
+            loop(session.run("Go."))
+    for begin in (session.complete("Go."), session.run("Go.").__aenter__()):
+        with pytest.raises(AriadneError, match="AGENT_NEEDS_TRIO"):
+            asyncio.run(begin)
+
+
+async def test_a_failing_log_does_not_hide_a_failing_save(make_agent):
+    log = []
+
+    class Store(sdk.SessionStore):
+        async def append_event(self, session_id, event):
+            log.append(json.loads(json.dumps(event.to_json())))
+            raise OSError("no log")
+
+        async def save(self, session_id, state):
+            if log:
+                raise OSError("no room")
+
+    agent = make_agent(DONE, session_store=Store())
+    await agent.run()
+    assert "its log lacks events: OSError: no log" in agent.warnings
+    assert "may not be saved: OSError: no room" in agent.warnings
+    assert (log[0]["type"], log[0]["sessionId"]) == ("status", agent.session.id)
+
+
+async def test_a_cancelled_run_frees_its_session_though_its_generator_is_held(make_agent):
+    agent = make_agent(Reply("Half", ending="hang"), DONE)
+    events = agent.session.run_sync("Go.")
+    next(event for event in events if event.type == "message.delta")
+    agent.session.cancel()
+    await eventually(lambda: not agent.session._busy.locked())
+    assert (await agent.run()).text == "Done."
+    events.close()

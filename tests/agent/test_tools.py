@@ -1,3 +1,4 @@
+import asyncio
 import enum
 import sys
 from dataclasses import dataclass
@@ -92,7 +93,7 @@ async def test_paths_and_mutable_defaults_work_as_in_plain_python(make_agent):
     ("options", "problem"),
     [
         ({"name": "two words"}, "a name is"),
-        ({"metadata": {"sideEffect": "none"}}, "unknown field `side_effect`"),
+        ({"metadata": {"sideEffect": "none"}}, "the nearest is side_effects"),
         ({"permission_tier": "root"}, "Invalid enum value 'root'"),
         (
             {"schema": {"properties": {"a": {"type": "text"}}}},
@@ -266,3 +267,52 @@ async def test_a_read_only_session_withholds_what_may_change_things(make_agent, 
     assert agent.requests[0].tool_names == ["read_file", "list_files", "search", "lookup_ticket"]
     assert "read-only" in result.error
     assert not (workspace / "a").exists()
+
+
+_ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+_NAMED = {"name": "ticket", "description": "Look it up."}
+_CAMEL = {"execute": lambda args: args["id"], "metadata": {"timeoutMs": 1.5 * 1000}}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: define_tool({"name": "ticket", "schema": {**_NAMED, "parameters": _ID}, **_CAMEL}),
+        lambda: define_tool({**_NAMED, "parameters": _ID, **_CAMEL}),
+        lambda: define_tool("ticket", description="Look it up.", schema=_ID, **_CAMEL),
+        lambda: define_tool(schema={**_NAMED, "inputSchema": _ID}, **_CAMEL),
+        lambda: define_tool(schema={"function": {**_NAMED, "parameters": _ID}}, **_CAMEL),
+        lambda: create_tool_registry([{**_NAMED, "schema": _ID, **_CAMEL}]).get("ticket"),
+    ],
+)
+def test_a_definition_may_have_any_of_the_usual_shapes(make):
+    tool = make()
+    assert (tool.name, tool.description, tool.parameters) == (*_NAMED.values(), _ID)
+    assert tool.metadata.timeout_ms == 1500
+
+
+def test_a_function_that_would_misread_its_schema_is_refused():
+    def ticket(id: str): ...
+
+    with pytest.raises(AriadneError, match=r"takes \(args\)"):
+        define_tool(ticket, schema=_ID)
+
+
+async def test_a_tool_written_for_asyncio_is_told_so(make_agent):
+    @define_tool("nap")
+    async def with_asyncio():
+        await asyncio.sleep(1)
+
+    assert "run by Trio" in (await make_agent(tools=[with_asyncio]).use("nap")).error
+
+
+@pytest.mark.parametrize(
+    "handler",
+    [
+        lambda request: "allow" if request["command"] == "rm -rf build" else "deny",
+        lambda command, denial: "allow" if command[:6] in denial else "deny",
+    ],
+)
+async def test_a_handler_may_take_the_request_apart(make_agent, handler):
+    agent = make_agent(approval_handler=handler)
+    assert (await agent.use("run_command", command="rm -rf build")).executed

@@ -3,13 +3,15 @@
 A run (`_run`) is an actor whose children are turns (`_turns`), whose children are tool calls
 (`_calls`). It reaches the model through a backend (`_backends`). Only the events are imported at
 once, because programs that merely read them should not wait for the rest.
+
+Only `__all__` is public. The other names are for Ariadne's own packages, and may change.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 from ._events import (
-    EVENT_TYPES,
+    EVENT_TYPES as EVENT_TYPES,
     AgentEvent,
     AgentFailed,
     AgentWarning,
@@ -30,7 +32,9 @@ from ._events import (
 
 if TYPE_CHECKING:
     from ._approvals import ApprovalHandler
-    from ._client import Client, create_ariadne, create_aricode, create_client, preload
+    from ._client import Client, create_ariadne, create_aricode, create_client, preload as preload
+    from ._definitions import define_tool
+    from ._endpoint import without_keys as without_keys
     from ._history import SessionState
     from ._mcp import open_mcp_tools
     from ._policy import Policy
@@ -39,11 +43,13 @@ if TYPE_CHECKING:
     from ._session import Session
     from ._solver import solver_tools
     from ._stores import InMemorySessionStore, SessionStore, WorkspaceSessionStore
-    from ._tools import Tool, ToolContext, ToolError, ToolMetadata, define_tool
+    from ._tools import Tool, ToolContext, ToolError, ToolMetadata
 
 _LAZY = {
     "_approvals": ("ApprovalHandler",),
     "_client": ("Client", "create_aricode", "create_ariadne", "create_client", "preload"),
+    "_definitions": ("define_tool",),
+    "_endpoint": ("without_keys",),
     "_history": ("SessionState",),
     "_mcp": ("open_mcp_tools",),
     "_policy": ("Policy",),
@@ -52,11 +58,10 @@ _LAZY = {
     "_session": ("Session",),
     "_solver": ("solver_tools",),
     "_stores": ("InMemorySessionStore", "SessionStore", "WorkspaceSessionStore"),
-    "_tools": ("Tool", "ToolContext", "ToolError", "ToolMetadata", "define_tool"),
+    "_tools": ("Tool", "ToolContext", "ToolError", "ToolMetadata"),
 }
 
 __all__ = [
-    "EVENT_TYPES",
     "AgentEvent",
     "AgentFailed",
     "AgentWarning",
@@ -93,7 +98,6 @@ __all__ = [
     "create_tool_registry",
     "define_tool",
     "open_mcp_tools",
-    "preload",
     "solver_tools",
 ]
 

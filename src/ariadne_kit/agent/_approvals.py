@@ -1,6 +1,9 @@
 """Asks the host whether a call may run."""
 
+import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import get_args
 
 import trio
@@ -9,8 +12,9 @@ from ._callbacks import call_host, describe_error
 from ._events import ApprovalRequired, ApprovalResolved, Decision
 from ._reporter import Reporter
 
-ApprovalHandler = Callable[[ApprovalRequired], Decision | Awaitable[Decision]]
-"""Async or not. It is given the `approval.required` event."""
+ApprovalHandler = Callable[..., Decision | Awaitable[Decision]]
+"""Async or not. It is given the `approval.required` event, or else
+`(command, denial)` if its first parameter is named `command`."""
 
 Grant = tuple[str, str | None]
 """What `always` allows: a tool's name and, where the guard objected, the exact command."""
@@ -41,7 +45,7 @@ class Approvals:
         if self._handler is None:
             return "deny"
         try:
-            decision: Decision = await call_host(self._handler, request)
+            decision: Decision = await call_host(_bound(self._handler, request))
         except Exception as error:
             problem = f"raised {describe_error(error)}"
         else:
@@ -50,3 +54,13 @@ class Approvals:
             problem = f"returned {decision!r}, not allow, always or deny"
         self._reporter.warn(f"The call is denied, because the approval handler {problem}.")
         return "deny"
+
+
+def _bound(handler: ApprovalHandler, request: ApprovalRequired) -> Callable[[], object]:
+    names: list[str] = []
+    with suppress(ValueError):  # Not every callable has a signature.
+        parameters = inspect.signature(handler).parameters.values()
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if names[:1] != ["command"]:
+        return partial(handler, request)
+    return partial(handler, **dict(zip(names, (request.command, request.denial), strict=False)))

@@ -24,7 +24,7 @@ class ArgumentsFromSchema:
             raise ValueError('its parameters must have the type "object"')
         self._validator = _validator_of(self.schema) if checked else None
         parameters = list(inspect.signature(function).parameters.values())
-        if not parameters:
+        if not parameters or _is_one_argument(parameters[0], self.schema):
             raise TypeError("with a schema, its function takes (args) or (args, context)")
         self._wants_context = len(parameters) > 1 and (
             parameters[1].default is inspect.Parameter.empty or parameters[1].name == "context"
@@ -88,6 +88,12 @@ class ArgumentsFromHints:
 
 
 Arguments = ArgumentsFromSchema | ArgumentsFromHints
+
+
+def _is_one_argument(parameter: inspect.Parameter, schema: Mapping[str, Any]) -> bool:
+    """As `id: str` is, which would be handed the whole mapping."""
+    hint = getattr(parameter.annotation, "__name__", parameter.annotation)
+    return parameter.name in schema["properties"] and hint in ("str", "int", "float", "bool")
 
 
 def _default_of(parameter: inspect.Parameter) -> Any:

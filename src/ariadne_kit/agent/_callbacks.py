@@ -19,4 +19,8 @@ async def call_host(function: Callable[..., Any], *args: Any) -> Any:
 def describe_error(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, RuntimeError) and "no running event loop" in str(error):
+        return (
+            "It uses asyncio, but is run by Trio. Make it a plain function that calls asyncio.run"
+        )
     return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,9 +1,10 @@
 """The way in: a client holds a model's settings, and makes sessions."""
 
 import importlib
+import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, final
 
@@ -20,6 +21,7 @@ from ._registry import ToolRegistry, create_tool_registry
 from ._run import RunResult, Setup
 from ._session import Session
 from ._stores import InMemorySessionStore, SessionStore
+from ._tools import Tool
 
 # Neither protocol says how large a model's window is until it overflows.
 _USUAL_WINDOW = {"anthropic": 200_000, "openai": 128_000}
@@ -44,7 +46,7 @@ class Client:
         *,
         session_id: str | None = None,
         policy: Policy | None = None,
-        tool_registry: ToolRegistry | None = None,
+        tool_registry: Iterable[Tool] | None = None,
         approval_handler: ApprovalHandler | None = None,
         session_store: SessionStore | None = None,
         system_prompt: str | None = None,
@@ -56,15 +58,10 @@ class Client:
         if not os.path.isdir(cwd):
             message = "The workspace is not a folder."
             raise AriadneError("AGENT_WORKSPACE_MISSING", message, source=os.fspath(cwd))
-        given = {
-            "policy": policy,
-            "registry": tool_registry,
-            "approval_handler": approval_handler,
-            "store": session_store,
-            "system_prompt": system_prompt,
-        }
-        overrides = {name: value for name, value in given.items() if value is not None}
-        setup = structs.replace(self._setup, cwd=Path(cwd).resolve(), **overrides)
+        _require("session_id", session_id, isinstance(session_id, str | None), "text")
+        _require("policy", policy, isinstance(policy, Policy | None), "a Policy")
+        setup = structs.replace(self._setup, cwd=Path(cwd).resolve(), policy=policy or Policy())
+        setup = _with_parts(setup, tool_registry, approval_handler, session_store, system_prompt)
         return Session(setup, session_id)
 
     async def resume_session(
@@ -94,7 +91,7 @@ def create_client(
     api_key: str | None = None,
     api_key_env: str | None = None,
     environ: Mapping[str, str] | None = None,
-    tool_registry: ToolRegistry | None = None,
+    tool_registry: Iterable[Tool] | None = None,
     approval_handler: ApprovalHandler | None = None,
     session_store: SessionStore | None = None,
     system_prompt: str = CODING_PROMPT,
@@ -125,7 +122,9 @@ def create_client(
     for name, count in counts.items():
         _require(name, count, count is None or (type(count) is int and count > 0), "1 or more")
     _require("max_retries", max_retries, type(max_retries) is int and max_retries >= 0, "0 or more")
-    _require("read_timeout", read_timeout, read_timeout > 0, "seconds, above 0")
+    is_time = isinstance(read_timeout, int | float) and read_timeout > 0
+    _require("read_timeout", read_timeout, is_time, "seconds, above 0")
+    _require("extra_body", extra_body, _is_json(extra_body or {}), "a mapping of JSON data")
     provider = provider or (
         "anthropic" if model.startswith("claude") and not base_url else "openai"
     )
@@ -146,17 +145,16 @@ def create_client(
         max_retries=max_retries,
         read_timeout=read_timeout,
     )
-    return Client(
-        Setup(
-            settings=settings,
-            registry=create_tool_registry() if tool_registry is None else tool_registry,
-            approval_handler=approval_handler,
-            store=InMemorySessionStore() if session_store is None else session_store,
-            system_prompt=system_prompt,
-            max_turns=max_turns,
-            max_total_tokens=max_total_tokens,
-        )
+    setup = Setup(
+        settings=settings,
+        registry=create_tool_registry(),
+        approval_handler=None,
+        store=InMemorySessionStore(),
+        system_prompt=CODING_PROMPT,
+        max_turns=max_turns,
+        max_total_tokens=max_total_tokens,
     )
+    return Client(_with_parts(setup, tool_registry, approval_handler, session_store, system_prompt))
 
 
 create_aricode = create_ariadne = create_client
@@ -167,6 +165,38 @@ def preload(provider: Provider, *, mcp: bool = False) -> None:
     load_backend(provider)
     for module in ("httpcore2", "wcmatch.glob", *(["mcp"] if mcp else [])):
         importlib.import_module(module)
+
+
+def _with_parts(
+    setup: Setup,
+    registry: Iterable[Tool] | None,
+    handler: ApprovalHandler | None,
+    store: SessionStore | None,
+    prompt: str | None,
+) -> Setup:
+    """Checked now: a wrong one would otherwise show only in the middle of a run, or never."""
+    if not isinstance(registry, ToolRegistry | None):
+        registry = create_tool_registry(registry)
+    _require("approval_handler", handler, handler is None or callable(handler), "a function")
+    has_methods = all(callable(getattr(store, name, None)) for name in ("load", "save"))
+    is_store = store is None or (has_methods and not isinstance(store, type))
+    _require("session_store", store, is_store, "an instance with the methods load, save and clear")
+    _require("system_prompt", prompt, isinstance(prompt, str | None), "text")
+    given = {
+        "registry": registry,
+        "approval_handler": handler,
+        "store": store,
+        "system_prompt": prompt,
+    }
+    return structs.replace(setup, **{key: part for key, part in given.items() if part is not None})
+
+
+def _is_json(body: Mapping[str, Any]) -> bool:
+    try:
+        json.dumps({**body}, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _require(name: str, value: object, holds: bool, expected: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from ariadne_kit.runtime import BaseEvent, Event, TransientEvent
 
@@ -64,25 +64,35 @@ class Usage(Struct, frozen=True, kw_only=True, rename="camel"):
         return cls(**{name: add(name, needs_all=name in wholes) for name in cls.__struct_fields__})
 
 
-class _Stored(Event, frozen=True, kw_only=True):
-    session_id: str = ""
-    turn: int | None = None
+class _Readable:
+    """An event can also be read as its JSON, as one from the bridge is: `event["toolCalls"]`."""
+
+    __slots__ = ()
 
     @property
     def timestamp(self) -> str:
-        return self.time
+        return str(self["time"])
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data with camelCase keys, ready for `json.dumps`."""
+        fields: dict[str, Any] = to_builtins(self)
+        return fields
+
+    def __getitem__(self, key: str) -> Any:
+        return self.to_json()[key]
 
 
-class MessageDelta(TransientEvent, frozen=True, kw_only=True, tag="message.delta"):
+class _Stored(Event, _Readable, frozen=True, kw_only=True):
+    session_id: str = ""
+    turn: int | None = None
+
+
+class MessageDelta(TransientEvent, _Readable, frozen=True, kw_only=True, tag="message.delta"):
     """A piece of the model's text, as it streams."""
 
     session_id: str = ""
     turn: int | None = None
     delta: str
-
-    @property
-    def timestamp(self) -> str:
-        return self.time
 
 
 class MessageCompleted(_Stored, frozen=True, kw_only=True, tag="message.completed"):

@@ -1,6 +1,7 @@
 """What every HTTP client of the agent shares, be it for a model or for an MCP server."""
 
 import ipaddress
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
 
 def without_secrets(url: str) -> str:
     """The address without a password or a query."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return re.sub(r"(?<=//)[^/?#]*@|[?#].*", "", url, flags=re.S)
 
 
 def client_options(url: str) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """The set of tools that a session offers its model."""
 
-from collections.abc import Iterable, Iterator
-from typing import final
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, final
 
 from ariadne_kit.errors import AriadneError
 
 from ._builtin import BUILTIN_TOOLS
+from ._definitions import define_tool
 from ._tools import Tool
 
 
@@ -24,13 +25,16 @@ class ToolRegistry:
                     "TOOL_INVALID",
                     "A registry holds only tools.",
                     value=repr(tool),
-                    correction="Make one with define_tool.",
+                    correction="Make one with define_tool, and give that its function.",
                 )
             if tool.name in self._tools and not replace:
                 raise AriadneError(
                     "TOOL_NAME_TAKEN",
                     f"There is already a tool named {tool.name!r}.",
-                    correction="Rename it, give its source a prefix, or pass replace=True.",
+                    correction=(
+                        "Rename it, give its source a prefix, or put it in the other's place "
+                        "with registry.register(tool, replace=True)."
+                    ),
                 )
             self._tools[tool.name] = tool
 
@@ -48,8 +52,16 @@ class ToolRegistry:
         return name in self._tools
 
 
-def create_tool_registry(tools: Iterable[Tool] = (), *, builtins: bool = True) -> ToolRegistry:
-    """A registry of `tools`, beside the built-in ones unless `builtins` is false."""
+def create_tool_registry(
+    tools: Iterable[Tool | Mapping[str, Any]] = (), *, builtins: bool = True
+) -> ToolRegistry:
+    """A registry of `tools`, beside the built-in ones unless `builtins` is false.
+
+    A mapping among them is given to `define_tool`.
+    """
+    if isinstance(tools, Mapping | str) or not isinstance(tools, Iterable):
+        raise AriadneError("TOOL_INVALID", "A registry is made from a list of tools.")
     registry = ToolRegistry()
-    registry.register(*(BUILTIN_TOOLS if builtins else ()), *tools)
+    registry.register(*(BUILTIN_TOOLS if builtins else ()))
+    registry.register(*(define_tool(t) if isinstance(t, Mapping) else t for t in tools))
     return registry

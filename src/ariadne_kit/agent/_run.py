@@ -80,7 +80,7 @@ class Run:
         self._model: Model | None = None
         self._turns: Turns | None = None
         self._saving = trio.Lock()
-        self._warned_of_store = False
+        self._failed_store_methods: set[str] = set()
 
     def cancel(self) -> None:
         """Safe from any thread, and before the run has begun."""
@@ -220,28 +220,28 @@ class Run:
         with trio.move_on_after(_STORE_SECONDS, shield=True) as clock:
             async with self._saving:
                 conversation.updated_at = timestamp()
-                await self._tell_store(self._setup.store.save, conversation.to_state())
+                await self._tell_store("save", conversation.to_state())
         if clock.cancelled_caught:
-            self._warn_of_store(f"it took over {_STORE_SECONDS:g} s")
+            self._warn_of_store("save", f"it took over {_STORE_SECONDS:g} s")
 
-    async def _tell_store(self, method: Callable[..., object], value: object) -> None:
+    async def _tell_store(self, method: str, value: object) -> None:
         try:
-            await call_host(method, self._conversation.session_id, value)
-        except Exception as error:
-            self._warn_of_store(describe_error(error))
-
-    def _warn_of_store(self, problem: str) -> None:
-        if not self._warned_of_store:
-            self._warned_of_store = True
-            self._reporter.warn(
-                f"The session store failed, so this run may not be saved: {problem}"
+            await call_host(
+                getattr(self._setup.store, method), self._conversation.session_id, value
             )
+        except Exception as error:
+            self._warn_of_store(method, describe_error(error))
+
+    def _warn_of_store(self, method: str, problem: str) -> None:
+        if method not in self._failed_store_methods:
+            self._failed_store_methods.add(method)
+            lost = "this run may not be saved" if method == "save" else "its log lacks events"
+            self._reporter.warn(f"The session store failed, so {lost}: {problem}")
 
     @asynccontextmanager
     async def _logging_events(self) -> AsyncIterator[None]:
         """Feeds the store's `append_event` from the side, so that a slow one delays nothing."""
-        append = getattr(self._setup.store, "append_event", None)
-        if append is None:
+        if getattr(self._setup.store, "append_event", None) is None:
             yield
             return
         sender, receiver = trio.open_memory_channel[AgentEvent](math.inf)
@@ -250,7 +250,7 @@ class Run:
         async def feed() -> None:
             with draining:
                 async for event in receiver:
-                    await self._tell_store(append, event)
+                    await self._tell_store("append_event", event)
 
         async with open_nursery() as nursery:
             nursery.start_soon(feed)

@@ -7,8 +7,8 @@ import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import final
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
+from typing import Any, NoReturn, final
 
 import trio
 
@@ -46,12 +46,16 @@ class Session:
         """What all its finished runs used."""
         return self._conversation.usage or Usage()
 
-    @asynccontextmanager
-    async def run(self, prompt: str) -> AsyncIterator[AsyncIterator[AgentEvent]]:
+    def run(self, prompt: str) -> AbstractAsyncContextManager[AsyncIterator[AgentEvent]]:
         """Start a run and give its events. Leaving the block cancels it, and waits for its end.
 
         The run does not wait for its reader. A failure is an `error` event, not an exception.
         """
+        return _RunBlock(self._running(prompt))
+
+    @asynccontextmanager
+    async def _running(self, prompt: str) -> AsyncIterator[AsyncIterator[AgentEvent]]:
+        _require_trio()
         sender, receiver = trio.open_memory_channel[AgentEvent](math.inf)
 
         async def perform(run: Run) -> None:
@@ -74,22 +78,30 @@ class Session:
 
     async def complete(self, prompt: str) -> RunResult:
         """Do a run, for those who want only its result."""
+        _require_trio()
         with self._one_run(prompt) as run:
             return await self._perform(run, None)
 
     def run_sync(self, prompt: str) -> Generator[AgentEvent, None, None]:
         """`run` for programs without Trio. Closing the generator, or Ctrl-C, cancels the run."""
         events: queue.SimpleQueue[AgentEvent | None] = queue.SimpleQueue()
-        with self._one_run(prompt) as run:
-            call = BackgroundCall(self._perform, run, events.put)
-            call.future.add_done_callback(lambda _: events.put(None))
-            try:
-                yield from iter(events.get, None)
-            finally:
-                # At exit the background thread no longer runs; the wardens end what is left.
-                if not sys.is_finalizing():
-                    run.cancel()
-                    call.result()
+        busy = ExitStack()
+        run = busy.enter_context(self._one_run(prompt))
+
+        async def perform() -> None:
+            # Free when the run ends, even if its reader has stopped but still holds the generator.
+            with busy:
+                await self._perform(run, events.put)
+
+        call = BackgroundCall(perform)
+        call.future.add_done_callback(lambda _: events.put(None))
+        try:
+            yield from iter(events.get, None)
+        finally:
+            # At exit the background thread no longer runs; the wardens end what is left.
+            if not sys.is_finalizing():
+                run.cancel()
+                call.result()
 
     def cancel(self) -> None:
         """Begin to end the current run, if there is one. Works from any thread."""
@@ -173,3 +185,33 @@ class Session:
             yield
         finally:
             self._busy.release()
+
+
+class _RunBlock:
+    """A run's `async with` block, which explains itself to those who loop over it instead."""
+
+    def __init__(self, block: AbstractAsyncContextManager[AsyncIterator[AgentEvent]]) -> None:
+        self._block = block
+
+    async def __aenter__(self) -> AsyncIterator[AgentEvent]:
+        return await self._block.__aenter__()
+
+    async def __aexit__(self, *failure: Any) -> bool | None:
+        return await self._block.__aexit__(*failure)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            "write `async with session.run(prompt) as events:` and loop over the events, "
+            "or without Trio `for event in session.run_sync(prompt):`"
+        )
+
+    __aiter__ = __iter__
+
+
+def _require_trio() -> None:
+    if not trio.lowlevel.in_trio_task():
+        raise AriadneError(
+            "AGENT_NEEDS_TRIO",
+            "The async methods of a session run under Trio, and this is not a Trio task.",
+            correction="Use trio.run; or under asyncio, loop over session.run_sync in a thread.",
+        )

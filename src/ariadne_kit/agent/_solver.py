@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ._tools import Tool, ToolContext, ToolMetadata, ToolOutput, foreign_tool
+from ._definitions import foreign_tool
+from ._tools import Tool, ToolContext, ToolMetadata, ToolOutput
 
 if TYPE_CHECKING:
     from ariadne_kit.solver import Graph, Toolkit

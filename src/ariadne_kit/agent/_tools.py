@@ -1,20 +1,19 @@
-"""What a tool is, and how a host defines one."""
+"""What a tool is: its metadata, what it is given, and what it gives back."""
 
 import hashlib
-import inspect
+import math
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack, final, overload
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, Unpack, final
 
 import msgspec
 from msgspec import Meta, Struct
 
 from ariadne_kit.documents import printable
-from ariadne_kit.errors import AriadneError
+from ariadne_kit.errors import AriadneError, closest
 
-from ._arguments import Arguments, ArgumentsFromHints, ArgumentsFromSchema
+from ._arguments import Arguments
 from ._callbacks import call_host
 from ._policy import Policy
 
@@ -53,7 +52,10 @@ class ToolMetadata(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return self.permission_tier == "readonly" and self.side_effects != "write"
 
 
-class _MetadataFields(TypedDict, total=False):
+Metadata = ToolMetadata | Mapping[str, Any]
+
+
+class MetadataFields(TypedDict, total=False):
     side_effects: SideEffects
     permission_tier: PermissionTier
     concurrent_safe: bool
@@ -119,13 +121,13 @@ class Tool(Struct, frozen=True, kw_only=True):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
-    def replace(self, *, name: str | None = None, **fields: Unpack[_MetadataFields]) -> "Tool":
+    def replace(self, *, name: str | None = None, **fields: Unpack[MetadataFields]) -> "Tool":
         """A copy with another name or other metadata. A built-in tool keeps its guard."""
         try:
-            metadata = _read_metadata(self.metadata, fields)
+            metadata = read_metadata(self.metadata, fields)
         except ValueError as error:
-            raise _invalid(self.name, error) from None
-        return msgspec.structs.replace(self, name=_valid_name(name or self.name), metadata=metadata)
+            raise invalid_tool(self.name, error) from None
+        return msgspec.structs.replace(self, name=valid_name(name or self.name), metadata=metadata)
 
     def _bind(
         self, args: Mapping[str, Any], context: ToolContext
@@ -139,106 +141,11 @@ class Tool(Struct, frozen=True, kw_only=True):
         return run
 
 
-Metadata = ToolMetadata | Mapping[str, Any]
-
-
-@overload
-def define_tool(
-    execute: Callable[..., Any],
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    metadata: Metadata | None = None,
-    **fields: Unpack[_MetadataFields],
-) -> Tool: ...
-@overload
-def define_tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    metadata: Metadata | None = None,
-    **fields: Unpack[_MetadataFields],
-) -> Callable[[Callable[..., Any]], Tool]: ...
-def define_tool(
-    execute: Callable[..., Any] | None = None,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    schema: Mapping[str, Any] | None = None,
-    metadata: Metadata | None = None,
-    **fields: Unpack[_MetadataFields],
-) -> Tool | Callable[[Callable[..., Any]], Tool]:
-    """Make a tool from a function, async or not. Works as a decorator, with or without arguments.
-
-    With no `schema`, the function's type hints and docstring describe the tool. With one (a JSON
-    Schema, or a mapping of `name`, `description` and `parameters`), the function is called as
-    `execute(args)` or `execute(args, context)`.
-
-    It returns text, anything that can be JSON, `{"result": …}` or `{"error": …}`. Metadata is given
-    as `metadata` or as keywords. Raises AriadneError if the definition is wrong.
-    """
-    if execute is None:
-        return partial(
-            define_tool,
-            name=name,
-            description=description,
-            schema=schema,
-            metadata=metadata,
-            **fields,
-        )
-    if schema is not None and ("parameters" in schema or "name" in schema):
-        name = name or schema.get("name")
-        description = description or schema.get("description")
-        schema = schema.get("parameters", {})
-    name = name or getattr(execute, "__name__", "")
-    try:
-        if not callable(execute):
-            raise TypeError("the first argument is the function; give the name as name=")
-        if not name or name != _valid_name(name):
-            raise ValueError("a name is 1 to 64 letters, digits, underscores and dashes")
-        arguments: Arguments
-        if schema is None:
-            arguments = ArgumentsFromHints(execute, ToolContext)
-            description = description or arguments.description
-        else:
-            arguments = ArgumentsFromSchema(execute, schema)
-        return Tool(
-            name=name,
-            description=description or inspect.getdoc(execute) or "",
-            metadata=_read_metadata(metadata, fields),
-            _arguments=arguments,
-            _function=execute,
-        )
-    except (TypeError, ValueError, NameError) as error:
-        raise _invalid(name, error) from None
-
-
-def _invalid(name: str, error: Exception) -> AriadneError:
+def invalid_tool(name: str, error: Exception) -> AriadneError:
     return AriadneError("TOOL_INVALID", f"Cannot define the tool {name!r}: {error}.")
 
 
-def foreign_tool(
-    name: str,
-    description: str,
-    schema: Mapping[str, Any],
-    execute: Callable[..., Any],
-    metadata: ToolMetadata,
-    instructions: str,
-) -> Tool:
-    """A tool whose owner checks the arguments itself, in whatever dialect its schema is written."""
-    return Tool(
-        name=_valid_name(name),
-        description=description,
-        metadata=metadata,
-        _arguments=ArgumentsFromSchema(execute, schema, checked=False),
-        _function=execute,
-        _instructions=instructions,
-    )
-
-
-def _valid_name(name: str) -> str:
+def valid_name(name: str) -> str:
     """The nearest name that providers accept, for a tool that was named by other rules."""
     safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if len(safe) <= _NAME_CHARACTERS:
@@ -246,13 +153,22 @@ def _valid_name(name: str) -> str:
     return f"{safe[: _NAME_CHARACTERS - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def _read_metadata(metadata: Metadata | None, fields: Mapping[str, Any]) -> ToolMetadata:
+def snake_cased(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {re.sub("(?<=[a-z])(?=[A-Z])", "_", key).lower(): v for key, v in fields.items()}
+
+
+def read_metadata(metadata: Metadata | None, fields: Mapping[str, Any]) -> ToolMetadata:
+    """Raises ValueError."""
     if isinstance(metadata, ToolMetadata):
         metadata = msgspec.structs.asdict(metadata)
-    given = {
-        re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", key): value
-        for key, value in {**(metadata or {}), **fields}.items()
-    }
+    given = snake_cased({**(metadata or {}), **fields})
+    known = ToolMetadata.__struct_fields__
+    if unknown := next((key for key in given if key not in known), None):
+        twin = closest(unknown, known)
+        hint = f"the nearest is {twin}" if twin else f"its metadata are {', '.join(known)}"
+        raise ValueError(f"a tool has no {unknown}; {hint}")
+    if isinstance(ms := given.get("timeout_ms"), float) and math.isfinite(ms):
+        given["timeout_ms"] = math.ceil(ms)
     # Either way of saying that a tool changes nothing implies the other.
     if given.get("side_effects") in ("none", "read"):
         given.setdefault("permission_tier", "readonly")

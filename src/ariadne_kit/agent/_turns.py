@@ -121,7 +121,7 @@ class Turns:
         try:
             reply = await self._model.reply(request)
         except StaleThinking:
-            # As after a compaction, a change to AGENTS.md or the tools, or a move to another folder.
+            # As after a compaction, or a change to AGENTS.md or the tools.
             self._conversation.messages = without_thinking(request.messages)
             detail = "The provider no longer accepts the earlier thinking, so it is left out."
             self._reporter.emit(StatusChanged(status="retrying", detail=detail))

@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -16,7 +16,8 @@ from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import closest
 from ariadne_kit.text import counted
 
-from .._tools import Tool, ToolContext, ToolError, define_tool
+from .._definitions import define_tool
+from .._tools import Tool, ToolContext, ToolError
 from .paths import explained, resolve, resolve_for_writing
 
 _PAGE_LINES = 2_000
@@ -75,7 +76,7 @@ def _refuse_early(args: Mapping[str, Any], context: ToolContext) -> None:
     resolve_for_writing(args["path"], context)
 
 
-def _changes_a_file(function: Any) -> Tool:
+def _changes_a_file(function: Callable[..., str]) -> Tool:
     # Not cancellable: a write is brief, and the history should say whether it happened.
     tool = define_tool(function, cancellable=False, streaming=True, category="files")
     return structs.replace(tool, _review=_refuse_early)

@@ -11,7 +11,8 @@ import trio
 
 from ariadne_kit.runtime import Command, SpawnError, run_program
 
-from .._tools import ToolContext, ToolError, define_tool
+from .._definitions import define_tool
+from .._tools import ToolContext, ToolError
 from .paths import resolve
 
 _LISTED_FILES = 500

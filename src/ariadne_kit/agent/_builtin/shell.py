@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, structs
 
-from .._tools import ToolContext, ToolError, ToolOutput, define_tool
+from .._definitions import define_tool
+from .._tools import ToolContext, ToolError, ToolOutput
 from .guard import review_command
 
 _DEFAULT_SECONDS = 120
