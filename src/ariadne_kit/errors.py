@@ -29,6 +29,8 @@ class ExitCode(IntEnum):
     GATE = 17
     UNFINISHED = 18
     INTERNAL = 70
+    INFRASTRUCTURE = 75
+    """How any agent says that its provider or machine failed, not it."""
     INTERRUPTED = 130
 
 

@@ -1,7 +1,6 @@
 """Makes the session of `ariadne agent` from its flags, the saved sessions and `ariadne.yml`."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -12,11 +11,12 @@ import msgspec
 from msgspec import Struct, structs
 
 from ariadne_kit import agent as sdk
-from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.agent_tools import graph_tools, mcp_servers
 from ariadne_kit.harness.config import CONFIG_NAME, DEFAULT_AGENT, Builtin, Config, load_config
 from ariadne_kit.runtime import run_in_background
-from ariadne_kit.text import counted
 
+from ._agent_sessions import session_to_resume
 from ._chat import Chat
 from ._terminal import terminal
 
@@ -72,7 +72,7 @@ def start(
     prompt: str | None, resume: list[str] | None, choices: Choices, *, approve_all: bool
 ) -> int:
     files = sdk.WorkspaceSessionStore()
-    session_id, prompt = _session_to_resume(files, resume, prompt)
+    session_id, prompt = session_to_resume(files, resume, prompt)
     config = _load_config(choices)
     builtin = _configured_agent(config, choices.agent)
     saved = run_in_background(files.load, session_id) if session_id else None
@@ -98,7 +98,7 @@ def start(
     prompt = _read_prompt(prompt)
     policy = _policy(config, choices.read_only)
     with ExitStack() as stack:
-        _add_tools(registry, choices, builtin, stack)
+        _add_tools(registry, structs.replace(choices, model=choice), builtin, stack)
         session = client.create_session(session_id=session_id, policy=policy)
         stack.enter_context(files.lock(session.id))
         # Loaded again, now that nobody else can be adding to it.
@@ -108,65 +108,6 @@ def start(
             return chat.answer_once(session, prompt)
         place = f" at {choice.base_url}" if choice.base_url else ""
         return chat.converse(session, f"{choice.model}{place}{', read-only' * choices.read_only}")
-
-
-def list_sessions() -> None:
-    files = sdk.WorkspaceSessionStore()
-    states = []
-    for session_id in run_in_background(files.list_sessions):
-        try:
-            if state := run_in_background(files.load, session_id):
-                states.append((session_id, state))
-        except AriadneError as error:
-            terminal.warn(f"{error.source}: {error.message}")
-    rows = [
-        {
-            "id": name,
-            "title": state["title"],
-            "updatedAt": state["updatedAt"],
-            "turn": state["turn"],
-        }
-        for name, state in states
-    ]
-    if terminal.json:
-        terminal.print_json({"sessions": rows})
-    elif not states:
-        terminal.note("There are no sessions in this folder.")
-    else:
-        for name, state in states:
-            terminal.print(f"{name}  {counted(state['turn'], 'turn'):>9}  {state['title']}")
-
-
-def _session_to_resume(
-    files: sdk.WorkspaceSessionStore, words: list[str] | None, prompt: str | None
-) -> tuple[str | None, str | None]:
-    """`--resume` may be followed by an id, a prompt, or both."""
-    if words is None:
-        return None, prompt
-    names_one = len(words) > 1 or (
-        words and (prompt or re.fullmatch(r"latest|[\da-f-]+", words[0]))
-    )
-    known = run_in_background(files.list_sessions)
-    name, *rest = words if names_one or (words and words[0] in known) else ["latest", *words]
-    if len(rest) + (prompt is not None) > 1:
-        raise AriadneError(
-            "USAGE", "There is more than one prompt.", correction="Put it in quotes."
-        )
-    matches = [
-        known_id for known_id in known if name in (known_id[: len(name)], known_id[-len(name) :])
-    ]
-    matches = known[:1] if name == "latest" else [name] if name in known else matches
-    if len(matches) == 1:
-        return matches[0], rest[0] if rest else prompt
-    if matches:
-        message = f"{name!r} fits {len(matches)} sessions: {', '.join(matches[:5])}."
-        raise AriadneError("SESSION_AMBIGUOUS", message, correction="Give more of the id.")
-    raise AriadneError(
-        "SESSION_NOT_FOUND",
-        f"There is no session {name!r} here." if known else "There is no session to resume here.",
-        correction="See `ariadne agent --list`." if known else "Start one without --resume.",
-        exit_code=ExitCode.NOT_FOUND,
-    )
 
 
 def _load_config(choices: Choices) -> Config | None:
@@ -253,15 +194,12 @@ def _policy(config: Config | None, read_only: bool) -> sdk.Policy:
 def _add_tools(
     registry: sdk.ToolRegistry, choices: Choices, builtin: Builtin | None, stack: ExitStack
 ) -> None:
-    graphs = [*map(Path, builtin.graphs if builtin else ()), *choices.graphs]
-    for graph in graphs:
-        prefix = _prefix(graph.stem) if len(graphs) > 1 else ""
-        registry.register(*sdk.solver_tools(graph, prefix=prefix))
-    for name, server in (builtin.mcp_servers if builtin else {}).items():
-        address = server.command.argv if server.command else server.url or ""
-        registry.register(*stack.enter_context(sdk.open_mcp_tools(address, prefix=_prefix(name))))
+    registry.register(*graph_tools([*(builtin.graphs if builtin else ()), *choices.graphs], Path()))
+    env = sdk.without_keys(os.environ, choices.model.api_key_env)
+    for server in mcp_servers(builtin, Path(), env) if builtin else ():
+        registry.register(*stack.enter_context(server))
     for number, address in enumerate(choices.mcp, 1):
-        for tool in stack.enter_context(sdk.open_mcp_tools(address)):
+        for tool in stack.enter_context(sdk.open_mcp_tools(address, env=env)):
             taken = tool.name in registry
             registry.register(tool.replace(name=f"mcp{number}_{tool.name}") if taken else tool)
     if choices.confirm:
@@ -269,7 +207,3 @@ def _add_tools(
         registry.register(
             *(tool.replace(requires_approval=True) for tool in changers), replace=True
         )
-
-
-def _prefix(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"

@@ -19,8 +19,6 @@ from ._terminal import terminal
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession
 
-# How any agent tells the harness that its provider failed, not it.
-_PROVIDER_FAILED = 75
 _PASSING_FAILURES = ("rate_limit", "usage_limit", "outage")
 _ANSWERS: dict[str, Decision] = {
     **dict.fromkeys(("y", "yes", "allow"), "allow"),
@@ -54,7 +52,8 @@ class Chat:
             del fields["failure"]
             terminal.print_json(fields | _error_fields(result))
         if result.failure:
-            return _PROVIDER_FAILED if result.failure.kind in _PASSING_FAILURES else ExitCode.AGENT
+            passes = result.failure.kind in _PASSING_FAILURES
+            return ExitCode.INFRASTRUCTURE if passes else ExitCode.AGENT
         return ExitCode.OK if result.status == "completed" else ExitCode.INTERRUPTED
 
     def converse(self, session: Session, model: str) -> int:

@@ -71,11 +71,13 @@ def agent(
     thinking
         Anthropic's extended thinking: adaptive, or a budget in tokens.
     """
+    if list_sessions:
+        from . import _agent_sessions
+
+        _agent_sessions.list_sessions()
+        return None
     from . import _agent_setup as setup
 
-    if list_sessions:
-        setup.list_sessions()
-        return None
     choices = setup.Choices(
         model=setup.ModelChoice(model, provider, base_url, api_key_env, context_window, thinking),
         agent=agent,

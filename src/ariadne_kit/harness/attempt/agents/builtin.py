@@ -22,13 +22,14 @@ from ariadne_kit.runtime import (
 )
 from ariadne_kit.text import listed, shortened
 
+from ...agent_tools import graph_tools, mcp_servers
 from ...config import AgentConfig, Builtin
 from ...records import Cleanup, ProcessRecord
 from ...spending import at_least, partial_usage, priced
 from ...transcript import step_of
 from ..commands import Commands
 from .observer import Observer
-from .readiness import client_for, graph_tools, tool_prefix
+from .readiness import client_for
 from .run import AgentRun, explain
 
 
@@ -92,15 +93,12 @@ class _Run:
     async def converse(self) -> None:
         commands, settings = self.commands, self.settings
         root, cwd = Path(commands.request.root), commands.workspace.path
-        tools = await trio.to_thread.run_sync(graph_tools, settings, root, abandon_on_cancel=True)
+        tools = await trio.to_thread.run_sync(
+            graph_tools, settings.graphs, root, abandon_on_cancel=True
+        )
         async with AsyncExitStack() as servers:
-            for name, server in settings.mcp_servers.items():
-                address = server.command.argv if server.command else server.url or ""
-                tools += await servers.enter_async_context(
-                    sdk.open_mcp_tools(
-                        address, prefix=tool_prefix(name), cwd=cwd, env=commands.environment()
-                    )
-                )
+            for server in mcp_servers(settings, cwd, commands.environment()):
+                tools += await servers.enter_async_context(server)
             session = client_for(settings).create_session(
                 cwd, policy=self.policy(), tool_registry=sdk.create_tool_registry(tools)
             )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage
+from ariadne_kit.errors import ExitCode
 from ariadne_kit.runtime import current_actor, timestamp
 
 from ...config import AgentConfig, Price
@@ -23,7 +24,6 @@ from .run import AgentRun, explain
 if TYPE_CHECKING:
     from ariadne_kit.agent.readers import Reader
 
-INFRASTRUCTURE_EXIT_CODE = 75
 # Linux refuses a longer `NAME=value` in the environment.
 _LONGEST_VARIABLE = 128 * 1024 - len("ARIADNE_TASK_PROMPT=\0")
 _COMMAND_LIKE = re.compile(
@@ -145,7 +145,7 @@ def _signalled_failure(process: ProcessRecord, *output: str) -> AgentFailed | No
     from ariadne_kit.agent.readers import failure_in_output
 
     failure = failure_in_output(*output)
-    if failure is None and process.exit_code == INFRASTRUCTURE_EXIT_CODE:
+    if failure is None and process.exit_code == ExitCode.INFRASTRUCTURE:
         message = f"The agent exited with {process.exit_code}: its provider or machine failed."
         return AgentFailed(message=message, kind="outage")
     return failure

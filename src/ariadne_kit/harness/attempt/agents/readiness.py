@@ -1,6 +1,5 @@
 """What can be checked, and imported, before the first attempt."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from ariadne_kit import agent as sdk
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.shell import parse_commands
 
+from ...agent_tools import graph_tools
 from ...config import AgentConfig, Builtin, Project
 from ...events import Budget
 
@@ -46,28 +46,13 @@ def client_for(settings: Builtin) -> "sdk.Client":
     )
 
 
-def graph_tools(settings: Builtin, root: Path) -> "list[sdk.Tool]":
-    """With several graphs, each tool's name begins with that of its file."""
-    several = len(settings.graphs) > 1
-    return [
-        tool
-        for graph in settings.graphs
-        for tool in sdk.solver_tools(root / graph, prefix=tool_prefix(Path(graph).stem) * several)
-    ]
-
-
-def tool_prefix(name: str) -> str:
-    """What the names of a graph's or a server's tools begin with."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:32] + "_"
-
-
 def load_agent(agent: AgentConfig, root: Path) -> None:
     """Make once all that an attempt will, for its imports and its errors."""
     reader_for(agent)
     parse_commands("true && true")
     if settings := agent.builtin:
         client_for(settings)
-        sdk.create_tool_registry(graph_tools(settings, root))
+        sdk.create_tool_registry(graph_tools(settings.graphs, root))
         sdk.preload(settings.provider, mcp=bool(settings.mcp_servers))
 
 
