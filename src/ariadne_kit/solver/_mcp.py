@@ -70,7 +70,10 @@ def _as_tool(spec: ToolSpec) -> types.Tool:
         description=spec.description,
         input_schema={**spec.schema, "properties": properties},
         annotations=types.ToolAnnotations(
-            read_only_hint=spec.read_only, destructive_hint=False, idempotent_hint=True
+            read_only_hint=spec.read_only,
+            destructive_hint=False,
+            idempotent_hint=True,
+            open_world_hint=False,
         ),
     )
 
