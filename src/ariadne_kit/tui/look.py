@@ -26,7 +26,7 @@ _LOOKS = {
     ("✗", "red"): "failed fail timeout agent_failed verification_failed policy_failed "
     "preparation_failed internal_failed spawn-failed",
     ("●", "cyan"): "running creating preparing capturing",
-    ("◆", "magenta"): "unapplied",
+    ("◆", "cyan"): "unapplied",
     ("○", "yellow"): "blocked retry_wait paused",
 }
 _LOOK_OF = {word: look for look, words in _LOOKS.items() for word in words.split()}
@@ -41,6 +41,7 @@ _WORDS = {
 }
 _ASCII = str.maketrans("✓✗●◆○›·…─│━≥→←↑↓▏", "+x**o>-~-|#>><^v|")
 _LABEL_WIDTH = 12
+_DOT = " · "
 
 
 class Line(NamedTuple):
@@ -79,9 +80,23 @@ def styled(*parts: Part) -> Text:
 
 def dotted(*parts: Part | None) -> Text:
     return styled().join(
-        styled((" · ", "dim") if position else "", part)
+        styled((_DOT, "dim") if position else "", part)
         for position, part in enumerate(filter(None, parts))
     )
+
+
+def packed(text: Text, width: int) -> list[Text]:
+    """`dotted` text in rows that break between its parts, not within them."""
+    if text.cell_len <= width or _DOT not in text.plain:
+        return [text]
+    first, *others = text.split(_DOT)
+    rows = [first]
+    for part in others:
+        if rows[-1].cell_len + len(_DOT) + part.cell_len <= width:
+            rows[-1] = dotted(rows[-1], part)
+        else:
+            rows.append(part)
+    return rows
 
 
 def badge(status: str, words: str | None = None) -> Text:

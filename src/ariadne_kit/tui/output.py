@@ -21,7 +21,7 @@ Stream = Literal["stdout", "stderr", "transcript"]
 
 _LOG_NAME = re.compile(r"(preparation|agent|verification)(?:-(\d+))?\.std(?:out|err)\.log")
 _ROLES = {"preparation": "prepare", "agent": "agent", "verification": "verify"}
-_FIRST_READ_BYTES = 16 * 2**20
+_FIRST_READ_BYTES = 4 * 2**20
 _LINE_CHARACTERS = 4000
 _RESULT_LINES = 6
 
@@ -61,15 +61,18 @@ class Output(NamedTuple):
     stream: Stream
     lines: Sequence[Line | str]
     has_transcript: bool
+    is_stderr_unseen: bool
 
     def beside(self, step: int) -> Process:
         return self.processes[(self.processes.index(self.process) + step) % len(self.processes)]
 
     @property
+    def stream_label(self) -> Text:
+        return styled(" ", self.stream, (" +stderr" * self.is_stderr_unseen, "yellow"))
+
+    @property
     def caption(self) -> Text:
-        return styled(
-            tabs([each.label for each in self.processes], self.process.label), " ", self.stream
-        )
+        return tabs([each.label for each in self.processes], self.process.label) + self.stream_label
 
     @property
     def shown(self) -> Sequence[Line | str]:
@@ -122,8 +125,8 @@ class OutputReader:
         process = choice.process if choice.process in found else processes[-1]
         has_transcript = process == AGENT and TRANSCRIPT_NAME in sizes
         stream = choice.stream
+        out, err = (sizes.get(f"{process.log_name}.{s}.log") for s in ("stdout", "stderr"))
         if stream is None or (stream == "transcript" and not has_transcript):
-            out, err = (sizes.get(f"{process.log_name}.{s}.log") for s in ("stdout", "stderr"))
             stream = "transcript" if has_transcript else "stderr" if err and not out else "stdout"
         name = TRANSCRIPT_NAME if stream == "transcript" else f"{process.log_name}.{stream}.log"
         with self._lock:
@@ -134,7 +137,11 @@ class OutputReader:
                 self._read_transcript(run_id, size)
             elif size > self._offset:
                 self._read_log(size)
-            return Output(run_id, processes, process, stream, self._lines, TRANSCRIPT_NAME in sizes)
+            lines = self._lines
+        is_unseen = bool(err) and stream != "stderr"
+        return Output(
+            run_id, processes, process, stream, lines, TRANSCRIPT_NAME in sizes, is_unseen
+        )
 
     def _sizes(self, folder: str) -> dict[str, int]:
         try:
@@ -164,8 +171,11 @@ class OutputReader:
             file.seek(self._offset)
             data = file.read(size - self._offset)
         self._offset += len(data)
-        *whole, self._unfinished = (self._unfinished + self._decoder.decode(data)).split("\n")
-        self._whole += (piece for line in whole for piece in _pieces(line))
+        text = self._unfinished + self._decoder.decode(data)
+        *whole, self._unfinished = text.split("\n")
+        if "\r" in text or max(map(len, whole), default=0) > _LINE_CHARACTERS:
+            whole = [piece for line in whole for piece in _pieces(line)]
+        self._whole += whole
         self._lines = [*self._whole, *(_pieces(self._unfinished) if self._unfinished else ())]
 
 

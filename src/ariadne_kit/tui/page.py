@@ -64,6 +64,7 @@ class Page(Screen[None], Generic[Loaded]):
     about: ClassVar[str] = ""
     """What the screen is for, at the top of its help."""
     follows_records: ClassVar[bool] = True
+    loads_when_covered: ClassVar[bool] = False
     tick_seconds: ClassVar[float] = 0.5
 
     def __init__(self, bench: Workbench, crumb: str) -> None:
@@ -79,6 +80,7 @@ class Page(Screen[None], Generic[Loaded]):
         self._notice: tuple[Line, float] | None = None
         self._answered: Callable[[str], None] | None = None
         self._reading = asyncio.Lock()
+        self._is_read_waiting = False
         self._revision: Hashable = None
         self._rest_until = 0.0
 
@@ -131,21 +133,25 @@ class Page(Screen[None], Generic[Loaded]):
         self.repaint()
 
     def is_stale(self) -> bool:
-        return self.follows_records and self._revision != self.bench.revision
+        has_changed = self.follows_records and self._revision != self.bench.revision
+        return has_changed and time.monotonic() > self._rest_until
 
     def _tick(self) -> None:
-        if not self.is_active:
+        if not (self.is_active or self.loads_when_covered):
             return
-        is_free = not (self.busy or self._reading.locked()) and time.monotonic() > self._rest_until
-        if is_free and self.is_stale():
+        if not (self.busy or self._reading.locked()) and self.is_stale():
             self.reload()
         self._paint_frame()
 
     def reload(self) -> None:
-        start_worker(self, self._read)
+        """However often it is asked for while a key is held down, only one read waits."""
+        if not self._is_read_waiting:
+            self._is_read_waiting = True
+            start_worker(self, self._read)
 
     async def _read(self) -> None:
         async with self._reading:
+            self._is_read_waiting = False
             began, self._revision = time.monotonic(), self.bench.revision
             try:
                 self.loaded, self.problem = await self.load(), None
@@ -170,6 +176,12 @@ class Page(Screen[None], Generic[Loaded]):
     def say(self, message: str, status: str = "succeeded") -> None:
         self._notice = marked(status, message), time.monotonic() + _NOTICE_SECONDS
         if self.is_mounted:
+            self._paint_frame()
+
+    def on_key(self) -> None:
+        """A notice has been read by the time of the next key."""
+        if self._notice:
+            self._notice = None
             self._paint_frame()
 
     def ask(self, label: str, answered: Callable[[str], None], value: str = "") -> None:
@@ -319,7 +331,7 @@ class Page(Screen[None], Generic[Loaded]):
             for binding, _ in self.all_keys()
             if binding.description and self.check_action(_name_of(binding), ())
         ]
-        rows, last, most = [styled()], hint("?", "help"), 1 if self.app.size.height < 16 else 2
+        rows, last, most = [styled()], hint("?", "help"), 2 if self.has_class("short") else 3
         for each in hints:
             reserved = last.cell_len if len(rows) == most else 0
             if rows[-1].cell_len + each.cell_len + reserved <= width + 2:

@@ -12,12 +12,13 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from .look import Line, Part, styled
+from .look import Line, Part, packed, styled
 
 Item = TypeVar("Item")
 
 _GAP = 2
-_LEAST_FLEXIBLE = 14
+_LEAST_FLEXIBLE = 16
+_FAIR_FLEXIBLE = 20
 _LONGEST_PARAGRAPH = 20_000
 
 
@@ -27,7 +28,8 @@ class Pane(Widget):
     def __init__(self, caption: Part | None = None, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.caption = caption
-        self._drawn: list[Strip] | None = None
+        self._drawn: list[Strip] = []
+        self._drawn_for: Size | None = None
 
     @property
     def room(self) -> int:
@@ -47,16 +49,13 @@ class Pane(Widget):
         raise NotImplementedError
 
     def redraw(self) -> None:
-        self._drawn = None
+        self._drawn_for = None
         self.refresh(layout=self.styles.is_auto_height)
-
-    def on_resize(self) -> None:
-        self._drawn = None
 
     def render_line(self, y: int) -> Strip:
         width = self.size.width
-        if self._drawn is None:
-            rows = self.body(width)
+        if self._drawn_for != self.size:
+            self._drawn_for, rows = self.size, self.body(width)
             if self.caption is not None:
                 rows.insert(0, self._rule(self.caption, width))
             self._drawn = [Strip(row.render(self.app.console)) for row in rows]
@@ -150,7 +149,9 @@ class Pager(Pane):
         if self.sought:
             style = "bold reverse underline" if index == self.found else "reverse"
             text.highlight_regex(self.sought, style)
-        rows = text.wrap(self.app.console, max(width - lead.cell_len, 8), tab_size=4)
+        room = max(width - lead.cell_len, 8)
+        runs = packed(text, room) if isinstance(line.text, Text) else [text]
+        rows = [row for run in runs for row in run.wrap(self.app.console, room, tab_size=4)]
         hang = " " * lead.cell_len
         return [styled(hang if number else lead, row) for number, row in enumerate(rows)]
 
@@ -181,6 +182,8 @@ class Table(Pane, Generic[Item]):
         self.items: Sequence[Item] = ()
         self.cursor = 0
         self.has_cursor = True
+        self.keeps_to_newest = False
+        """Whether a cursor on the first row stays there when a newer item arrives."""
         self.when_empty = "Loading…"
         self.columns = columns
         self._cells, self._key = cells, key
@@ -192,7 +195,8 @@ class Table(Pane, Generic[Item]):
         return self.items[self.cursor] if self.items else None
 
     def show(self, items: Sequence[Item], when_empty: str = "") -> None:
-        before, self.items, self.when_empty = self.chosen, items, when_empty
+        before = None if self.keeps_to_newest and not self.cursor else self.chosen
+        self.items, self.when_empty = items, when_empty
         self.cursor = max(0, min(self.cursor, len(items) - 1))
         if before is not None and items and self._key(items[self.cursor]) != self._key(before):
             self.choose(self._key(before))
@@ -242,6 +246,7 @@ class Table(Pane, Generic[Item]):
     def _fit(self, rows: list[list[Text]], room: int) -> dict[int, int]:
         """Widths by position. They only grow, so that a live table does not shiver."""
         columns, widths = self.columns, {}
+        fair = _FAIR_FLEXIBLE if room > 44 else _LEAST_FLEXIBLE
         for at, column in enumerate(columns):
             known = self._widest.get(column, 0)
             if widest := max(known, *(row[at].cell_len for row in rows)):
@@ -250,7 +255,7 @@ class Table(Pane, Generic[Item]):
 
         def excess(*, squeezed: bool) -> int:
             least = (
-                min(width, _LEAST_FLEXIBLE) if squeezed and columns[at].flexible else width
+                min(width, fair) if squeezed and columns[at].flexible else width
                 for at, width in widths.items()
             )
             return sum(least) + _GAP * (len(widths) - 1) - room

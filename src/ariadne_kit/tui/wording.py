@@ -7,7 +7,7 @@ from rich.text import Text
 from ariadne_kit.app.review import Result, summarise
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.spending import describe
-from ariadne_kit.text import counted, duration, listed
+from ariadne_kit.text import counted, duration, listed, shortened
 
 from .diffs import changes_of
 from .look import (
@@ -82,7 +82,9 @@ def describe_batch(batch: BatchRecord) -> tuple[str, list[Line]]:
     lines += (marked("failed", failure.message) for failure in batch.failures)
     lines += heading(counted(len(batch.tasks), "trial" if batch.has_trials else "task"))
     lines += (
-        marked(task.state, styled(task_label(task), "  ", (task.reason or "", "dim")))
+        marked(
+            task.state, styled(task_label(task), "  ", (shortened(task.reason or "", 70), "dim"))
+        )
         for task in batch.tasks[:_MOST_TASKS]
     )
     if (rest := len(batch.tasks) - _MOST_TASKS) > 0:

@@ -79,7 +79,7 @@ class AttemptPage(ReadingPage[Examined]):
             self.pager.caption = tabs(labels, _SUMMARY, most)
             self.pager.show(attempt_lines(run), run.run_id)
             return
-        self.pager.caption = styled(tabs(labels, output.process.label, most), " ", output.stream)
+        self.pager.caption = tabs(labels, output.process.label, most) + output.stream_label
         lines: Sequence[Line | str] = output.shown
         if record := recorded_processes(run).get(output.process):
             command = Line(record.display_command, "dim", ("$ ", "dim"))

@@ -67,7 +67,7 @@ class Dashboard(ListPage[Overview, BatchRecord]):
             _title,
             id="attention",
         )
-        self.attention.has_cursor = False
+        self.attention.has_cursor, self.table.keeps_to_newest = False, True
 
     def panes(self) -> ComposeResult:
         with Vertical(id="lists"):

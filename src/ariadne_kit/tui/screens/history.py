@@ -59,7 +59,7 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
 
     def __init__(self, bench: Workbench, shown: str = "all") -> None:
         super().__init__(bench, "History", "Batches")
-        self.lists_batches, self.shown = True, shown
+        self.lists_batches, self.shown, self.table.keeps_to_newest = True, shown, True
 
     async def load(self) -> Sequence[Entry]:
         history, shown = self.bench.history, self.shown

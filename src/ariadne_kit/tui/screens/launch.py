@@ -20,9 +20,9 @@ class LaunchPage(ReadingPage[Preview]):
         key("e", "options", "options", "Change the concurrency, isolation, agent or budget"),
     ]
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, preview: Preview | None) -> None:
         super().__init__(draft.bench, "Confirm")
-        self.draft = draft
+        self.draft, self.loaded = draft, preview
 
     async def load(self) -> Preview:
         return await self.draft.preview()

@@ -8,9 +8,10 @@ from typing import ClassVar, NamedTuple
 from rich.text import Text
 from textual.screen import Screen
 
+from ariadne_kit.agent import Usage
 from ariadne_kit.app import steering
 from ariadne_kit.harness.batch import BATCH_ADDRESS
-from ariadne_kit.harness.spending import dollars
+from ariadne_kit.harness.spending import describe, dollars
 from ariadne_kit.harness.state import UNFINISHED, BatchState, UnitState
 from ariadne_kit.runtime import seconds_of
 from ariadne_kit.text import counted, duration, listed
@@ -68,6 +69,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
         Column("Time", spare=1),
         Column("Usage", spare=2),
     )
+    loads_when_covered = True  # Or events would pile up unread.
     tick_seconds = 0.2
 
     def __init__(self, bench: Workbench, batch_id: str) -> None:
@@ -93,7 +95,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
         if self.follows_work and not unit.running and state.running:
             unit = next(iter(state.running.values()))
             self.table.choose(unit.index)
-        if (run_id := _latest_run(unit)) is None:
+        if (run_id := _latest_run(unit)) is None or not self.is_active:
             return Moment(state, None)
         output = await asyncio.to_thread(self.reader.read, run_id, unit.task.id, self.choice)
         return Moment(state, output)
@@ -125,10 +127,12 @@ class LivePage(ListPage[Moment | None, UnitState]):
         before, after = [Line(command, "dim", ("$ ", "dim"))] if command else [], []
         if output.stream == "transcript" and (speech := self.feed.speech(address)):
             after.append(Line(f"{speech}▏"))
-        if not unit.running and (why := unit.reason or unit.attempts[-1].failure):
+        if (left := unit.retry_at - time.time()) > 0 and unit.state == "retry_wait":
+            after += [Line(), marked(unit.state, f"It is tried again in {duration(left * 1000)}.")]
+        elif not unit.running and (why := unit.reason or unit.attempts[-1].failure):
             after += [Line(), marked(unit.attempts[-1].outcome, why)]
         lines = [*before, *(output.lines if after or unit.running else output.shown), *after]
-        self.detail.caption = output.caption
+        self.detail.caption = dotted(output.caption, _spent_by(unit))
         self.detail.show(lines, (output.run_id, output.process, output.stream), tails=True)
 
     def cells(self, item: UnitState) -> Sequence[Part]:
@@ -152,6 +156,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
 
     def moved(self) -> None:
         self.follows_work, self.choice = False, Choice()
+        self.repaint()
         self.reload()
 
     def offers(self, action: str) -> bool:
@@ -227,6 +232,8 @@ class LivePage(ListPage[Moment | None, UnitState]):
 
 
 def _latest_run(unit: UnitState) -> str | None:
+    if unit.running and unit.worker:
+        return None  # Its records are on the worker until it ends.
     latest = unit.running or (unit.attempts[-1] if unit.attempts else None)
     return latest.run_id if latest else None
 
@@ -234,6 +241,14 @@ def _latest_run(unit: UnitState) -> str | None:
 def _label(state: BatchState, unit: UnitState) -> str:
     is_trial = state.started.kind == "trials"
     return f"{unit.task.id} {unit.spec.agent} #{unit.spec.trial}" if is_trial else unit.task.id
+
+
+def _spent_by(unit: UnitState) -> Part | None:
+    if unit.running:
+        usage, partial = Usage() if unit.spent else None, unit.spent
+    else:
+        usage, partial = unit.attempts[-1].usage, unit.attempts[-1].partial_usage
+    return (describe(usage, partial).replace("at least", "≥"), "dim") if usage else None
 
 
 def _usage(unit: UnitState) -> str:
@@ -248,13 +263,17 @@ def _usage(unit: UnitState) -> str:
 
 def _waiting_for(state: BatchState, unit: UnitState) -> str:
     agent = state.agents[unit.spec.agent]
+    if _latest_run(unit):
+        return "Loading…"
     if unit.state not in UNFINISHED:
         return unit.reason or "It did not run."
+    if unit.running and unit.worker:
+        return f"It runs on {unit.worker}. Its output comes back when it ends."
     if (left := agent.paused_until - time.time()) > 0:
         return f"Its agent is paused for {duration(left * 1000)}: {agent.pause_reason}"
     needs = (state.units[index] for index in unit.spec.needs)
     awaited = [needed.task.id for needed in needs if needed.state != "succeeded"]
-    return "" if unit.attempts or unit.running else f"Waiting for {listed(awaited) or 'its turn'}."
+    return f"Waiting for {listed(awaited) or 'its turn'}."
 
 
 def _progress(state: BatchState, width: int) -> list[Line]:

@@ -74,4 +74,4 @@ class PlanPage(ListPage[Preview, PlannedTask]):
         self.open(OptionsPage(self.draft))
 
     def action_proceed(self) -> None:
-        self.open(LaunchPage(self.draft))
+        self.open(LaunchPage(self.draft, self.loaded))

@@ -6,12 +6,13 @@ from typing import ClassVar, Literal, NamedTuple
 
 from ariadne_kit.app.detached import Order
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
+from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.spending import describe
 from ariadne_kit.text import counted, duration
 
 from ..layouts import ListPage, TextPage
-from ..look import BLANK, Line, Part, ago, badge, dotted, facts, heading, marked, short_id
+from ..look import BLANK, Line, Part, ago, badge, dotted, facts, heading, marked, short_id, styled
 from ..page import Keys, key
 from ..panes import Column
 from ..wording import batch_standing, batch_usage, describe_batch, is_unfinished, tally, task_label
@@ -61,20 +62,8 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
         return await asyncio.to_thread(self._read_batch)
 
     def _read_batch(self) -> Finished:
-        batch, findings = self.bench.history.batch(self.batch_id), []
-        if batch.has_trials:
-            from ariadne_kit.benchmark import wording
-            from ariadne_kit.benchmark.answer import answer_of
-
-            answer = answer_of(self.bench.history, batch)
-            findings = [Line(verdict, "bold") for verdict in wording.verdicts(answer.reliability)]
-            findings += (Line(wording.gate_line(gate)) for gate in answer.gates)
-            header, rows = wording.agents_table(answer.reliability)
-            for row in rows:
-                cells = [(title, cell) for title, cell in zip(header, row, strict=True) if cell]
-                findings += heading(str(row[0]))
-                findings += (Line(str(c), lead=(f"  {t}: ", "dim")) for t, c in cells[1:])
-            findings += [BLANK, *map(Line, wording.remarks(answer))]
+        batch = self.bench.history.batch(self.batch_id)
+        findings = _findings(self.bench.history, batch) if batch.has_trials else []
         return Finished(batch, Promotions(self.bench.root), findings)
 
     def show(self, loaded: Finished) -> None:
@@ -87,7 +76,7 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
             (ago(batch.started_at), "dim"),
         )
         lines = [Line(headline), *loaded.findings[:1]]
-        if batch.status in ("running", "abandoned"):
+        if batch.status in ("running", "abandoned") and self.batch_id not in self.bench.running:
             lines.append(marked("warning", "No active runtime is attached to this batch."))
         self.summary.show([*lines, *(marked("failed", each.message) for each in batch.failures)])
         is_first = not self.table.items
@@ -141,7 +130,9 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
                 None if files is None else f"{counted(files, 'file')} changed",
                 describe(usage, attempt.partial_usage) if usage else None,
             )
-            lines += [Line(words), *([Line(attempt.failure, "dim")] if attempt.failure else [])]
+            lines.append(Line(words))
+            if attempt.failure and attempt.failure != item.reason:
+                lines.append(Line(attempt.failure, "dim"))
         return task_label(item), lines
 
     def offers(self, action: str) -> bool:
@@ -191,3 +182,18 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
     def _rerun(self, scope: Literal["failed", "blocked", "all"], *tasks: str) -> None:
         order = Order(command="rerun", batch_id=self.batch_id, scope=scope, tasks=tasks)
         self.open(PlanPage(self.bench, order))
+
+
+def _findings(history: History, batch: BatchRecord) -> list[Line]:
+    from ariadne_kit.benchmark import wording
+    from ariadne_kit.benchmark.answer import answer_of
+
+    answer = answer_of(history, batch)
+    lines = [Line(verdict, "bold") for verdict in wording.verdicts(answer.reliability)]
+    lines += [*(Line(wording.gate_line(gate)) for gate in answer.gates), BLANK]
+    (_, *agents), rows = wording.agents_table(answer.reliability)
+    width = max((len(row[0]) for row in rows), default=0)
+    for measure, *cells in rows:
+        figures = (styled((f"{a} ", "dim"), cell) for a, cell in zip(agents, cells, strict=True))
+        lines.append(Line(dotted((measure.ljust(width), "bold"), *figures)))
+    return [*lines, BLANK, *map(Line, wording.remarks(answer)), BLANK]

@@ -1,0 +1,21 @@
+import pytest
+
+from ariadne_kit.app.activity import running_batches
+from ariadne_kit.harness.history import History
+from ariadne_kit.harness.store import Store
+from tests.support.project import Project
+from tests.tui.support import release
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """What the TUI starts has the project's environment, and has ended when the test has."""
+    project = Project(tmp_path)
+    project.configure(isolation="worktree", concurrency=4)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    yield project
+    release(project)
+    for batch_id in running_batches(History(Store(project.root))):
+        project.ariadne("cancel", batch_id)

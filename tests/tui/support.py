@@ -1,0 +1,69 @@
+"""A person at the TUI: they press keys, and read the screen."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from ariadne_kit.tui import Interface, Settings
+
+WAIT = 'echo $$ > "$OUTSIDE/$ARIADNE_TASK_ID"; until [ -e "$OUTSIDE/go" ]; do sleep 0.1; done'
+"""A prompt that notes its process, and then waits for `release`."""
+
+
+def release(project):
+    (project.outside / "go").touch()
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot = pilot
+
+    @property
+    def strips(self):
+        return self.pilot.app.screen._compositor.render_strips()
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.strips)
+
+    @property
+    def words(self):
+        """The screen, with each run of white space as one space."""
+        return " ".join(self.screen.split())
+
+    async def sees(self, *texts, without=()):
+        deadline = time.monotonic() + 20
+        while True:
+            words = self.words
+            if all(text in words for text in texts) and not any(t in words for t in without):
+                return
+            assert time.monotonic() < deadline, f"wanted {texts} without {without}:\n{self.screen}"
+            await asyncio.sleep(0.05)
+
+    async def press(self, keys, *texts, without=()):
+        """Press the keys, which spaces separate, and wait for the screen to show the texts."""
+        await self.pilot.press(*keys.split())
+        await self.sees(*texts, without=without)
+
+    async def resize(self, width, height, *texts, without=()):
+        await self.pilot.resize_terminal(width, height)
+        await self.sees(*texts, without=without)
+
+
+def use(project, story, *, size=(140, 40), **settings):
+    """Play `story(user)`. pytest is in Trio mode and Textual needs asyncio, hence `asyncio.run`."""
+
+    async def play():
+        async with opened(project, size, settings) as user:
+            await story(user)
+
+    asyncio.run(play())
+
+
+@asynccontextmanager
+async def opened(project, size, settings):
+    interface = Interface(Settings(root=project.root, **settings))
+    async with interface.run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.sees("? help", without=["Loading"])
+        yield user
