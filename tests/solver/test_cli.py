@@ -37,6 +37,13 @@ def test_solve(ariadnet):
     assert result["explain"]["P"].startswith("P = 288 watt")
 
 
+def test_explain_and_missing_need_no_name(ariadnet):
+    result = json.loads(ariadnet("solve", ELECTRICAL, "V=12", "--explain", "R=6", "--json")[1])
+    assert list(result["explain"]) == ["I", "P"]
+    result = json.loads(ariadnet("solve", ELECTRICAL, "V=12", "--json", "--missing")[1])
+    assert list(result["missing"]) == ["I", "R", "P"]
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [(["V"], "NAME=VALUE"), (["V=1,000"], "'1,000'"), (["V=1", "V=2"], "V is given twice")],

@@ -3,7 +3,7 @@
 import runpy
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -29,6 +29,7 @@ app = App(
 Functions = Annotated[
     Path | None, Parameter(help="A Python file to run, whose functions the graph's `fn:` may name.")
 ]
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())]
 
 
 def _read_functions(path: Path | None) -> dict[str, Callable[..., object]]:
@@ -124,8 +125,8 @@ def solve(
     graph: Path,
     /,
     *values: str,
-    explain: list[str] | None = None,
-    missing: list[str] | None = None,
+    explain: Names = None,
+    missing: Names = None,
     functions: Functions = None,
 ) -> None:
     """Print everything that follows from some values.
@@ -137,15 +138,18 @@ def solve(
     values
         NAME=VALUE, such as R=6 or V="12 mV".
     explain
-        Show how this variable was derived. May be repeated.
+        Show how these variables were derived; with no name, all that were.
     missing
-        Show which inputs this variable still needs. May be repeated.
+        Show which inputs these variables still need; with no name, every unknown one.
     """
     loaded = _load(graph, functions)
     session = loaded.session()
-    solution = session.update(_read_assignments(values))
-    explanations = {name: session.explain(name) for name in explain or ()}
-    options = {name: session.missing_for(name) for name in missing or ()}
+    # A list of names runs on into any values that follow it.
+    trailing = [word for word in (*(explain or ()), *(missing or ())) if "=" in word]
+    solution = session.update(_read_assignments((*values, *trailing)))
+    derived = [name for name, record in solution.records.items() if record.via]
+    explanations = {name: session.explain(name) for name in _chosen(explain, derived)}
+    options = {name: session.missing_for(name) for name in _chosen(missing, solution.unknown)}
     if terminal.json:
         sets = {name: {"options": list(o), "truncated": o.truncated} for name, o in options.items()}
         extras = {key: part for key, part in (("explain", explanations), ("missing", sets)) if part}
@@ -158,6 +162,10 @@ def solve(
         *(_describe_options(name, sets, name in solution) for name, sets in options.items()),
     ]
     terminal.print("\n\n".join(filter(None, sections)))
+
+
+def _chosen(words: list[str] | None, everything: Sequence[str]) -> Sequence[str]:
+    return () if words is None else [word for word in words if "=" not in word] or everything
 
 
 def _read_assignments(arguments: tuple[str, ...]) -> dict[str, str]:
