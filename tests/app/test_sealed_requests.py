@@ -106,6 +106,13 @@ async def test_a_submodule_that_is_gone_from_head_is_still_filled(project, tmp_p
     assert "not initialised are empty: lib" in result.warnings[0]
 
 
+async def test_an_agent_can_commit_without_an_identity(project):
+    project.task("t")
+    script = 'touch a; git add a; env -i PATH="$PATH" git -c user.useConfigOnly commit -m a'
+    result = await attempt(await request_of(project.root, script))
+    assert (result.outcome, result.changed_files) == ("passed", 1)
+
+
 async def test_a_project_in_a_subfolder(project):
     project.task("t", verify=["test -f hidden -a -f ../above -a ! -e .ariadne"], hiddenFiles="h")
     project.write(".ariadne/tasks/h/hidden", "")

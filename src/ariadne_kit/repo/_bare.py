@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from ._objects import AUTHOR_EMAIL, AUTHOR_NAME
+
 BRANCH = "refs/heads/main"
 
 
@@ -14,6 +16,8 @@ def make_git_dir(folder: Path, excludes: bytes = b"") -> None:
         "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"
         f"\tignorecase = {(folder / 'head').exists()}\n"
         f"\tprecomposeunicode = {sys.platform == 'darwin'}\n"
+        # The user's own may be set in their repository alone, and agents like to commit.
+        f"[user]\n\tname = {AUTHOR_NAME}\n\temail = {AUTHOR_EMAIL}\n"
     )
     (folder / "info" / "exclude").write_bytes(excludes)
     # Files are stored as they are checked out, so a machine needs no filter's program.
