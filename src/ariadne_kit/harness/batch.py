@@ -16,6 +16,7 @@ from ariadne_kit.runtime import (
     Entry,
     Stopped,
     current_actor,
+    is_within,
     open_actor,
 )
 
@@ -59,6 +60,14 @@ async def supervise(
         if conclude:
             await conclude()
             batch.settle()
+
+
+def is_about_to_spend(event: BaseEvent) -> bool:
+    """Only the built-in agent has actors below `agent`: a program that has begun may finish."""
+    if isinstance(event, AttemptPhase):
+        return event.phase == "agent_running"
+    asks = isinstance(event, StatusChanged) and event.status in ("thinking", "compacting")
+    return asks and not event.actor.endswith("/agent")
 
 
 class _Batch:
@@ -107,14 +116,11 @@ class _Batch:
         """End an attempt whose agent is about to spend more, if nothing is left.
 
         A listener, not a message, so that the attempt is cancelled before its request is sent.
-        Only the built-in agent has actors below `agent`: a program that has begun may finish.
         """
-        begins = isinstance(event, AttemptPhase) and event.phase == "agent_running"
-        asks = isinstance(event, StatusChanged) and event.status in ("thinking", "compacting")
-        if not (begins or asks) or not (overspent := scheduler.over_budget(self.state)):
+        if not is_about_to_spend(event) or not (overspent := scheduler.over_budget(self.state)):
             return
         for child in self.children:
-            if event.actor == child.address or event.actor.startswith(f"{child.address}/agent/"):
+            if is_within(event.actor, child.address):
                 child.cancel("budget")
                 if self.state.stopping is None:
                     self.stop("budget", overspent)

@@ -119,7 +119,13 @@ class Connection:
             for address, worker in identity["workers"].items()
         }
 
-    async def call(self, worker: str, function: Callable[..., Any], *args: object) -> Any:
+    async def call(
+        self,
+        worker: str,
+        function: Callable[..., Any],
+        *args: object,
+        seconds: int = PATIENCE_SECONDS,
+    ) -> Any:
         """Call one of `outpost`'s functions. Raises WorkerLostError or SchedulerLostError."""
 
         async def ask() -> Any:
@@ -127,7 +133,7 @@ class Connection:
             return await client.run(function, *args, workers=[worker], on_error="return")
 
         try:
-            answer = (await self._wait(ask(), PATIENCE_SECONDS))[worker]
+            answer = (await self._wait(ask(), seconds))[worker]
         except TimeoutError as error:
             raise WorkerLostError(_cause(error)) from None
         except Exception as error:

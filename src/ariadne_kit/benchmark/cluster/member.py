@@ -12,6 +12,7 @@ from ariadne_kit.harness.records import Worker
 from .checks import Versions, incompatibility
 from .connection import Connection, Listed, WorkerLostError
 from .messages import (
+    PATIENCE_SECONDS,
     PIECE_BYTES,
     Assignment,
     Enlist,
@@ -28,6 +29,9 @@ from .outpost import ariadne_order, ariadne_versions
 
 if TYPE_CHECKING:
     from .trial import Trial
+
+# A first check imports a model's library, perhaps from a slow disk.
+_CHECK_SECONDS = 120
 
 
 class Member:
@@ -88,7 +92,11 @@ class Member:
     async def order(self, order: Order, answer: Any = None) -> Any:
         """`answer` is the type that the worker's must have."""
         data = await self._connection.call(
-            self.worker.address, ariadne_order, self._session, msgspec.msgpack.encode(order)
+            self.worker.address,
+            ariadne_order,
+            self._session,
+            msgspec.msgpack.encode(order),
+            seconds=_CHECK_SECONDS if isinstance(order, Enlist) else PATIENCE_SECONDS,
         )
         try:
             reply = msgspec.msgpack.decode(data, type=Reply)

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.config import AgentConfig
+from ariadne_kit.harness.events import Budget
 from ariadne_kit.runtime import CancelReason
 
 PROTOCOL_VERSION = 1
@@ -28,6 +29,8 @@ class Assignment(Struct, frozen=True, kw_only=True):
     request: AttemptRequest
     files: dict[str, bytes] = {}
     """The few that an attempt reads from the project itself, by their path in it."""
+    allowance: Budget = Budget()
+    """What was left of the batch's budget when the attempt began."""
 
 
 class Tagged(Struct, frozen=True, tag=True):

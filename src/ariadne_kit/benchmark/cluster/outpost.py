@@ -108,7 +108,7 @@ class Outpost(WorkerPlugin):
 
     def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
         """Dask cannot stop a running task, but it does say that nobody waits for it any more."""
-        if finish == "cancelled" and isinstance(key, str) and key.startswith(TASK_PREFIX):
+        if (start, finish) == ("executing", "released") and str(key).startswith(TASK_PREFIX):
             BackgroundCall(self._withdraw, key.removeprefix(TASK_PREFIX))
 
     async def teardown(self, worker: Worker) -> None:

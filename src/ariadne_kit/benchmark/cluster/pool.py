@@ -9,7 +9,13 @@ import trio
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.batch import BATCH_ADDRESS
-from ariadne_kit.harness.events import BatchCapacity, BatchEvent, BatchStopping, BatchWarning
+from ariadne_kit.harness.events import (
+    BatchCapacity,
+    BatchEvent,
+    BatchStopping,
+    BatchWarning,
+    Budget,
+)
 from ariadne_kit.harness.records import AttemptResult
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.runtime import Journal, Redactor, current_actor, open_nursery
@@ -25,7 +31,8 @@ from .trial import INTERRUPTED, Loss, Trial
 
 _ROLL_CALL_SECONDS = 1
 # The scheduler goes on listing a dead worker for a moment, and a dead machine for longer.
-_RETRY_SECONDS = 5
+_RETRY_SECONDS = 2
+_RECHECK_SECONDS = 30
 _LEAVE_SECONDS = 2
 # Pieces in flight, so that on a slow line each still arrives in time.
 _UPLOADS = 4
@@ -63,7 +70,8 @@ class Cluster:
         self._redactor = Redactor(os.environ)
         self._uploads = trio.Semaphore(_UPLOADS)
         self._members: dict[Member, trio.CancelScope] = {}
-        self._known: set[str] = set()
+        self._attended: set[str] = set()
+        self._retired: set[str] = set()
         self._checking = 0
         self._refusals: dict[str, str] = {}
         self._first: Member | None = None
@@ -72,7 +80,7 @@ class Cluster:
         self._unsaid: list[BatchEvent] = []
         self._say: Callable[[BatchEvent], object] = self._unsaid.append
         self._capacity: BatchCapacity | None = None
-        self._longest_wait: float | None = None
+        self._state: BatchState | None = None
         self._has_warned = False
 
     async def muster(self) -> None:
@@ -99,8 +107,7 @@ class Cluster:
             if state.unfinished and not state.stopping:
                 journal.append(event, BATCH_ADDRESS)
 
-        self._say, self._capacity = say, None
-        self._longest_wait = state.started.max_pause_ms / 1000
+        self._state, self._say, self._capacity = state, say, None
         for event in self._unsaid:
             if not isinstance(event, BatchCapacity):
                 say(event)
@@ -138,12 +145,23 @@ class Cluster:
         member.trials[trial.request.run_id] = trial
         try:
             with self._noting_losses(member):
-                await trial.run_on(member)
+                await trial.run_on(member, self._allowance())
             if isinstance(trial.ending, Loss) and trial.ending.code == "WORKER_FAILED":
                 self._retire(member, trial.ending.message)
         finally:
             del member.trials[trial.request.run_id]
             self._note_change()
+
+    def _allowance(self) -> Budget:
+        assert self._state
+        cost, tokens = (
+            self._state.started.budget.max_cost_usd,
+            self._state.started.budget.max_tokens,
+        )
+        return Budget(
+            max_cost_usd=cost and cost - self._state.cost_usd,
+            max_tokens=tokens and tokens - self._state.tokens,
+        )
 
     def _roomiest(self) -> Member | None:
         free = [member for member in self._members if len(member.trials) < member.slots]
@@ -154,10 +172,10 @@ class Cluster:
         while not self._lost:
             await trio.sleep(_ROLL_CALL_SECONDS)
             await self._call_roll()
-            idle = not any(member.slots for member in self._members) and not self._checking
+            idle = not any(member.slots for member in self._members)
             waited = waited + _ROLL_CALL_SECONDS if idle else 0
-            if self._longest_wait is not None and waited > self._longest_wait:
-                how_long = duration(self._longest_wait * 1000)
+            if self._state and waited * 1000 > self._state.started.max_pause_ms:
+                how_long = duration(self._state.started.max_pause_ms)
                 self._lose(
                     f"The cluster at {self._address} has had no usable worker for {how_long} "
                     "(execution.max_pause_ms)."
@@ -174,12 +192,12 @@ class Cluster:
                 member.listed = entry
             else:
                 self._drop(member, "it has left the cluster")
-        self._known &= present.keys()
-        for address, entry in present.items():
-            if address not in self._known and entry.status == "running":
-                self._known.add(address)
+        self._retired &= present.keys()
+        for address in present.keys() - self._attended - self._retired:
+            if present[address].status == "running":
+                self._attended.add(address)
                 self._checking += 1
-                self._nursery.start_soon(self._attend, address, entry)
+                self._nursery.start_soon(self._attend, address, present[address])
         self._note_change()
 
     async def _attend(self, address: str, entry: Listed) -> None:
@@ -195,6 +213,8 @@ class Cluster:
         self._checking -= 1
         if problems:
             self._refuse(member, "; ".join(problems))
+            await trio.sleep(_RECHECK_SECONDS)
+            self._attended.discard(address)
             return
         self._compare(member)
         with trio.CancelScope() as self._members[member], self._noting_losses(member):
@@ -203,9 +223,8 @@ class Cluster:
         if not self._lost:
             with trio.move_on_after(_LEAVE_SECONDS):
                 await _dismiss(member)
-        if not member.retired:
-            await trio.sleep(_RETRY_SECONDS)
-            self._known.discard(address)
+        await trio.sleep(_RETRY_SECONDS)
+        self._attended.discard(address)
 
     @contextmanager
     def _noting_losses(self, member: Member) -> Iterator[None]:
@@ -217,8 +236,10 @@ class Cluster:
             self._drop(member, str(group.exceptions[0]))
 
     def _refuse(self, member: Member, why: str) -> None:
-        self._refusals[member.worker.label] = why
-        self._say(BatchWarning(message=f"Worker {member.worker.label} gets no trials: {why}."))
+        label = member.worker.label
+        if self._refusals.get(label) != why:
+            self._refusals[label] = why
+            self._say(BatchWarning(message=f"Worker {label} gets no trials: {why}."))
         self._note_change()
 
     def _compare(self, member: Member) -> None:
@@ -235,6 +256,7 @@ class Cluster:
         """A worker with a full disk would fail trials faster than the others can run them."""
         if not member.retired:
             member.retired = True
+            self._retired.add(member.worker.address)
             self._say(BatchWarning(message=f"{why} It gets no more trials."))
 
     def _drop(self, member: Member, why: str) -> None:

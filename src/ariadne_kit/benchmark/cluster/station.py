@@ -1,5 +1,6 @@
 """One caller's session on a worker: it runs that caller's trials, and holds their news."""
 
+import logging
 import os
 import shutil
 from collections import deque
@@ -8,13 +9,17 @@ from pathlib import Path
 
 import trio
 
+from ariadne_kit.agent import Usage
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import run_attempt
+from ariadne_kit.harness.batch import is_about_to_spend
+from ariadne_kit.harness.events import AttemptUsage, Budget
 from ariadne_kit.harness.store import Store
 from ariadne_kit.runtime import (
     Actor,
     BaseEvent,
+    CancelReason,
     Entry,
     Journal,
     Redactor,
@@ -40,6 +45,8 @@ _LISTEN_SECONDS = 2
 _GATHER_SECONDS = 0.02
 _OUTBOX_BYTES = 2 * PIECE_BYTES
 
+_log = logging.getLogger("distributed.worker")
+
 
 class SessionOverError(Exception):
     def __str__(self) -> str:
@@ -56,6 +63,7 @@ class Station:
         self._nursery: trio.Nursery | None = None
         self._running: dict[str, Actor] = {}
         self._seen: set[str] = set()
+        self._cancelled: dict[str, CancelReason] = {}
         self._withdrawn: set[str] = set()
         self._outbox: deque[News] = deque()
         self._outbox_bytes = 0
@@ -69,6 +77,8 @@ class Station:
             with self._lease:
                 self.renew()
                 await trio.sleep_forever()
+            if self._running and not self.over:
+                _log.warning("Ariadne is ending a batch's trials: its caller has fallen silent.")
             self.close()
 
     def renew(self) -> None:
@@ -104,18 +114,24 @@ class Station:
         root = self._running.get(order.run_id)
         if root and order.address:
             self._nursery.start_soon(root.cancel_address, order.address, order.reason)
-        elif root:
-            root.cancel(order.reason)
-        elif order.run_id not in self._seen:  # Its task is still on the way, or waits for a thread.
-            self._seen.add(order.run_id)
-            self._post(Ended(order.run_id))
+        elif not order.address:
+            if order.run_id not in self._seen:  # Its task is on the way, or waits for a thread.
+                self._post(Ended(order.run_id))
+            self._stop(order.run_id, order.reason)
 
     def withdraw(self, run_id: str) -> None:
         """Dask no longer wants this trial's task, most likely because its caller is dead."""
-        if root := self._running.get(run_id):
-            self._withdrawn.add(run_id)
-            root.cancel("supervisor")
+        if run_id in self._running:
+            _log.warning("Ariadne is ending attempt %s: nobody waits for it any more.", run_id)
+        self._withdrawn.add(run_id)
+        self._stop(run_id, "supervisor")
+        self._changed.unpark_all()
+
+    def _stop(self, run_id: str, reason: CancelReason) -> None:
         self._seen.add(run_id)
+        self._cancelled.setdefault(run_id, reason)
+        if root := self._running.get(run_id):
+            root.cancel(reason)
 
     async def run(self, assignment: Assignment) -> None:
         """Each trial at most once, however often Dask asks."""
@@ -135,15 +151,15 @@ class Station:
         try:
             async with open_runtime(Journal(redactor=self._redactor)) as root:
                 self._running[run_id] = root
-                if self.over:
-                    root.cancel("supervisor")
+                if self.over or run_id in self._cancelled:
+                    root.cancel(self._cancelled.get(run_id, "supervisor"))
                 task_status.started()
                 await self._attempt(assignment, folder)
             ended = await self._send_folder(run_id, Store(folder).runs / run_id)
         except Exception as error:
             problem = printable(AriadneError.of(error).message).removesuffix(".")
             ended = Ended(run_id, problem=self._redactor.redact_text(problem))
-        if run_id not in self._withdrawn:
+        if self._is_awaited(run_id):
             self._post(ended)
         del self._running[run_id]
         done.set()
@@ -162,7 +178,8 @@ class Station:
                 self._post(Emitted(request.run_id, entry.data))
 
         async with open_actor(assignment.address, winds_down=True) as actor:
-            with actor.journal.listen(forward):
+            meter = _Meter(actor, assignment.allowance)
+            with actor.journal.listen(forward), actor.journal.listen(meter.hear):
                 await run_attempt(request)
 
     async def _send_folder(self, run_id: str, folder: Path) -> Ended:
@@ -170,19 +187,42 @@ class Station:
         record = folder / "run.json"
         pieces = _pieces(run_id, folder, record)
         while some := await trio.to_thread.run_sync(_next_pieces, pieces):
-            while self._outbox_bytes >= _OUTBOX_BYTES and not self.over:
+            while self._outbox_bytes >= _OUTBOX_BYTES and self._is_awaited(run_id):
                 await self._changed.park()
-            if self.over or run_id in self._withdrawn:
+            if not self._is_awaited(run_id):
                 break
             for piece in some:
                 self._post(piece)
         return Ended(run_id, record=record.read_bytes())
+
+    def _is_awaited(self, run_id: str) -> bool:
+        return not self.over and run_id not in self._withdrawn
 
     def _post(self, news: News) -> None:
         if not self.over:
             self._outbox.append(news)
             self._outbox_bytes += _size(news)
             self._changed.unpark_all()
+
+
+class _Meter:
+    """The batch holds attempts to its budget too, but hears of a request only once it is sent."""
+
+    def __init__(self, attempt: Actor, allowance: Budget) -> None:
+        self._attempt = attempt
+        self._allowance = allowance
+        self._spent = Usage()
+
+    def hear(self, event: BaseEvent, _: Entry) -> None:
+        if isinstance(event, AttemptUsage):
+            self._spent = event.usage
+        elif is_about_to_spend(event):
+            figures = (
+                (self._spent.cost_usd, self._allowance.max_cost_usd),
+                (self._spent.total_tokens, self._allowance.max_tokens),
+            )
+            if any(limit is not None and (spent or 0) >= limit for spent, limit in figures):
+                self._attempt.cancel("budget")
 
 
 def _size(news: News) -> int:

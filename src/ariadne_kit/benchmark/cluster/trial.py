@@ -13,7 +13,7 @@ from ariadne_kit.agent import Usage
 from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.attempt.findings import Findings
 from ariadne_kit.harness.attempt.recording import finished_record, running_record
-from ariadne_kit.harness.events import AttemptPlaced
+from ariadne_kit.harness.events import AttemptPlaced, Budget
 from ariadne_kit.harness.records import AttemptResult, Failure, Outage, RunRecord
 from ariadne_kit.harness.store import Store
 from ariadne_kit.runtime import (
@@ -57,7 +57,7 @@ class Trial:
         self._cancels, self._cancels_to_send = trio.open_memory_channel[Order](float("inf"))
         self._until_ended = trio.CancelScope()
 
-    async def run_on(self, member: Member) -> None:
+    async def run_on(self, member: Member, allowance: Budget) -> None:
         """Until it has ended. Raises as a `Member` does, perhaps in a group."""
         request, worker = self.request, member.worker
         self._running = replace(self._running, worker=worker)
@@ -66,6 +66,7 @@ class Trial:
             AttemptPlaced(task_id=request.task.id, run_id=request.run_id, worker=worker.label)
         )
         assignment = assignment_for(request, self._actor.address, self._redactor)
+        assignment = replace(assignment, allowance=allowance)
         with self._until_ended:
             with self._actor.interruptible():
                 for path in assignment.request.inputs:

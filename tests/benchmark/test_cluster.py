@@ -1,0 +1,306 @@
+"""Benchmarks through the installed command, on a real scheduler and real workers."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+from collections import Counter
+
+import psutil
+import pytest
+
+from tests.support.cluster import DaskCluster
+from tests.support.model_server import Call, ModelServer, Reply
+from tests.support.processes import STUBBORN_TREE, TREE_SIZE, alive, pids_in, wait_until
+from tests.support.project import Project, shell
+from tests.support.streams import builtin
+
+# Each starts several interpreters that import Dask, perhaps on a loaded machine.
+pytestmark = pytest.mark.timeout(300)
+
+WORKERS_SECRET = "held-by-workers-only"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("dask"), env={"MODEL_TOKEN": WORKERS_SECRET}) as dask:
+        dask.add_workers("one", "two")
+        yield dask
+
+
+@pytest.fixture
+def project(tmp_path):
+    project, started = Project(tmp_path), []
+    start = project.start
+    project.start = lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    yield project
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def benchmark(project, cluster, *arguments):
+    return project.start("benchmark", "--all", "--json", f"--cluster={cluster.address}", *arguments)
+
+
+def events(project, kind):
+    """Safe while the journal is being written."""
+    journals = sorted((project.root / ".ariadne/batches").glob("*/events.jsonl"))
+    lines = journals[-1].read_bytes().split(b"\n")[:-1] if journals else []
+    return [event for event in map(json.loads, lines) if event["type"] == kind]
+
+
+def records(project):
+    """Those of the newest batch's attempts, in the order in which they ended."""
+    finished = events(project, "attempt.finished")
+    return [project.record(event["result"]) for event in finished]
+
+
+def stubborn(project, name):
+    """A prompt that never ends by itself, and a function that waits for its processes."""
+    file = project.outside / name
+    prompt = f"set -- {shlex.quote(str(file))}\n{STUBBORN_TREE}\nsleep 100"
+
+    def started():
+        wait_until(lambda: len(pids_in(file)) == TREE_SIZE)
+        pids = pids_in(file)
+        file.unlink()
+        return pids
+
+    return prompt, started
+
+
+def test_a_cluster_gives_the_answer_and_the_records_of_one_machine(project, cluster):
+    project.write(".gitignore", ".env\n")
+    project.write(".worktreeinclude", ".env\n")
+    (project.root / "big.bin").write_bytes(os.urandom(2_500_000))
+    project.commit()
+    project.write(".env", "KEY=untracked-on-the-caller\n")
+    project.env["CALLERS_TOKEN"] = "held-by-the-caller-only"
+    config = json.loads(project.read("ariadne.yml"))
+    unused = {"command": shell("agent --api-key written-in-the-config")}
+    config["agents"] = {"other": config["agent"], "unused": unused}
+    project.write("ariadne.yml", json.dumps(config))
+    prompt = "echo $(( (ARIADNE_TRIAL + ${#ARIADNE_AGENT} / 6) % 2 * ARIADNE_TRIAL )) > answer"
+    project.write(".ariadne/tasks/hidden/check.sh", "grep -v 1 answer")
+    project.task("flaky", prompt, verify=["sh check.sh"], hiddenFiles="hidden")
+    noisy = "seq 400000; echo $MODEL_TOKEN $CALLERS_TOKEN; cat .env >&2; cp big.bin copy.bin"
+    project.task("first", noisy)
+    project.task("second", "cmp big.bin copy.bin", dependsOn=["first"])
+    settings = ["flaky", "second", "--json", "--trials=2", "--agent=default", "--agent=other"]
+
+    here = project.ariadne("benchmark", *settings, "--concurrency=4")
+    local_kinds = Counter(event["type"] for event in project.events())
+    local_record = records(project)[0]
+    there = project.ariadne("benchmark", *settings, f"--cluster={cluster.address}")
+
+    assert (here.code, there.code) == (0, 0), there.err
+    for answer in (here.json, there.json):
+        assert [agent["passRate"] for agent in answer["reliability"]["agents"]] == [1, 0.75]
+    assert timeless(there.json["reliability"]) == timeless(here.json["reliability"])
+    kinds = Counter(event["type"] for event in project.events())
+    assert not local_kinds - kinds
+    assert set(kinds - local_kinds) == {"batch.capacity", "attempt.placed", "batch.warning"}
+    assert "Cluster: 2 workers, 4 slots" in there.err
+    assert ".worktreeinclude names are often secrets" in there.err
+    assert "worker" not in local_record
+    assert {record["worker"]["name"] for record in records(project)} == {"one", "two"}
+    record = next(r for r in records(project) if r["workflow"]["taskId"] == "first")
+    assert record["worker"]["programs"]["git"].startswith("git version")
+    assert record["config"] == local_record["config"]
+    agent = record["results"][0]["agent"]
+    expected = "".join(f"{number}\n" for number in range(1, 400_001)) + "[REDACTED]\n"
+    assert project.read(agent["stdoutArtifact"]) == expected
+    assert "No such file" in project.read(agent["stderrArtifact"])
+    assert (
+        f"worker {record['worker']['name']}"
+        in project.ariadne("report", "--run", record["runId"]).out
+    )
+
+    kept = {path: path.stat().st_ino for path in inputs_on(cluster)}
+    assert sum(path.suffix == ".pack" and path.stat().st_size > 2e6 for path in kept) == 2
+    assert not any(b"untracked-on-the-caller" in path.read_bytes() for path in kept)
+    again = project.ariadne("benchmark", "flaky", "--trials=4", f"--cluster={cluster.address}")
+    assert again.code == 0
+    assert {path: path.stat().st_ino for path in kept} == kept
+
+
+def timeless(value):
+    if isinstance(value, dict):
+        return {key: timeless(item) for key, item in value.items() if "Ms" not in key}
+    return [*map(timeless, value)] if isinstance(value, list) else value
+
+
+def inputs_on(cluster):
+    for private in cluster.folder.glob("*/*/ariadne-worker-*/private"):
+        private.chmod(0o700)
+        yield from private.glob("*/inputs/*")
+
+
+def test_no_way_of_stopping_leaves_a_process_on_a_worker(project, cluster):
+    project.configure(termination_grace_ms=200)
+    trees = {}
+    for name in ("trial", "command", "rest"):
+        prompt, trees[name] = stubborn(project, name)
+        project.task(name, prompt)
+    caller = benchmark(project, cluster, "--trials=1")
+    pids = {name: started() for name, started in trees.items()}
+    wait_until(lambda: len(events(project, "process.started")) == 3)
+
+    shown = project.ariadne("ps").out
+    assert "batch/command/1/agent" in shown and "agent running on one (" in shown
+    assert project.ariadne("cancel", "latest", "--actor=batch/trial/1").code == 0
+    assert not alive(pids["trial"]) and alive(pids["command"]) == pids["command"]
+    assert project.ariadne("cancel", "latest", "--actor=batch/command/1/agent").code == 0
+    assert not alive(pids["command"]) and alive(pids["rest"]) == pids["rest"]
+    os.killpg(caller.pid, signal.SIGINT)
+    assert project.finish(caller).code == 130
+    assert not alive(pids["rest"])
+    results = [record["results"][0] for record in records(project)]
+    assert [result["outcome"] for result in results] == ["interrupted"] * 3
+    assert all(result["agent"]["cleanup"]["descendants"] for result in results)
+    assert {event.get("reason") for event in events(project, "actor.stopped")} >= {"user", "signal"}
+
+    caller = project.start("resume", f"--cluster={cluster.address}")
+    everyone = [pid for started in trees.values() for pid in started()]
+    caller.kill()
+    wait_until(lambda: not alive(everyone))
+    logs = cluster.log("one") + cluster.log("two")
+    assert all(f"{e['runId']}: nobody waits" in logs for e in events(project, "attempt.started"))
+
+
+def test_a_second_ctrl_c_skips_the_grace_period_on_workers_too(project, cluster):
+    project.configure(termination_grace_ms=30_000)
+    prompt, started = stubborn(project, "tree")
+    project.task("stay", prompt)
+    caller = benchmark(project, cluster, "--trials=1")
+    pids = started()
+    caller.send_signal(signal.SIGINT)
+    wait_until(lambda: events(project, "process.exited"))
+    assert alive(pids)
+    caller.send_signal(signal.SIGINT)
+    wait_until(lambda: not alive(pids), seconds=25)
+    assert project.finish(caller).code == 130
+    assert records(project)[0]["results"][0]["agent"]["cleanup"]["forceSignal"] == "SIGKILL"
+
+
+def test_budgets_and_pauses_hold_on_a_cluster(project, cluster):
+    once = shlex.quote(str(project.outside / "once"))
+    project.task("paused", f"! mkdir {once} || exit 75")
+    ended = project.finish(benchmark(project, cluster, "--trials=1"))
+    assert ended.code == 0 and len(events(project, "agent.paused")) == 1
+    assert [r["summary"]["outcome"] for r in records(project)] == ["infra_failed", "passed"]
+
+    forever = Reply(calls=[Call("run_command", {"command": "sleep 0.1"})])
+    with ModelServer(lambda _: forever) as server:
+        project.configure(agent=builtin(server))
+        ended = project.finish(
+            benchmark(project, cluster, "--trials=3", "--concurrency=1", "--max-tokens=1")
+        )
+    assert (ended.code, len(server.requests)) == (18, 1), ended.err
+    assert events(project, "batch.stopping")[0]["reason"] == "budget"
+    assert [record["summary"]["outcome"] for record in records(project)] == ["interrupted"]
+    assert events(project, "tool.call")[0]["actor"].startswith("batch/paused/1/agent/1")
+
+
+def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, cluster, tmp_path):
+    """Only a worker with `rare-agent` on its PATH is fit, so the shared two stay unused."""
+    program = tmp_path / "bin/rare-agent"
+    program.parent.mkdir()
+    program.symlink_to(shutil.which("sh"))
+    equipped = {"PATH": f"{program.parent}{os.pathsep}{os.environ['PATH']}"}
+    project.configure(agent={"command": shell('rare-agent "$ARIADNE_TASK_PROMPT_FILE"')})
+    prompt, started = stubborn(project, "tree")
+    runs = shlex.quote(str(project.outside / "runs"))
+    project.task("t", f"echo $WORKER >> {runs}; [ $WORKER = late ] && exit\n{prompt}")
+
+    refused = project.finish(benchmark(project, cluster, "--trials=2"))
+    assert (refused.code, refused.json["error"]["code"]) == (2, "CLUSTER_WORKERS_UNFIT")
+    assert refused.err.count("rare-agent is not on its PATH") == 2 and "one (" in refused.err
+    assert not (project.root / ".ariadne/runs").exists() or not events(project, "batch.started")
+
+    cluster.add_workers("doomed", slots=1, env=equipped)
+    caller = benchmark(project, cluster, "--trials=2")
+    pids = started()
+    cluster.workers["doomed"].kill()
+    wait_until(lambda: not alive(pids) and events(project, "task.retrying"))
+    lost = records(project)[0]
+    # At the same address, which is where Dask would send the lost task by itself.
+    port = lost["worker"]["address"].rpartition(":")[2]
+    same_place = {"TMPDIR": str(cluster.folder / "doomed")}
+    cluster.add_workers("late", env=equipped | same_place, options=[f"--worker-port={port}"])
+    ended = project.finish(caller)
+    cluster.stop_worker("late")
+
+    assert ended.code == 0, ended.err
+    assert "Worker doomed (" in ended.err and "was lost" in ended.err and "(attempt 2)" in ended.err
+    assert "gets no trials: rare-agent is not on its PATH" in ended.err
+    assert (project.outside / "runs").read_text().split() == ["doomed", "late", "late"]
+    assert lost["results"][0]["outage"]["kind"] == "machine"
+    assert [r["summary"]["outcome"] for r in records(project)] == ["infra_failed", *["passed"] * 2]
+    assert len(events(project, "actor.started")) == len(events(project, "actor.stopped"))
+    (agent,) = ended.json["reliability"]["agents"]
+    assert (agent["scored"], agent["unscored"], agent["passRate"]) == (2, 0, 1)
+    assert not list((cluster.folder / "doomed").rglob("ariadne-worker-*"))
+    assert not list((cluster.folder / "doomed").rglob("README.md"))
+
+
+def certificates(folder):
+    """As docs/clusters.md makes them."""
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 "
+        "-subj /CN=ariadne-cluster -keyout cluster.key -out cluster.pem"
+    )
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    pair = {"cert": f"{folder}/cluster.pem", "key": f"{folder}/cluster.key"}
+    tls = {"ca-file": pair["cert"], "scheduler": pair, "worker": pair, "client": pair}
+    settings = {"distributed": {"comm": {"require-encryption": True, "tls": tls}}}
+    (folder / "distributed.yaml").write_text(json.dumps(settings))
+    return {"DASK_CONFIG": str(folder / "distributed.yaml")}
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_lost_scheduler_ends_the_batch_which_can_be_resumed_anywhere(project, tmp_path):
+    tls = certificates(tmp_path)
+    project.env |= tls
+    prompt, started = stubborn(project, "tree")
+    project.task("t", f'[ "$WORKER" = only ] && [ $ARIADNE_TRIAL = 2 ] || exit 0\n{prompt}')
+    with DaskCluster(tmp_path, protocol="tls", env=tls) as cluster:
+        cluster.add_workers("only", slots=1)
+        caller = benchmark(project, cluster, "--trials=3")
+        pids = started()
+        cluster.scheduler.kill()
+        ended = project.finish(caller)
+        wait_until(lambda: not alive(pids))
+
+    assert ended.code == 18
+    assert f"[CLUSTER_LOST] The Dask scheduler at {cluster.address} was lost" in ended.err
+    assert [r["summary"]["outcome"] for r in records(project)] == ["passed", "infra_failed"]
+    (agent,) = ended.json["reliability"]["agents"]
+    assert (agent["scored"], agent["unscored"]) == (1, 2)
+
+    resumed = project.ariadne("resume", "--json")
+    assert resumed.code == 0 and len(records(project)) == 2
+    assert resumed.json["reliability"]["agents"][0]["scored"] == 3
+    assert events(project, "batch.started")[0]["plan"]["concurrency"] == 1
+
+
+def test_a_local_cluster_stays_on_loopback_and_dies_with_its_caller(project):
+    prompt, started = stubborn(project, "tree")
+    seed = shlex.quote(str(project.outside / "seed"))
+    project.env.pop("PYTHONHASHSEED", None)
+    project.task("t", f'echo "[$PYTHONHASHSEED]" > {seed}\n{prompt}')
+    caller = project.start("benchmark", "t", "--trials=1", "--cluster=local")
+    pids = started()
+    family = psutil.Process(caller.pid).children(recursive=True)
+    sockets = [s for p in family if p.pid not in pids and is_python(p) for s in p.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+    assert (project.outside / "seed").read_text() == "[]\n"
+    caller.kill()
+    wait_until(lambda: not alive([*pids, *(process.pid for process in family)]))
+
+
+def is_python(process):
+    return bool(alive([process.pid])) and "python" in process.name()
