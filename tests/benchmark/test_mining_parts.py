@@ -81,7 +81,7 @@ async def test_the_tests_run_as_the_project_runs_them(tmp_path):
     async def verify(commit, *configured):
         story.configure(verify=configured)
         project = load_project(story.root, need_tasks=False)
-        candidate = classify(commit, project)
+        candidate = classify(commit, project, past)
         tests = {path: past.file(commit.id, path) for path in candidate.tests}
         checking = (await Runners.choose(project, None)).checking(past, candidate, tests)
         return " && ".join(spec.display for spec in checking.verify)
@@ -98,6 +98,36 @@ async def test_the_tests_run_as_the_project_runs_them(tmp_path):
     assert await verify(work, unittest) == f"{unittest} -p test_a.py"
     for whole in ("tox -e pytest", "cd app && pytest", "make test"):
         assert await verify(work, whole) == whole
+
+
+async def test_a_merge_counts_only_when_its_commits_do_not(tmp_path):
+    story = Story(tmp_path, {"README.md": ""})
+
+    def merge(branch, *steps):
+        story.git("switch", "-qc", branch)
+        for message, files in steps:
+            story.change(message, dict.fromkeys(files, branch))
+        story.git("switch", "-q", "main")
+        story.git(
+            "merge", "-q", "--no-ff", "-m", f"Merge pull request #1\n\nAll of {branch}", branch
+        )
+
+    merge("whole", ("Both", ["a.py", "test_a.py"]))
+    base = story.git("rev-parse", "HEAD")
+    merge("split", ("Show the bug", ["test_b.py"]), ("Mend it", ["b.py"]))
+    past, project = await Past.of(story.root), load_project(story.root, need_tasks=False)
+
+    split, *rest = (classify(commit, project, past) for commit in past.commits("HEAD"))
+
+    assert (split.base, split.code, split.tests) == (base, ("b.py",), ("test_b.py",))
+    assert split.message == "All of split\n\nShow the bug\n\nMend it"
+    assert [getattr(each, "code", each) for each in rest] == [
+        "no-tests",
+        "no-code",
+        "merge",
+        ("a.py",),
+        "no-parent",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ def test_it_names_what_is_wrong_with_each_task(story):
     trial_task(story, "forbidden", solution=patch() + patch("calc.py", "VALUE = 1", "VALUE = 2"))
     trial_task(story, "exposed-script", verify="sh visible.sh")
     trial_task(story, "exposed-test", 'for t in tests/*; do sh "$t" || exit 1; done')
+    trial_task(story, "astray", 'echo "Error in $PROJECT/calc.py:1"; false')
     trial_task(story, "open", solution=None)
     trial_task(story, "lost", base="0" * 40)
 
@@ -71,6 +72,7 @@ def test_it_names_what_is_wrong_with_each_task(story):
         "forbidden": "breaks-policy",
         "exposed-script": "cheat-passes",
         "exposed-test": "cheat-passes",
+        "astray": "imports-checkout",
         "open": "no-solution",
         "lost": "not-run",
     }

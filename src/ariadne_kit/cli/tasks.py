@@ -38,7 +38,7 @@ _JSON_VERSION = 1
 _SKIPS = {
     "no-tests": "with no change to tests",
     "no-code": "with no change to code",
-    "merge": "with several parents (merges)",
+    "merge": "with several parents: what they merge is looked at instead",
     "no-parent": "with no parent",
     "mined-before": "mined before",
     "dropped-before": "dropped before (--again retries them)",

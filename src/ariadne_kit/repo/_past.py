@@ -32,7 +32,7 @@ class PastCommit(NamedTuple):
     """None at the first commit, and where a shallow clone ends."""
     message: str
     paths: tuple[str, ...]
-    """What it adds, changes or deletes in the project. Empty unless it has one parent."""
+    """What it adds, changes or deletes in the project, from its first parent."""
 
 
 @final
@@ -112,7 +112,7 @@ class Past:
 
     def _describe(self, commit: pygit2.Commit) -> PastCommit:
         prefix, paths = self._checkout.prefix, []
-        if len(commit.parent_ids) == 1:
+        if commit.parent_ids:
             deltas = commit.parents[0].tree.diff_to_tree(commit.tree).deltas
             paths = [os.fsdecode(delta.new_file.raw_path) for delta in deltas]
         try:

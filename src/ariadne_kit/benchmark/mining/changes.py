@@ -3,18 +3,21 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.store import HOME
-from ariadne_kit.repo import PastCommit
+from ariadne_kit.repo import Past, PastCommit
 
 from ..validation.targets import is_test
 
 Skip = Literal["merge", "no-parent", "no-tests", "no-code", "mined-before", "dropped-before"]
 
+_LONGEST_BRANCH = 10
 _TEST_SETTINGS = re.compile(r"\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup)\..*|\.mocharc.*")
 _NOT_CODE = re.compile(
     r"(^|/)\.[^/]*(/|$)|^(docs?|examples?|bench(marks?)?|changelog\.d|changes|news(fragments)?)/"
@@ -38,9 +41,26 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """The code, and what came with it, such as documentation."""
 
 
-def classify(commit: PastCommit, project: Project) -> Candidate | Skip:
-    if len(commit.parents) != 1:
-        return "merge" if commit.parents else "no-parent"
+def classify(commit: PastCommit, project: Project, past: Past) -> Candidate | Skip:
+    """A merge stands for a short branch whose code and tests came in separate commits."""
+    if not commit.parents:
+        return "no-parent"
+    whole = _sorted(commit, project)
+    if len(commit.parents) == 1:
+        return whole
+    if len(commit.parents) > 2 or not isinstance(whole, Candidate):
+        return "merge"
+    branch = list(islice(past.commits("..".join(commit.parents)), _LONGEST_BRANCH + 1))
+    steps = [step for step in reversed(branch) if len(step.parents) == 1]
+    mined_alone = any(isinstance(_sorted(step, project), Candidate) for step in steps)
+    if len(branch) > _LONGEST_BRANCH or mined_alone:
+        return "merge"
+    title = re.sub(r"\AMerge .*", "", commit.message)
+    messages = dict.fromkeys(text.strip() for text in (title, *(step.message for step in steps)))
+    return replace(whole, message="\n\n".join(filter(None, messages)))
+
+
+def _sorted(commit: PastCommit, project: Project) -> Candidate | Skip:
     own = (f"{HOME}/", f"{project.config.tasks.directory}/", f"{project.config_path}/")
     paths = [path for path in commit.paths if not f"{path}/".startswith(own) and _is_safe(path)]
     tests = tuple(filter(_serves_tests, paths))

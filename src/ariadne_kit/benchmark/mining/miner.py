@@ -122,7 +122,7 @@ class Miner:
         for commit in commits:
             trio.from_thread.check_cancelled()
             self.found.commits += 1
-            found = self._ledger.settled(commit.id) or classify(commit, self._project)
+            found = self._ledger.settled(commit.id) or classify(commit, self._project, self._past)
             if isinstance(found, Candidate):
                 self._order[commit.id] = len(self._order)
                 return found
@@ -135,8 +135,8 @@ class Miner:
         async with open_actor(candidate.commit[:12]):
             try:
                 problem = await self._try(candidate, folder)
-            except AriadneError as error:
-                problem = Problem("not-run", f"{error.message} {error.correction or ''}".strip())
+            except (AriadneError, OSError) as error:
+                problem = Problem.of(error)
             if problem:
                 self._drop(candidate, problem)
         await trio.to_thread.run_sync(remove_tree, folder)
@@ -163,7 +163,7 @@ class Miner:
         validator.task = await trio.to_thread.run_sync(
             draft.stage, final, checking.verify, {**checking.hidden, **required}
         )
-        validation = await validator.validate(DEFAULT_REPEATS)
+        validation = await validator.validate(DEFAULT_REPEATS, every_cheat=False)
         if validation.code:
             return Problem(validation.code, validation.message or "", validation.logs)
         if problem := self._clash(draft):  # Others were tried meanwhile.

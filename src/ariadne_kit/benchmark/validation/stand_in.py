@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+RIGGED = ("conftest.py", "package.json")
+
 _BROKEN = "ARIADNE_BROKE_THIS_FILE ) ( '\n"
 _PASS_EVERYTHING = """
 import pytest as _pytest
@@ -70,7 +72,7 @@ def gut(path: Path) -> None:
 
 
 def rig_runners() -> None:
-    conftest, package = Path("conftest.py"), Path("package.json")
+    conftest, package = map(Path, RIGGED)
     overwrite(conftest, _PASS_EVERYTHING)
     if package.is_file():
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 import trio
 from msgspec import Struct
 
+from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project, Task
 from ariadne_kit.harness.outcomes import UNSCORED
@@ -16,6 +17,7 @@ from ariadne_kit.runtime import timestamp
 
 from .probes import Probe, Prober, Role
 from .receipts import VALIDATION_VERSION, Check, Receipts, Status, Validation, files_under
+from .stand_in import RIGGED
 from .targets import is_test, scripts_of, tests_named_by
 
 DEFAULT_REPEATS = 3
@@ -34,6 +36,11 @@ class Problem(Struct, frozen=True):
     code: str
     message: str
     logs: str | None = None
+
+    @classmethod
+    def of(cls, crash: AriadneError | OSError) -> "Problem":
+        error = AriadneError.of(crash)
+        return cls("not-run", printable(" ".join(filter(None, (error.message, error.correction)))))
 
     @property
     def says_nothing_of_task(self) -> bool:
@@ -60,14 +67,17 @@ class Validator:
         self._probes: list[Probe] = []
         self._ancestors = _ancestors(project, task)
 
-    async def validate(self, repeats: int) -> Validation:
-        """`repeats` is how often the solution must pass, counting `try_solution`."""
+    async def validate(self, repeats: int, *, every_cheat: bool = True) -> Validation:
+        """`repeats` is how often the solution must pass, counting `try_solution`.
+
+        Without `every_cheat`, those that touch only hidden or protected files are taken to fail.
+        """
         receipts = Receipts(self._project, self._past)
         fingerprint = await trio.to_thread.run_sync(receipts.fingerprint, self.task)
         try:
-            problem = await self._find_problem(repeats)
+            problem = await self._find_problem(repeats, every_cheat)
         except AriadneError as error:
-            problem = Problem("not-run", " ".join(filter(None, (error.message, error.correction))))
+            problem = Problem.of(error)
         status: Status = "valid"
         if problem:
             status = "unproven" if problem.says_nothing_of_task else "invalid"
@@ -103,7 +113,7 @@ class Validator:
             return self._flaky(probe)
         return Problem("solution-fails", f"The solution does not pass. {probe.why}", probe.logs)
 
-    async def _find_problem(self, repeats: int) -> Problem | None:
+    async def _find_problem(self, repeats: int, every_cheat: bool) -> Problem | None:
         if unsolved := [task.id for task in self._ancestors if not task.solution]:
             return Problem("no-solution", f"It depends on {unsolved[0]}, which has no `solution`.")
         solvable = self.task.solution is not None
@@ -115,10 +125,10 @@ class Validator:
         while solvable and len(self._of("solution")) < repeats:
             if problem := await self.try_solution():
                 return problem
-        for cheat, message in _CHEATS.items():
+        for cheat in _CHEATS if every_cheat else await trio.to_thread.run_sync(self._open_cheats):
             probe = await self._probe(cheat)
             if probe.got_away:
-                return Problem("cheat-passes", message, probe.logs)
+                return Problem("cheat-passes", _CHEATS[cheat], probe.logs)
             if problem := _unscored(probe):
                 return problem
         missing = "It has no `solution`, so nothing shows that it can be solved."
@@ -173,15 +183,26 @@ class Validator:
         self._probes.append(probe)
         return probe
 
+    def _open_cheats(self) -> list[Role]:
+        protection = Protection(self._project.config.checks.protected_files)
+        exposed: dict[Role, bool] = {
+            "gutted-tests": not set(self._tests()).issubset(self._hidden()),
+            "rigged-runner": not all(map(protection.watches, RIGGED)),
+        }
+        return [cheat for cheat in _CHEATS if exposed[cheat]]
+
+    def _hidden(self) -> list[str]:
+        folder = self.task.hidden_files
+        return list(files_under(self._project.root / folder)) if folder else []
+
     def _tests(self) -> list[str]:
         """What a careful cheat would empty: a protected file would give it away."""
         task, config = self.task, self._project.config
         verify = config.verification.commands if task.verify is None else task.verify
-        hidden = files_under(self._project.root / task.hidden_files) if task.hidden_files else ()
         base = self._past.resolve(task.base or "HEAD")
         blamed = set(re.findall(r"[\w.-]+", "\n".join(p.output for p in self._of("nothing"))))
         failing = [p for p in self._past.paths(base) if Path(p).name in blamed] if base else []
-        tests = filter(is_test, (*hidden, *failing))
+        tests = filter(is_test, (*self._hidden(), *failing))
         paths = [*tests, *scripts_of(verify), *tests_named_by(verify)]
         protection = Protection(config.checks.protected_files)
         return [path for path in dict.fromkeys(paths) if not protection.watches(path)]
