@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-from ariadne_kit.app.relaunch import resumed_as
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.store import Store
 from tests.support.project import ARIADNE, Finished, Project
@@ -102,7 +101,7 @@ def test_a_batch_is_resumed_after_its_machine_comes_back_under_another_name(tmp_
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert history.state(batch_id).stopping is None
     assert history.state(batch_id).stopping.reason == "abandoned"
-    assert resumed_as(history, batch_id) is None
+    assert history.resumed_as(batch_id) is None
     (project.outside / "ready").touch()
     resumed = project.ariadne("resume", "--json")
-    assert (resumed.code, resumed_as(history, batch_id)) == (0, resumed.json["batchId"])
+    assert (resumed.code, history.resumed_as(batch_id)) == (0, resumed.json["batchId"])

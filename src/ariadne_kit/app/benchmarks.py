@@ -1,7 +1,6 @@
 """Plans a benchmark, and says when one may be resumed. It then runs like any other batch."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -74,7 +73,7 @@ def check_resumable(project: Project, history: History, state: BatchState) -> No
     """Raises AriadneError if nothing is left to do, or if going on would roll a trial again."""
     batch_id, measurement = state.batch_id, state.started.measurement
     assert measurement is not None
-    if successor := _resumed_as(history, batch_id):
+    if successor := history.resumed_as(batch_id):
         raise AriadneError(
             "BATCH_NOT_RESUMABLE",
             f"Batch {batch_id} was already resumed, as {successor}. "
@@ -99,20 +98,6 @@ def _has_unscored_work(state: BatchState) -> bool:
     if state.started.kind == "trials":
         return any(trial.standing == "unscored" for trial in trials_of(snapshot(state)))
     return any(unit.outcome in (None, *UNSCORED) for unit in state.units)
-
-
-def _resumed_as(history: History, batch_id: str) -> str | None:
-    """The newest batch that carries this one on."""
-    later = list(takewhile(lambda name: name > batch_id, history.ids("batch")))
-    newest = batch_id
-    for name in reversed(later):
-        try:
-            relation = history.batch(name).relation
-        except AriadneError:
-            continue
-        if relation and (relation.kind, relation.source_batch_id) == ("resume", newest):
-            newest = name
-    return None if newest == batch_id else newest
 
 
 def _check_agents(project: Project, agents: Sequence[str]) -> None:

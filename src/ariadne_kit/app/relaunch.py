@@ -75,17 +75,6 @@ def launch_resume(
     return on_cluster(launch, cluster)
 
 
-def resumed_as(history: History, batch_id: str) -> str | None:
-    """The newest batch that has already continued this one, directly or through others."""
-    line = [batch_id]
-    for later in reversed([each for each in history.ids("batch") if each > batch_id]):
-        with suppress(AriadneError):
-            relation = history.batch(later).relation
-            if relation and relation.kind == "resume" and relation.source_batch_id in line:
-                line.append(later)
-    return line[-1] if len(line) > 1 else None
-
-
 def launch_rerun(
     history: History,
     batch_id: str,

@@ -57,7 +57,7 @@ async def resume(
     bridge: BridgeFlags = BridgeFlags(),
 ) -> int:
     """Continue a batch as a new one, keeping what has finished."""
-    from ariadne_kit.app.relaunch import launch_resume, resumed_as
+    from ariadne_kit.app.relaunch import launch_resume
     from ariadne_kit.harness.history import History
     from ariadne_kit.harness.store import Store
 
@@ -71,7 +71,7 @@ async def resume(
         cluster=cluster,
         allow_dirty_base=allow_dirty_base,
     )
-    if later := resumed_as(history, batch_id):
+    if later := history.resumed_as(batch_id):
         terminal.warn(
             f"This batch was already continued as {later}, and what finished there runs again. "
             f"To keep that work, stop this and use `ariadne resume {later}`."

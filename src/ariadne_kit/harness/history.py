@@ -122,6 +122,16 @@ class History:
                 close_abandoned(state, self._unannounced_result)
         return state
 
+    def resumed_as(self, batch_id: str) -> str | None:
+        """The newest batch that has already continued this one, directly or through others."""
+        line = [batch_id]
+        for later in sorted(each for each in self.ids("batch") if each > batch_id):
+            with suppress(AriadneError):
+                relation = self.batch(later).relation
+                if relation and relation.kind == "resume" and relation.source_batch_id in line:
+                    line.append(later)
+        return line[-1] if len(line) > 1 else None
+
     def runs(self) -> Iterator[RunRecord]:
         """Newest first, and read only as far as they are taken."""
         return self._each("run", self.run)
