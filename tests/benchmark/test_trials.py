@@ -135,11 +135,13 @@ def test_dependencies_run_afresh_in_each_trial_and_days_can_be_compared(tmp_path
     ]
     assert len(set((bench.outside / "inherited").read_text().split())) == 2
     bench.task("top", "false", dependsOn=["base"])
+    bench.commit()
     again = bench.ariadne("rerun", "--failed", "--agent=b", "--json")
     assert (again.code, agents_of(again)["b"]["scored"]) == (0, 3)
     compared = bench.ariadne("compare", first.json["batch"]["batchId"][-10:])
     assert compared.code == 0
     assert "More than the agent changed between the batches: task top." in compared.out
+    assert "The base or the hidden files of top changed. HEAD moved" in compared.out
     assert "passed 67 points less often" in compared.out
 
 

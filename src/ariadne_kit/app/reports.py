@@ -1,7 +1,6 @@
 """Writes a record's HTML report where people will look for it."""
 
 import os
-import shutil
 from pathlib import Path
 
 from ariadne_kit.documents import write_atomic
@@ -30,7 +29,8 @@ def write_report(
         html.write_report(history, record, path)
     for folder in folders:
         if (latest := folder / "latest-report.html") != path:
-            shutil.copyfile(path, latest)
+            with path.open("rb") as page:
+                write_atomic(latest, page, sync=False)
     return path
 
 

@@ -104,9 +104,8 @@ def _what_else_differs(old: BatchStarted, new: BatchStarted, tasks: list[str]) -
     warnings = []
     if changed:
         warnings.append(f"More than the agent changed between the batches: {listed(changed)}.")
-    heads = [((side.source and side.source.head) or "")[:12] for side in (old, new)]
-    if heads[0] != heads[1]:
-        warnings.append(
-            f"HEAD moved from {heads[0]} to {heads[1]}: tasks with no `base` began from other code."
-        )
+    if resealed := [task for task in tasks if old.seals.get(task) != new.seals.get(task)]:
+        heads = [((side.source and side.source.head) or "")[:12] for side in (old, new)]
+        moved = f" HEAD moved from {heads[0]} to {heads[1]}." if heads[0] != heads[1] else ""
+        warnings.append(f"The base or the hidden files of {listed(resealed)} changed.{moved}")
     return warnings
