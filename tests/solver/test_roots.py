@@ -43,6 +43,7 @@ def roots_of(solution, name="x"):
         ("x**2 - 2.0000001*x + 1.0000001 = 0", {}, [1, 1.0000001]),
         ("(x**2 - 1)/(x - 1) = 2", {}, []),
         ("x + 1/(x**2 - 2) = sqrt(2) + 1/(x**2 - 2)", {}, []),
+        ("(floor(x)**2 - 4)/(floor(x) - 2) = 4", {}, []),
         ("sqrt(x + 5) = x - 1", {}, [4]),
         ("sqrt(x) + sqrt(x - 2) = sqrt(2)", {}, [2]),
         ("log(x - 3) + log(x) = log(4)", {}, [4]),
@@ -199,6 +200,11 @@ def test_points_at_infinity_are_not_roots():
 def test_a_multiple_root_of_a_system_is_one_root():
     solution = solve("sqrt(x**2 + y**2) = x + 1; sqrt(x**2 + (y - 1)**2) = x + 2")
     assert (solution.known, solution.issues) == ({"x": 0, "y": -1}, ())
+
+
+def test_circles_that_touch_but_for_rounding_meet_once():
+    solution = solve("x**2 + y**2 = 1; (x - a)**2 + (y - a)**2 = 1", {"a": math.sqrt(2)})
+    assert solution["x"] == pytest.approx(math.sqrt(0.5))
 
 
 def test_a_common_factor_cancels_only_if_it_cannot_be_zero():

@@ -144,7 +144,7 @@ class _Search:
         for start in sorted(arrived, key=lambda x: float(abs(x).max()))[: 4 * MAX_ROOTS]:
             if any((abs(start - r) <= cloud).all() for r, cloud in zip(roots, clouds, strict=True)):
                 continue
-            root = self._polish(start) if self._small else self._without_noise(start)
+            root = self._polish(start, roots) if self._small else self._without_noise(start)
             if root is None:
                 wasted += 1
             elif (index := self._index_of(root, roots)) is None:
@@ -165,7 +165,7 @@ class _Search:
         point = self._point(x)
         return all(holds(equation, point, tolerance) for equation in self._problem.equations)
 
-    def _polish(self, x: Array) -> Array | None:
+    def _polish(self, x: Array, roots: list[Array]) -> Array | None:
         """Newton steps on a 160-bit residual, which also reach a multiple root.
 
         A point that only fades towards zero, as `exp(-x)` does, keeps moving and is dropped.
@@ -198,7 +198,10 @@ class _Search:
                 if settled.all():
                     return None
         near = (abs(x - start) <= 1e-3 * abs(start) + 1e-6).all()
-        return x if near and self._holds(x, self._accuracy) else None
+        if not near or not self._holds(x, self._accuracy):
+            return None
+        # Where rounding lifts a double root clear of zero, the steps wander round one place.
+        return next((root for root in roots if (abs(x - root) <= 1e-6 * abs(root).max()).all()), x)
 
     def _units(self, column: Array, entries: Array, sizes: Array) -> Array:
         """Each value's size; for one that is next to zero, the change that would show."""

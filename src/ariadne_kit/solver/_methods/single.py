@@ -129,7 +129,8 @@ def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | Non
             continue
         if levels is None or levels.is_free:
             continue
-        gaps = [fold(call("+", inner, const(-point[name])), {}) for point in levels.points]
+        real = [point[name] for point in levels.points if holds(outer, point, STRICT)]
+        gaps = [fold(call("+", inner, const(-level)), {}) for level in real]
         parts = [_search(gap, name, domain, clock) for gap in gaps]
         return _union([Roots([], levels.method), *parts])
     return None
