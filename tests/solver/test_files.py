@@ -81,10 +81,12 @@ tests:
         ("d = sqrt((v*t)**2) * cost", None),
         ("d = v/t", "length (from d) against length·time^-2 (from v, t)"),
         ("d = v*t*exp(t)", "the argument of exp is time, not a pure number"),
+        ("d = v*t*sin(tilt)", "sin takes radians, so write tilt*pi/180"),
+        ("d = v*t*sin(tilt*pi/180)", None),
     ],
 )
 def test_check_warns_where_dimensions_certainly_disagree(expr, warning):
-    units = {"d": "km", "v": "m/s", "t": "hour", "cost": "EUR"}
+    units = {"d": "km", "v": "m/s", "t": "hour", "cost": "EUR", "tilt": "deg"}
     graph = an.Graph([an.Variable(n, unit=u) for n, u in units.items()], [an.Equation("e", expr)])
     report = an.check(graph)
     found = [text.partition("disagree: ")[2] for text in report.warnings if "disagree" in text]

@@ -12,7 +12,7 @@ from ._evaluate import evaluate
 from ._numbers import Undefined, settle
 from ._relations import Constraint, Equation, Function, Relation
 from ._tree import Node, call, names_in
-from ._units import dimensions
+from ._units import dimensions, is_degrees
 from ._variables import Variable
 
 _Dimensions: TypeAlias = dict[str, Fraction] | None
@@ -96,6 +96,9 @@ def _of(node: Node, variables: Mapping[str, Variable]) -> _Dimensions:
     if (op in _PURE or op == "**") and parts[-1]:
         what = "an exponent" if op == "**" else f"the argument of {op}"
         raise _Mismatch(f"{what} is {_show(parts[-1])}, not a pure number")
+    bare = op in ("sin", "cos", "tan") and args[0].op == "var"
+    if bare and is_degrees(variables[args[0].value].unit or ""):
+        raise _Mismatch(f"{op} takes radians, so write {args[0].value}*pi/180")
     if op == "**":
         return _raised(parts[0], args[1])
     if op in ("*", "//"):

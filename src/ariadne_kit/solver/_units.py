@@ -43,6 +43,10 @@ def dimensions(text: str) -> dict[str, Fraction] | None:
     return {name.strip("[]"): Fraction(power) for name, power in unit.dimensionality.items()}
 
 
+def is_degrees(text: str) -> bool:
+    return str(_parse(text.strip())) == "degree"
+
+
 def convert(name: str, value: Exact, given: str, declared: str | None) -> Exact:
     """`value`, which is in the unit `given`, in the unit `declared`. Raises `InputError`."""
     if declared is not None and given == declared.strip():
