@@ -36,7 +36,8 @@ def test_lists_in_every_format(project):
     (batch,) = project.ariadne("list", "--batches", "--format", "json").json
     assert (batch["status"], batch["selected_roots"]) == ("partially_failed", "good,wrong")
     assert project.ariadne("list", "--csv", "--json").code == 2
-    assert project.ariadne("list", "-o", "../elsewhere.txt").code == 2
+    for path in ("../elsewhere.txt", "ariadne.yml", ".git/config"):
+        assert project.ariadne("list", "-o", path).code == 2
 
 
 def test_reports_by_id_suffix_and_path(project):

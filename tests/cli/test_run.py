@@ -38,6 +38,7 @@ def test_a_passing_run_and_its_records(project):
     assert result["task"]["promptSha256"] == hashlib.sha256(b"Do the thing.").hexdigest()
     assert "Do the thing" not in project.read(task["manifest"])
     assert [change["path"] for change in result["trace"]["taskChanges"]] == ["new"]
+    assert result["trace"]["baseline"]["tree"] != result["trace"]["final"]["tree"]
     events = project.events()
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert (events[0]["type"], events[-1]["type"]) == ("batch.started", "batch.finished")

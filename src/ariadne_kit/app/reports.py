@@ -19,9 +19,7 @@ def write_report(
     """Write it beside the record, or else at `output`, and copy it to `latest-report.html`."""
     store = history.store
     folders = [store.batches, store.home] if isinstance(record, BatchRecord) else [store.runs]
-    path = store.inside(output) if output else folders[0] / record.run_id / "report.html"
-    if path.is_dir():
-        raise AriadneError("USAGE", "--output must name a file.", value=str(output))
+    path = store.output(output) if output else folders[0] / record.run_id / "report.html"
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(record, BatchRecord) and record.has_trials:
         _write_benchmark(history, record, path)

@@ -58,7 +58,7 @@ async def list_records(
     chosen = asked[0] if asked else "compact"
     terminal.json = chosen == "json"
     store = Store.find(Path.cwd())
-    target = output and store.inside(output)
+    target = output and store.output(output)
     history, promotions = History(store, terminal.warn), Promotions(store.root)
     for warning in promotions.warnings:
         terminal.warn(warning)

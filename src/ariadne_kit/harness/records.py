@@ -175,7 +175,21 @@ class ObservedCommand(Record, frozen=True, kw_only=True):
     """Found before secrets were hidden in `representation`, and before it was shortened."""
 
 
+class Moment(Record, frozen=True, kw_only=True):
+    """A snapshot of the workspace: when it was taken and, under Git, the id of its tree."""
+
+    at: str | None = None
+    tree: str | None = None
+
+
 class Trace(Record, frozen=True, kw_only=True):
+    baseline: Moment | None = None
+    """Absent, like `preparation_changes`, if preparation ran: what it does is never compared."""
+    post_preparation: Moment | None = None
+    post_agent: Moment | None = None
+    final: Moment | None = None
+    """The last snapshot. One follows verification only if a policy needs it."""
+    preparation_changes: tuple[FileChange, ...] | None = None
     preexisting_changes: tuple[str, ...]
     agent_changes: tuple[FileChange, ...]
     verification_changes: tuple[FileChange, ...]

@@ -130,6 +130,18 @@ class Store:
             )
         return resolved
 
+    def output(self, path: str | Path) -> Path:
+        """Where the user wants a file written: in the project, and over nothing that it needs."""
+        target = self.inside(path)
+        in_git = ".git" in target.relative_to(self.root).parts
+        if in_git or target.suffix.lower() in (".yml", ".yaml") or target.is_dir():
+            raise AriadneError(
+                "USAGE",
+                "--output must name a file that is neither Git's nor a configuration or task.",
+                value=str(path),
+            )
+        return target
+
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 

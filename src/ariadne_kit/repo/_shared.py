@@ -94,6 +94,7 @@ class SharedWorkspace(_InPlace):
 @dataclass(frozen=True)
 class _FileSnapshot:
     files: dict[str, FileState]
+    tree: None = None
 
 
 class PlainWorkspace(_InPlace):

@@ -48,6 +48,10 @@ class Difference(Struct, frozen=True):
 class Snapshot(Protocol):
     """The state of a workspace's files. Only the workspace that took it can read it."""
 
+    @property
+    def tree(self) -> str | None:
+        """The id of its Git tree; None outside Git."""
+
 
 class Capture(Struct, frozen=True):
     diff_artifact: str | None

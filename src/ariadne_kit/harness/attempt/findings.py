@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.repo import Capture, Difference
+from ariadne_kit.repo import Capture, Difference, Snapshot
 from ariadne_kit.runtime import Redactor, timestamp
 from ariadne_kit.text import shortened
 
@@ -16,6 +16,7 @@ from ..outcomes import Outcome, worst
 from ..protection import Breach
 from ..records import (
     Failure,
+    Moment,
     ObservedCommand,
     Outage,
     PolicyResult,
@@ -40,6 +41,7 @@ class Findings:
         self._observed = observed
         self._redactor = redactor
         self._errors: list[_Problem] = []
+        self._moments: list[Moment] = []
         self.began = time.monotonic()
         self.lifecycle: list[Stage] = []
         self.preparation: list[ProcessRecord] = []
@@ -59,6 +61,10 @@ class Findings:
 
     def reach(self, stage: str) -> None:
         self.lifecycle.append(Stage(stage=stage, at=timestamp(), task_id=self._request.task.id))
+
+    def noted(self, snapshot: Snapshot) -> Snapshot:
+        self._moments.append(Moment(at=timestamp(), tree=snapshot.tree))
+        return snapshot
 
     def note_error(self, crash: Exception) -> None:
         error, stage = AriadneError.of(crash), self.lifecycle[-1].stage
@@ -115,7 +121,13 @@ class Findings:
         forbidden = (*self.by_agent.forbidden, *self.by_verification.forbidden)
         paths = {change.path for change in forbidden}
         protected = (each.change for each in self.breaches or () if each.change.path not in paths)
+        before, after, *_ = [*self._moments, None, None]
         return Trace(
+            baseline=None if self.preparation else before,
+            post_preparation=before,
+            post_agent=after,
+            final=self._moments[-1] if self._moments else None,
+            preparation_changes=None if self.preparation else (),
             preexisting_changes=source.dirty_paths if source and shared else (),
             agent_changes=changes,
             verification_changes=self.by_verification.changes,

@@ -81,7 +81,7 @@ class _Attempt:
         findings.reach("workspace_ready")
         if not await self.prepare():
             return
-        before = await workspace.baseline(prepared=bool(findings.preparation))
+        before = findings.noted(await workspace.baseline(prepared=bool(findings.preparation)))
         has_services = bool(self.actor.children)
         may_verify = await self.work()
         after = await self.capture(before)
@@ -124,7 +124,7 @@ class _Attempt:
 
     async def capture(self, before: Snapshot) -> Snapshot:
         self.enter("capturing_changes")
-        after = await self.workspace.snapshot()
+        after = self.findings.noted(await self.workspace.snapshot())
         self.findings.by_agent = await self.workspace.compare(before, after)
         self.request.artifacts.mkdir(parents=True, exist_ok=True)
         self.findings.capture = await self.workspace.capture(
@@ -185,7 +185,7 @@ class _Attempt:
                 break
         if self.watches_verification:
             findings.reach("collecting_trace")
-            final = await self.workspace.snapshot()
+            final = findings.noted(await self.workspace.snapshot())
             findings.by_verification = await self.workspace.compare(after, final)
 
     async def limit_winding_down(self, steps: trio.CancelScope) -> None:
