@@ -35,14 +35,16 @@ def run(project, cluster, trials):
     argv = [ARIADNE, "benchmark", "--all", f"--trials={trials}", f"--cluster={cluster.address}"]
     streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(argv, cwd=project.root, env=project.env, **streams) as caller:
-        before = None
+        before, said = None, []
         for line in caller.stderr:
+            if not line.startswith("Running task") and ": passed in " not in line:
+                said.append(line)
             if before is None and line.startswith("Running task"):
                 before = cpu_seconds(caller), cpu_seconds(cluster.scheduler)
         os.waitid(os.P_PID, caller.pid, os.WEXITED | os.WNOWAIT)
         after = cpu_seconds(caller), cpu_seconds(cluster.scheduler)
     if caller.returncode != 0:
-        sys.exit(f"The benchmark exited with {caller.returncode}.")
+        sys.exit(f"{''.join(said[:20])}The benchmark exited with {caller.returncode}.")
     return [end - start for start, end in zip(before, after, strict=True)]
 
 
@@ -70,7 +72,8 @@ def main():
 
     finished = [event for event in events if event["type"] == "attempt.finished"]
     first = next(event for event in events if event["type"] == "attempt.started")
-    assert {event["outcome"] for event in finished} == {"passed"}
+    if failures := [e["result"]["failure"] for e in finished if e["outcome"] != "passed"]:
+        sys.exit(f"{len(failures)} attempts did not pass. {failures[0]}")
     trials, took = len(finished), seconds_of(finished[-1]["time"]) - seconds_of(first["time"])
     ideal = trials * options.wait / slots
     shares = sorted(Counter(event["result"]["worker"] for event in finished).values())

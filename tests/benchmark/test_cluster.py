@@ -115,15 +115,15 @@ def test_a_cluster_gives_the_answer_and_the_records_of_one_machine(project, clus
     assert project.read(agent["stdoutArtifact"]) == expected
     assert "No such file" in project.read(agent["stderrArtifact"])
     assert (
-        f"worker {record['worker']['name']}"
+        f"Worker: {record['worker']['name']}"
         in project.ariadne("report", "--run", record["runId"]).out
     )
 
     kept = {path: path.stat().st_ino for path in inputs_on(cluster)}
     assert sum(path.suffix == ".pack" and path.stat().st_size > 2e6 for path in kept) == 2
     assert not any(b"untracked-on-the-caller" in path.read_bytes() for path in kept)
-    again = project.ariadne("benchmark", "flaky", "--trials=4", f"--cluster={cluster.address}")
-    assert again.code == 0
+    again = project.ariadne("benchmark", "flaky", "--trials=20", f"--cluster={cluster.address}")
+    assert again.code == 0 and len(records(project)) == 20, again.err
     assert {path: path.stat().st_ino for path in kept} == kept
 
 
@@ -216,7 +216,10 @@ def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, clus
     runs = shlex.quote(str(project.outside / "runs"))
     project.task("t", f"echo $WORKER >> {runs}; [ $WORKER = late ] && exit\n{prompt}")
 
+    cluster.add_workers("plain", env=cluster.without_ariadne())
     refused = project.finish(benchmark(project, cluster, "--trials=2"))
+    cluster.stop_worker("plain")
+    assert "plain: its Python does not have Ariadne" in refused.err
     assert (refused.code, refused.json["error"]["code"]) == (2, "CLUSTER_WORKERS_UNFIT")
     assert refused.err.count("rare-agent is not on its PATH") == 2 and "one (" in refused.err
     assert not (project.root / ".ariadne/runs").exists() or not events(project, "batch.started")

@@ -22,7 +22,7 @@ class DaskCluster:
         self._processes = []
         self._file = self.folder / "scheduler.json"
         options = ["--port=0", f"--protocol={protocol}", f"--scheduler-file={self._file}"]
-        self.scheduler = self._start("scheduler", ["scheduler", *options], {})
+        self.scheduler = self._start("scheduler", ["scheduler", *options], self.without_ariadne())
 
     def __enter__(self):
         return self
@@ -49,6 +49,13 @@ class DaskCluster:
             self.workers[name] = self._start(name, arguments, env or {})
         for name in names:
             wait_until(lambda name=name: "Registered to" in self.log(name))
+
+    def without_ariadne(self):
+        """Variables for a Python that has Dask alone."""
+        folder = self.folder / "bare"
+        folder.mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text("import sys; sys.modules['ariadne_kit'] = None")
+        return {"PYTHONPATH": str(folder)}
 
     def stop_worker(self, name):
         self.workers[name].terminate()

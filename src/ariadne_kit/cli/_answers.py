@@ -171,11 +171,14 @@ def _extent(launch: Launch) -> str:
     assert launch.measurement is not None
     ahead = forecast(launch.units, launch.measurement.agents)
     extra = ahead.attempts - ahead.total_trials
+    pace = f"{launch.plan.concurrency} at a time"
+    if launch.cluster:
+        pace = f"on the cluster {launch.cluster}, at most {pace}"
     return (
         f"{counted(ahead.total_trials, 'trial')}: {ahead.trials} of each of "
         f"{counted(ahead.tasks, 'task')}, by {', '.join(ahead.agents)}"
         + (f", and {counted(extra, 'run')} of their dependencies" if extra else "")
-        + f"; {launch.plan.concurrency} at a time, seed {launch.measurement.seed}."
+        + f"; {pace}, seed {launch.measurement.seed}."
     )
 
 

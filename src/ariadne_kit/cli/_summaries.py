@@ -62,6 +62,7 @@ def print_run(run: RunRecord, transcript: Sequence[Step] = ()) -> None:
         ("Run", run.run_id),
         ("Task", f"{run.task_id} (attempt {link.attempt})" if link else run.task_id),
         ("Batch", link and link.batch_id),
+        ("Worker", run.worker and run.worker.label),
         ("Status", run.status),
         ("Outcome", run.summary.outcome),
         ("Duration", None if run.duration_ms is None else duration(run.duration_ms)),

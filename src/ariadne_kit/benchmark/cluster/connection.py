@@ -160,8 +160,13 @@ class Connection:
                 allow_other_workers=False,
                 retries=0,
             )
+            # Not `await future`: Dask fetches results together, and cancelling one cancels all.
+            ended = asyncio.Event()
+            future.add_done_callback(lambda _: self._loop.call_soon_threadsafe(ended.set))
             try:
-                await future
+                await ended.wait()
+                if future.status in ("error", "cancelled"):
+                    raise WorkerLostError(f"Dask reports a trial's task as {future.status}")
             finally:
                 future.release()
 
@@ -170,7 +175,7 @@ class Connection:
         except Exception as error:
             if self._client.status != "running":
                 raise SchedulerLostError("the connection was closed") from None
-            raise WorkerLostError(f"Dask gave up its task ({type(error).__name__})") from None
+            raise WorkerLostError(_cause(error)) from None
 
     def _running_client(self) -> Any:
         if self._client.status != "running":

@@ -41,8 +41,8 @@ from .messages import (
 from .scratch import Scratch
 
 _LISTEN_SECONDS = 2
-# Events come in bursts, and a round trip costs the caller as much as fifty of them.
-_GATHER_SECONDS = 0.02
+# Events come in bursts, and a round trip costs far more than any of them.
+_GATHER_SECONDS = 0.15
 _OUTBOX_BYTES = 2 * PIECE_BYTES
 
 _log = logging.getLogger("distributed.worker")
@@ -67,6 +67,7 @@ class Station:
         self._withdrawn: set[str] = set()
         self._outbox: deque[News] = deque()
         self._outbox_bytes = 0
+        self._endings = 0
         self._changed = trio.lowlevel.ParkingLot()
         self.over = False
 
@@ -97,8 +98,9 @@ class Station:
         with trio.move_on_after(_LISTEN_SECONDS):
             while not self._outbox and not self.over:
                 await self._changed.park()
-        if self._outbox_bytes < PIECE_BYTES:
-            await trio.sleep(_GATHER_SECONDS)
+        with trio.move_on_after(_GATHER_SECONDS):
+            while self._outbox and not self._is_pressing():
+                await self._changed.park()
         self.renew()
         news: list[News] = []
         room = _OUTBOX_BYTES
@@ -106,6 +108,7 @@ class Station:
             news.append(self._outbox.popleft())
             room -= _size(news[-1])
             self._outbox_bytes -= _size(news[-1])
+            self._endings -= isinstance(news[-1], Ended)
         self._changed.unpark_all()
         return news
 
@@ -195,6 +198,10 @@ class Station:
                 self._post(piece)
         return Ended(run_id, record=record.read_bytes())
 
+    def _is_pressing(self) -> bool:
+        """A trial's end frees a slot, and a full outbox holds trials up."""
+        return self._endings > 0 or self.over or self._outbox_bytes >= PIECE_BYTES
+
     def _is_awaited(self, run_id: str) -> bool:
         return not self.over and run_id not in self._withdrawn
 
@@ -202,6 +209,7 @@ class Station:
         if not self.over:
             self._outbox.append(news)
             self._outbox_bytes += _size(news)
+            self._endings += isinstance(news, Ended)
             self._changed.unpark_all()
 
 

@@ -30,6 +30,8 @@ from .messages import ArtifactPiece, Assignment, Cancel, Emitted, Ended, Hurry, 
 from .mirror import Mirror
 
 _IMPATIENCE_SECONDS = 0.1
+# Writing this much takes less time than handing it to a thread.
+_SMALL_BYTES = 64 * 2**10
 
 
 class Loss(Struct, frozen=True):
@@ -84,7 +86,10 @@ class Trial:
                 self._mirror.hear(news.data)
             case ArtifactPiece():
                 try:
-                    await trio.to_thread.run_sync(self._save, news)
+                    if len(news.data) <= _SMALL_BYTES:
+                        self._save(news)
+                    else:
+                        await trio.to_thread.run_sync(self._save, news)
                 except OSError as error:
                     self.end(error)
             case Ended():
