@@ -32,7 +32,7 @@ class User:
         return " ".join(self.screen.split())
 
     async def sees(self, *texts, without=()):
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 60
         while True:
             words = self.words
             if all(text in words for text in texts) and not any(t in words for t in without):

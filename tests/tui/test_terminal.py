@@ -43,7 +43,7 @@ def test_every_size_shows_what_matters_in_ascii_and_without_colour(project):
             ("escape enter", "Enter attempts"),
             ("enter", "Steps"),
             ("o", "4999 5000"),
-            ("pageup", "4990"),
+            ("pageup", "4992 4993"),
             ("g", "1 2 3"),
             ("d", "2 + ??????"),
             ("escape v", "It cannot be applied."),

@@ -50,7 +50,7 @@ def settings_line(order: Order, preview: Preview) -> Line:
         dotted(
             (f"{preview.extent} to run", "bold"),
             f"{kept} kept" if kept else None,
-            plan.isolation,
+            "sealed" if preview.launch.kind == "trials" else plan.isolation,
             f"{plan.concurrency} at once",
             "fail fast" if plan.failure_mode == "fail-fast" else None,
             order.overrides.agent,

@@ -75,7 +75,7 @@ class ListPage(Page[Loaded], Generic[Loaded, Item]):
     """The chosen item's details are beside the list, below it, or, with no room, behind `i`."""
 
     BINDINGS: ClassVar[Keys] = [
-        key("i", "inspect", "", "The details, on the whole screen"),
+        key("i", "show_details", "details", "The details, on the whole screen"),
         key("J", "move_detail(1)", "", "Scroll the details down"),
         key("K", "move_detail(-1)", "", "Scroll the details up"),
     ]
@@ -104,8 +104,8 @@ class ListPage(Page[Loaded], Generic[Loaded, Item]):
     def scrolled(self) -> Pane:
         return self.table
 
-    def repaint(self) -> None:
-        super().repaint()
+    def paint_panes(self) -> None:
+        super().paint_panes()
         self.show_detail()
 
     def show_detail(self) -> None:
@@ -120,6 +120,13 @@ class ListPage(Page[Loaded], Generic[Loaded, Item]):
 
     def action_move_detail(self, rows: int) -> None:
         self.detail.move(3 * rows)
+
+    def hints_at(self, action: str) -> bool:
+        is_needless = self.detail.display or self.table.chosen is None
+        return not (action == "show_details" and is_needless) and super().hints_at(action)
+
+    def action_show_details(self) -> None:
+        self.action_inspect()
 
     def action_inspect(self) -> None:
         if (item := self.table.chosen) is not None:

@@ -29,8 +29,8 @@ _NOTICE_SECONDS = 8
 _REST_FACTOR = 4
 _KEY_NAMES = {
     "escape": "Esc", "question_mark": "?", "slash": "/", "left_square_bracket": "[",
-    "right_square_bracket": "]", "pageup": "PgUp", "pagedown": "PgDn", "ctrl+c": "Ctrl-C",
-    "shift+tab": "Shift-Tab", "up": "↑", "down": "↓", "left": "←", "right": "→",
+    "right_square_bracket": "]", "pageup": "PgUp", "pagedown": "PgDn",
+    "up": "↑", "down": "↓", "left": "←", "right": "→",
 }  # fmt: skip
 
 
@@ -40,7 +40,10 @@ def key(keys: str, action: str, hint: str, explanation: str) -> Binding:
 
 
 def key_names(binding: Binding) -> list[str]:
-    return [_KEY_NAMES.get(k, k.title() if k[1:] else k) for k in binding.key.split(",")]
+    return [
+        _KEY_NAMES.get(k, k.title().replace("+", "-") if k[1:] else k)
+        for k in binding.key.split(",")
+    ]
 
 
 class Page(Screen[None], Generic[Loaded]):
@@ -59,6 +62,7 @@ class Page(Screen[None], Generic[Loaded]):
         key("w", "app.warnings", "", "Warnings"),
         key("r", "reread", "", "Read the records again"),
         key("question_mark", "app.help", "", "This help"),
+        key("ctrl+z", "app.suspend_process", "", "To the shell, until `fg`"),
         key("q,ctrl+c", "app.quit", "", "Quit; a running batch goes on"),
     ]
     about: ClassVar[str] = ""
@@ -100,6 +104,9 @@ class Page(Screen[None], Generic[Loaded]):
 
     def offers(self, action: str) -> bool:
         return True
+
+    def hints_at(self, action: str) -> bool:
+        return self.check_action(action, ())
 
     def cautions(self) -> Sequence[str]:
         """The warnings of what is on screen."""
@@ -169,9 +176,12 @@ class Page(Screen[None], Generic[Loaded]):
             self._obstacle.show([need])
         elif self.problem:
             self._obstacle.show(error_lines(self.problem))
+        self.paint_panes()
+        self._paint_frame()
+
+    def paint_panes(self) -> None:
         if self.loaded is not None:
             self.show(self.loaded)
-        self._paint_frame()
 
     def say(self, message: str, status: str = "succeeded") -> None:
         self._notice = marked(status, message), time.monotonic() + _NOTICE_SECONDS
@@ -308,7 +318,8 @@ class Page(Screen[None], Generic[Loaded]):
         if running:
             status += styled("  ", badge("running", f"{running}{'' if is_terse else ' running'}"))
         if warnings:
-            words = str(warnings) if is_terse else f"{counted(warnings, 'warning')} (w)"
+            name = next(each.key for each, _ in self.all_keys() if each.action == "app.warnings")
+            words = str(warnings) if is_terse else f"{counted(warnings, 'warning')} ({name})"
             status += styled("  ", badge("warning", words))
         crumbs = [page.crumb for page in self.app.screen_stack if isinstance(page, Page)][:-1]
         while True:
@@ -327,9 +338,9 @@ class Page(Screen[None], Generic[Loaded]):
         if self._answered:
             return [Line(hint("Enter", "accept") + hint("Esc", "cancel"))]
         hints = [
-            hint(binding.key_display or key_names(binding)[0], binding.description)
+            hint(key_names(binding)[0], binding.description)
             for binding, _ in self.all_keys()
-            if binding.description and self.check_action(_name_of(binding), ())
+            if binding.description and self.hints_at(binding.action.partition("(")[0])
         ]
         rows, last, most = [styled()], hint("?", "help"), 2 if self.has_class("short") else 3
         for each in hints:
@@ -342,7 +353,3 @@ class Page(Screen[None], Generic[Loaded]):
             rows.append(styled())
         rows[-1] += last
         return [Line(row[:-2]) for row in rows]
-
-
-def _name_of(binding: Binding) -> str:
-    return binding.action.partition("(")[0]

@@ -72,11 +72,12 @@ def batch_usage(batch: BatchRecord) -> str | None:
 
 def describe_batch(batch: BatchRecord) -> tuple[str, list[Line]]:
     plan, origin = batch.plan, batch.relation
+    isolation = "sealed" if batch.has_trials else plan and plan.isolation
     lines = facts(
         ("Status", dotted(badge(batch_standing(batch)), ago(batch.started_at))),
         ("Took", None if batch.duration_ms is None else duration(batch.duration_ms)),
         ("Usage", batch_usage(batch)),
-        ("Ran", f"{plan.isolation}, {plan.concurrency} at once" if plan else None),
+        ("Ran", f"{isolation}, {plan.concurrency} at once" if plan else None),
         ("Origin", f"{origin.kind} of {short_id(origin.source_batch_id)}" if origin else None),
     )
     lines += (marked("failed", failure.message) for failure in batch.failures)

@@ -82,6 +82,9 @@ class AttemptPage(ReadingPage[Examined]):
         self.pager.caption = tabs(labels, output.process.label, most) + output.stream_label
         lines: Sequence[Line | str] = output.shown
         if record := recorded_processes(run).get(output.process):
+            kept = record.stderr_preview if output.stream == "stderr" else record.stdout_preview
+            if not output.lines and kept.text:  # The log is gone, but the record has its ends.
+                lines = kept.text.splitlines()
             command = Line(record.display_command, "dim", ("$ ", "dim"))
             lines = [command, *lines, BLANK, marked(record.status, (f"It {record.ending}.", "dim"))]
         self.pager.show(lines, (run.run_id, output.process, output.stream), tails=True)

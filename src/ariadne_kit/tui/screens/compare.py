@@ -22,7 +22,7 @@ class Side(NamedTuple):
 class ComparePage(ListPage[tuple[Side, Side], FileComparison]):
     about = "How two attempts at the task differ. Each diff is against the same starting point."
     BINDINGS: ClassVar[Keys] = [
-        key("enter", "inspect", "both diffs", "Both diffs of the file, on the whole screen"),
+        key("enter,i", "inspect", "both diffs", "Both diffs of the file, on the whole screen"),
         key("right_square_bracket", "other(1)", "other attempt", "Compare with the next attempt"),
         key("left_square_bracket", "other(-1)", "", "Compare with the previous attempt"),
     ]

@@ -15,7 +15,7 @@ from ariadne_kit.harness.batch_record import BatchRecord
 from ariadne_kit.harness.config import load_project
 from ariadne_kit.text import counted
 
-from ..layouts import ListPage
+from ..layouts import ListPage, TextPage
 from ..look import BLANK, Line, Part, badge, dotted, marked, styled
 from ..page import Keys, key
 from ..panes import Column, Pane, Table
@@ -105,9 +105,19 @@ class Dashboard(ListPage[Overview, BatchRecord]):
         if not self.attention.has_cursor or (category := self.attention.chosen) is None:
             return super().show_detail()
         self.detail.display, self.detail.caption = self.has_room_for_detail(), category.title
-        members = category.members or [Line("None.")]
-        self.detail.show([Line(category.advice, "dim"), BLANK, *members], category.title)
+        self.detail.show(self._category_lines(), category.title)
         return None
+
+    def action_inspect(self) -> None:
+        if self.attention.has_cursor:
+            self.open(TextPage(self.bench, str(self.detail.caption), self._category_lines()))
+        else:
+            super().action_inspect()
+
+    def _category_lines(self) -> list[Line]:
+        category = self.attention.chosen
+        assert category is not None
+        return [Line(category.advice, "dim"), BLANK, *(category.members or [Line("None.")])]
 
     def action_switch(self) -> None:
         self.table.has_cursor = self.attention.has_cursor

@@ -19,6 +19,8 @@ class LaunchPage(ReadingPage[Preview]):
         key("enter", "launch", "start", "Start the batch, and watch it"),
         key("e", "options", "options", "Change the concurrency, isolation, agent or budget"),
     ]
+    # What is confirmed must be what was read.
+    follows_records = False
 
     def __init__(self, draft: Draft, preview: Preview | None) -> None:
         super().__init__(draft.bench, "Confirm")
@@ -51,6 +53,7 @@ class LaunchPage(ReadingPage[Preview]):
         return action != "launch" or bool(self.loaded and not self.loaded.refusal)
 
     def action_options(self) -> None:
+        self.loaded = None  # It is previewed again on the way back.
         self.open(OptionsPage(self.draft))
 
     def action_launch(self) -> None:

@@ -71,6 +71,7 @@ class PlanPage(ListPage[Preview, PlannedTask]):
         return item.id, [*lines, *heading("Checks"), *(checks or [none])]
 
     def action_options(self) -> None:
+        self.loaded = None  # It is previewed again on the way back.
         self.open(OptionsPage(self.draft))
 
     def action_proceed(self) -> None:

@@ -33,6 +33,8 @@ class PlannerPage(ListPage[Project, Task]):
         super().__init__(bench, "Choose tasks", "Tasks")
         self.picked: set[str] = set()
         self._needed: set[str] = set()
+        self._everything: set[str] = set()
+        """What `a` chose, for which the command need only say --all."""
 
     async def load(self) -> Project:
         return await asyncio.to_thread(load_project, self.bench.root, self.bench.settings.config)
@@ -78,7 +80,8 @@ class PlannerPage(ListPage[Project, Task]):
     def action_all(self) -> None:
         assert self.loaded is not None
         try:
-            self.picked = set(select_tasks(self.loaded, ()))
+            self._everything = set(select_tasks(self.loaded, ()))
+            self.picked = set(self._everything)
         except AriadneError as error:
             self.refused(error)
         self.repaint()
@@ -90,6 +93,8 @@ class PlannerPage(ListPage[Project, Task]):
     def action_plan(self) -> None:
         if task := self.table.chosen:
             names = tuple(t.id for t in self.table.items if t.id in self.picked) or (task.id,)
+            if self.picked and self.picked == self._everything:
+                names = ()
             self.open(
                 PlanPage(
                     self.bench, Order(command="run", tasks=names, config=self.bench.settings.config)

@@ -23,7 +23,7 @@ class WorkspacesPage(ListPage[Sequence[StoredWorkspace], StoredWorkspace]):
         key("d", "dry_run", "dry run", "Say what cleaning all would remove, and change nothing"),
         key("x", "clean_one", "clean", "Remove this one, after asking"),
         key("c", "clean_all", "clean all", "Remove all that are safe to remove, after asking"),
-        key("enter", "inspect", "details", "Its details, on the whole screen"),
+        key("enter,i", "inspect", "details", "Its details, on the whole screen"),
     ]
     columns = (
         Column("State"),
