@@ -17,6 +17,15 @@ MODULES = [
     "ariadnet.mcp_server",
     "ariadnet.tools",
 ]
+# Users get these from a function, and never construct them.
+MADE_BY_FUNCTIONS = {
+    "ariadne_kit.agent.Client",
+    "ariadne_kit.agent.Session",
+    "ariadne_kit.bridge.Subscription",
+    "ariadne_kit.bridge.SyncSubscription",
+    "ariadne_kit.runtime.Actor",
+    "ariadne_kit.runtime.Cursor",
+}
 
 
 def surface():
@@ -44,7 +53,8 @@ def _members(path, value):
         ours = [base for base in value.__mro__ if base.__module__.startswith("ariadne")]
         for base in ours:
             for name in {*vars(base), *inspect.get_annotations(base)}:
-                if name == "__init__" or not name.startswith("_"):
+                constructor = name == "__init__" and path not in MADE_BY_FUNCTIONS
+                if constructor or not name.startswith("_"):
                     yield f"{path}.{name}"
                     yield from _members(f"{path}.{name}", vars(base).get(name))
 

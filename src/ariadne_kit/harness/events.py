@@ -2,6 +2,8 @@
 
 from typing import ClassVar, Literal
 
+from msgspec import field
+
 from ariadne_kit.agent import Usage
 from ariadne_kit.documents import Record
 from ariadne_kit.repo import Source
@@ -77,7 +79,7 @@ class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
     config_path: str
     source: Source | None = None
     fingerprints: dict[str, str]
-    seals: dict[str, str] = {}
+    seals: dict[str, str] = field(default_factory=dict)
     """For trials: a hash of each task's base commit and hidden files."""
     plan: Plan
     units: tuple[Unit, ...]

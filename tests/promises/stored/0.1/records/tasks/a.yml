@@ -1,0 +1,1 @@
+{"prompt": "echo a > a\necho '{\"type\": \"turn.started\"}'\necho '{\"type\": \"item.completed\", \"item\": {\"id\": \"1\", \"type\": \"agent_message\", \"text\": \"Made a.\"}}'\necho '{\"type\": \"turn.completed\", \"usage\": {\"input_tokens\": 90, \"cached_input_tokens\": 0, \"output_tokens\": 10}}'\n", "agent": "codex"}

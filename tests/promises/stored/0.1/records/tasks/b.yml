@@ -1,0 +1,1 @@
+{"prompt": "test -f a && test $ARIADNE_ATTEMPT = 2 && echo b > b", "dependsOn": ["a"]}

@@ -1,0 +1,1 @@
+{"prompt": "echo x > dropped"}
