@@ -307,3 +307,23 @@ def test_a_local_cluster_stays_on_loopback_and_dies_with_its_caller(project):
 
 def is_python(process):
     return bool(alive([process.pid])) and "python" in process.name()
+
+
+def test_a_batch_whose_workers_are_stopped_or_broken_waits_only_so_long(project, tmp_path):
+    project.configure(max_pause_ms=1000)
+    prompt, started = stubborn(project, "tree")
+    # A file where the worker's folder of records was.
+    spoil = 'cd "$SCRATCH"/*/*/private && chmod 700 . && cd ./* && rm -r trials && touch trials'
+    project.task("t", f"[ $WORKER = broken ] && {{ {spoil}; exit; }}\n{prompt}")
+    with DaskCluster(tmp_path) as cluster:
+        cluster.add_workers("stopped", "broken", slots=1, env={"SCRATCH": str(tmp_path / "broken")})
+        caller = benchmark(project, cluster, "--trials=2")
+        pids = started()
+        wait_until(lambda: events(project, "task.retrying"))
+        cluster.stop_worker("stopped")
+        ended = project.finish(caller)
+
+    assert not alive(pids)
+    assert ended.code == 18 and "has had no usable worker for 1.0s" in ended.err
+    assert "It gets no more trials." in ended.err
+    assert [r["failures"][0]["code"] for r in records(project)] == ["WORKER_FAILED", "WORKER_LOST"]

@@ -138,7 +138,8 @@ class Connection:
             raise WorkerLostError(_cause(error)) from None
         except Exception as error:
             raise SchedulerLostError(_cause(error)) from None
-        if isinstance(answer, ImportError) and (answer.name or "").startswith("ariadne_kit"):
+        # The scheduler passes on only the text of what failed before the function could run.
+        if isinstance(answer, Exception) and "No module named 'ariadne_kit" in str(answer):
             raise WorkerLostError("its Python does not have Ariadne, or has an older one")
         if isinstance(answer, BaseException):
             raise WorkerLostError(_cause(answer))
