@@ -179,7 +179,8 @@ class Target:
         old, new = _sides(await diff_trees(self._git, head, commit))
         paths = sorted(old.keys() | new.keys())
         added = {path: entry for path, entry in new.items() if path not in old}
-        await trio.to_thread.run_sync(self._remove_added, added)
+        if not (self._checkout.git_dir / "index.lock").exists():  # Else another Git is at work.
+            await trio.to_thread.run_sync(self._remove_added, added)
         deviant = await self._deviations(paths)
         edited = await trio.to_thread.run_sync(self._edited, deviant, old, new)
         await _stage(self._git, deviant.keys() - edited)
