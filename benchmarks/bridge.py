@@ -6,6 +6,7 @@ The subscribers use the `websockets` library, in one other process. Run with --h
 import argparse
 import asyncio
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,7 @@ SUBSCRIBERS = 50
 EVENTS_A_SECOND = 500
 TICK_SECONDS = 0.005
 FAN_OUT_EVENTS = 5000
+FAN_OUT_ROUNDS = 3
 MIB = 2**20
 
 
@@ -201,8 +203,13 @@ async def fan_out_rates(server):
 
 
 async def fan_out():
-    ours, baseline = await fan_out_rates(the_bridge), await fan_out_rates(one_event_per_frame)
-    print(f"Fan-out to {SUBSCRIBERS} subscribers, against one event per frame")
+    rounds = [
+        (*await fan_out_rates(the_bridge), *await fan_out_rates(one_event_per_frame))
+        for _ in range(FAN_OUT_ROUNDS)
+    ]
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    ours, baseline = medians[:2], medians[2:]
+    print(f"Fan-out to {SUBSCRIBERS} subscribers, against one event per frame (medians)")
     return [
         report(name, f"{a / b:.1f}x ({a:,.0f} against {b:,.0f})", "at least 10x", a / b >= 10)
         for name, a, b in zip(("events a second", "per CPU second"), ours, baseline, strict=True)

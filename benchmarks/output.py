@@ -1,14 +1,20 @@
 """The memory and disk that an agent's output costs: 2 GB of it against 2 kB."""
 
+import os
+import subprocess
 import tempfile
 
-from _measuring import ARIADNE, Project, peak_mib, verdict
+from _measuring import ARIADNE, Project, verdict
 
 
 def cost(scratch, size):
     project = Project(tempfile.mkdtemp(dir=scratch), git=False)
-    project.task("flood", f"yes 'a line of output, token=abcdefgh12' | head -c {size}; sleep 0.5")
-    peak = peak_mib([ARIADNE, "run"], project.root)
+    project.task("flood", f"yes 'a line of output, token=abcdefgh12' | head -c {size}")
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([ARIADNE, "run"], cwd=project.root, **quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    peak = usage.ru_maxrss / 1024  # The kernel's high-water mark: no sampling can miss it.
     (log,) = project.root.glob(".ariadne/runs/*/artifacts/flood/agent.stdout.log")
     return peak, log.stat().st_size / 2**20
 

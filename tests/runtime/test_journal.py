@@ -57,6 +57,14 @@ def test_large_payloads_move_to_a_file_without_secrets_or_surrogates(tmp_path):
     assert json.loads((tmp_path / event["payload"]).read_bytes())["text"].count("x") == 20_000
 
 
+@pytest.mark.parametrize("secret", ['with"quote\\and\ttab', "sk-" + "x1" * 12])
+def test_json_escapes_do_not_hide_a_secret_from_redaction(secret):
+    journal, heard = Journal(redactor=Redactor({"MY_SECRET": 'with"quote\\and\ttab'})), []
+    with journal.listen(lambda event, entry: heard.append(json.loads(entry.data)["text"])):
+        journal.append(Said(text=f"a\n{secret}"), "")
+    assert heard == ["a\n[REDACTED]"]
+
+
 async def test_a_full_disk_is_raised_by_sync_and_loses_nothing_once_there_is_room(tmp_path):
     journal = Journal(tmp_path / "events.jsonl")
     real, full = os.dup(journal._fd), os.open("/dev/full", os.O_WRONLY)

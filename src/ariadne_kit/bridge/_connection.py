@@ -116,7 +116,7 @@ class _Subscriber:
         await self._feed.wait()
         async with self._hub.turn(self._feed):
             events = await self._feed.read()
-        for frame in frames_of(events):
+        for frame in frames_of(tuple(events)):
             await self._socket.send_message(frame)
 
     async def _obey(self, data: str | bytes) -> None:

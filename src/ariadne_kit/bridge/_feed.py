@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import lru_cache
 
 import trio
 from msgspec import structs
@@ -91,12 +92,11 @@ class Feed:
             self.add(entry.data)
 
 
-def frames_of(events: list[bytes]) -> Iterator[str]:
+# Subscribers who are catching up read the same stretches of the journal.
+@lru_cache(maxsize=16)
+def frames_of(events: tuple[bytes, ...]) -> tuple[str, ...]:
     """JSON arrays of the events. Only an event that is larger by itself exceeds FRAME_BYTES."""
     if sum(map(len, events)) + len(events) < FRAME_BYTES or len(events) == 1:
-        if events:
-            yield f"[{b','.join(events).decode()}]"
-    else:
-        half = len(events) // 2
-        yield from frames_of(events[:half])
-        yield from frames_of(events[half:])
+        return (f"[{b','.join(events).decode()}]",) if events else ()
+    half = len(events) // 2
+    return (*frames_of.__wrapped__(events[:half]), *frames_of.__wrapped__(events[half:]))

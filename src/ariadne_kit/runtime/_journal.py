@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -26,6 +27,7 @@ _RING_BYTES = 16 * 2**20
 _STORED_RING_EVENTS = 1_024
 _INDEX_STRIDE = 256
 _READ_LIMIT = 256
+_CACHED_BLOCKS = 16
 
 AnyEvent = TypeVar("AnyEvent", bound=BaseEvent)
 
@@ -45,7 +47,7 @@ class _Header(msgspec.Struct):
     actor: str
 
 
-_decode_header = msgspec.json.Decoder(_Header).decode
+_decode_headers = msgspec.json.Decoder(_Header).decode_lines
 Listener = Callable[[BaseEvent, Entry], None]
 
 
@@ -69,6 +71,8 @@ class Journal:
         self._size = 0
         self._offsets: list[int] = []
         self._unwritten = bytearray()
+        # Readers who have fallen behind tend to do so together.
+        self._read_block = lru_cache(_CACHED_BLOCKS)(_read_entries)
 
     def append(self, event: AnyEvent, actor: str) -> AnyEvent:
         """Stamp and publish an event. A failed write is retried later, and raised by `sync`."""
@@ -130,10 +134,12 @@ class Journal:
         return Cursor(self, since)
 
     def _encode(self, event: BaseEvent) -> bytes:
-        if event.verbatim:
-            with suppress(UnicodeEncodeError):
-                return msgspec.json.encode(event)
         redactor = None if event.verbatim else self._redactor
+        with suppress(UnicodeEncodeError):
+            data = msgspec.json.encode(event)
+            fits = event.verbatim or len(data) <= PAYLOAD_LIMIT
+            if fits and not (redactor and redactor.suspects(data)):
+                return data
 
         def clean(text: str) -> str:
             data = text.encode(errors="backslashreplace")
@@ -190,15 +196,20 @@ class Journal:
         self._check_kept(since)
         behind = self.last_seq - since
         if behind <= len(self._ring) or self.path is None:
-            newest_first = list(islice(reversed(self._ring), behind))
-            return newest_first[::-1][:_READ_LIMIT]
+            newest_first = islice(reversed(self._ring), max(0, behind - _READ_LIMIT), behind)
+            return list(newest_first)[::-1]
         block, skipped = divmod(since, _INDEX_STRIDE)
-        wanted = min(_INDEX_STRIDE, skipped + behind - len(self._ring))
-        with self.path.open("rb") as file:
-            file.seek(self._offsets[block])
-            lines = [line.rstrip(b"\n") for line in islice(file, skipped, wanted)]
-        headers = map(_decode_header, lines)
-        return [Entry(h.seq, h.type, h.actor, line) for h, line in zip(headers, lines, strict=True)]
+        start, end, *_ = [*self._offsets[block : block + 2], self._size]
+        return self._read_block(self.path, start, min(end, self._size))[skipped:]
+
+
+def _read_entries(path: Path, start: int, end: int) -> list[Entry]:
+    with path.open("rb") as file:
+        file.seek(start)
+        data = file.read(end - start)
+    data = data[: data.rfind(b"\n") + 1]  # A full disk may have cut the last line.
+    lines = zip(_decode_headers(data), data.split(b"\n"), strict=False)
+    return [Entry(header.seq, header.type, header.actor, line) for header, line in lines]
 
 
 class Cursor:

@@ -1,5 +1,7 @@
 """Hides secrets in text, also when they arrive in pieces."""
 
+import heapq
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import final
@@ -56,7 +58,7 @@ class Redactor:
         ]
         # Line by line, because a stream is cut at line ends.
         lines = {line.strip() for value in [*secrets, *values] for line in value.splitlines()}
-        escaped = {line.replace("\\", "\\\\").replace('"', '\\"') for line in lines}
+        escaped = {json.dumps(line, ensure_ascii=False)[1:-1] for line in lines}
         self._values = [
             line.encode(errors="surrogateescape")
             for line in lines | escaped
@@ -64,11 +66,16 @@ class Redactor:
         ]
 
     def redact(self, data: bytes) -> bytes:
-        pieces, done = [], 0
+        safe, done = bytearray(), 0
         for start, end in self._spans(data):
-            pieces += [data[done:start], MASK]
+            safe += data[done:start] + MASK
             done = end
-        return b"".join([*pieces, data[done:]]) if pieces else data
+        return bytes(safe + data[done:]) if safe else data
+
+    def suspects(self, data: bytes) -> bool:
+        """False only if no secret is in `data`, or in any string of it if it is JSON."""
+        lowered = data.lower()
+        return any(hint in lowered for hint, _ in _PATTERNS) or any(v in data for v in self._values)
 
     def redact_text(self, text: str) -> str:
         return self.redact(text.encode(errors="backslashreplace")).decode(errors="replace")
@@ -101,26 +108,31 @@ class Redactor:
             return min(cut, len(data) - len(recent) + key.start())
         return cut
 
-    def _spans(self, data: bytes, *, with_keys: bool = False) -> list[tuple[int, int]]:
+    def _spans(self, data: bytes, *, with_keys: bool = False) -> Iterator[tuple[int, int]]:
+        """In order, merged where they touch, and one at a time: there may be very many."""
         if len(data) < MIN_SECRET_LENGTH:
-            return []
-        merged: list[tuple[int, int]] = []
-        for start, end in sorted(self._matches(data, 0 if with_keys else 1)):
-            if merged and start <= merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-            else:
-                merged.append((start, end))
-        return merged
+            return
+        lowered, group = data.lower(), 0 if with_keys else 1
+        sources = [_occurrences(value, data) for value in self._values if value in data]
+        sources += (_matches(regex, lowered, group) for hint, regex in _PATTERNS if hint in lowered)
+        spans = heapq.merge(*sources)
+        if not (first := next(spans, None)):
+            return
+        start, end = first
+        for next_start, next_end in spans:
+            if next_start > end:
+                yield start, end
+                start = next_start
+            end = max(end, next_end)
+        yield start, end
 
-    def _matches(self, data: bytes, group: int) -> Iterator[tuple[int, int]]:
-        for value in self._values:
-            start = data.find(value)
-            while start >= 0:
-                yield start, start + len(value)
-                start = data.find(value, start + len(value))
-        lowered = data.lower()
-        for hint, pattern in _PATTERNS:
-            if hint in lowered:
-                for match in pattern.finditer(lowered):
-                    if not _CODE.fullmatch(match[0]):
-                        yield match.span(group)
+
+def _occurrences(value: bytes, data: bytes) -> Iterator[tuple[int, int]]:
+    start = data.find(value)
+    while start >= 0:
+        yield start, start + len(value)
+        start = data.find(value, start + len(value))
+
+
+def _matches(pattern: re.Pattern[bytes], data: bytes, group: int) -> Iterator[tuple[int, int]]:
+    return (match.span(group) for match in pattern.finditer(data) if not _CODE.fullmatch(match[0]))
