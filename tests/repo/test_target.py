@@ -41,17 +41,20 @@ async def test_land_and_restore_in_a_subfolder_project(tmp_path, kind):
     assert sh(tmp_path, "git status --porcelain; ls app") == "a"
 
 
-async def test_added_files_are_taken_back_even_when_git_can_write_nothing(tmp_path):
+async def test_added_files_are_taken_back_even_when_git_can_write_nothing(tmp_path, monkeypatch):
     make_repository(tmp_path, "echo a > a; echo .ariadne > .gitignore")
     head = sh(tmp_path, "git rev-parse HEAD")
     done = await attempt(tmp_path, "mkdir d; seq 9 > d/whole; seq 9 > cut; seq 9 > edited")
     target = await Target.open(tmp_path)
     preflight = await target.preflight(head, [done.result])
     commit, _ = await target.commit(head, preflight.tree, "message")
-    # As a full disk leaves it: files written, some in part, and an index that cannot be replaced.
-    sh(tmp_path, "mkdir d; seq 9 > d/whole; seq 4 > cut; echo mine > edited; touch .git/index.lock")
-    assert await target.restore(head, commit) == ["edited"]
+    # As a full disk leaves it: files written, some in part, and no room for a scratch index.
+    sh(tmp_path, "mkdir d; seq 9 > d/whole; seq 4 > cut; echo mine > edited")
+    with monkeypatch.context() as patch, pytest.raises(FileNotFoundError):
+        patch.setattr("tempfile.tempdir", str(tmp_path / "no-room"))
+        await target.restore(head, commit)
     assert sh(tmp_path, "ls").split() == ["a", "edited"]
+    assert await target.restore(head, commit) == ["edited"]
 
 
 async def test_a_branch_whose_name_is_not_utf8_is_landed_on(tmp_path):

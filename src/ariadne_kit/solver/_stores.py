@@ -107,7 +107,7 @@ class SQLiteStore:
     @contextmanager
     def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
         try:
-            connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
             with closing(connection), connection:
                 connection.execute(f"BEGIN {mode}")
                 yield connection
