@@ -54,7 +54,10 @@ class DaskCluster:
         """Variables for a Python that has Dask alone."""
         folder = self.folder / "bare"
         folder.mkdir(exist_ok=True)
-        (folder / "sitecustomize.py").write_text("import sys; sys.modules['ariadne_kit'] = None")
+        (folder / "sitecustomize.py").write_text(
+            "import os, sys\n"
+            "sys.path[:] = [p for p in sys.path if not os.path.isdir(f'{p}/ariadne_kit')]\n"
+        )
         return {"PYTHONPATH": str(folder)}
 
     def stop_worker(self, name):
