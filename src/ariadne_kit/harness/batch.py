@@ -159,16 +159,8 @@ class _Batch:
             result = unrecorded_result(started, "internal_failed", "failed", failure)
             if isinstance(stopped.error, OSError):
                 self.cannot_record(stopped.error)
-        stopped.actor.emit(
-            AttemptFinished(
-                unit=started.unit,
-                task_id=started.task_id,
-                run_id=started.run_id,
-                outcome=result.outcome,
-                result=result,
-                cancelled=stopped.actor.cancel_reason is not None,
-            )
-        )
+        cancelled = stopped.actor.cancel_reason is not None
+        stopped.actor.emit(AttemptFinished.of(started, result, cancelled=cancelled))
 
     def cannot_record(self, error: OSError) -> None:
         if not (self.state.stopping and self.state.stopping.reason in ("error", "signal", "user")):

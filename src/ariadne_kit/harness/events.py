@@ -166,6 +166,19 @@ class AttemptFinished(UnitEvent, frozen=True, kw_only=True, tag="attempt.finishe
     cancelled: bool = False
     """It was cancelled, even if too late to change its outcome, and is not tried again."""
 
+    @classmethod
+    def of(
+        cls, started: AttemptStarted, result: AttemptResult, *, cancelled: bool = False
+    ) -> "AttemptFinished":
+        return cls(
+            unit=started.unit,
+            task_id=started.task_id,
+            run_id=started.run_id,
+            outcome=result.outcome,
+            result=result,
+            cancelled=cancelled,
+        )
+
 
 class AttemptJudged(UnitEvent, frozen=True, kw_only=True, tag="attempt.judged"):
     """The judge's effective score, null if it disqualified the work or itself failed."""

@@ -74,15 +74,7 @@ def close_abandoned(
         result = finished(started) or unrecorded_result(
             started, "interrupted", "incomplete", lost, at=state.updated_at
         )
-        state.apply(
-            AttemptFinished(
-                unit=started.unit,
-                task_id=started.task_id,
-                run_id=started.run_id,
-                outcome=result.outcome,
-                result=result,
-            )
-        )
+        state.apply(AttemptFinished.of(started, result))
     while events := scheduler.consequences(state, now=0):
         for event in events:
             state.apply(event)
