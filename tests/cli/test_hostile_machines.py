@@ -45,6 +45,7 @@ def test_a_batch_outlives_an_agent_that_cleans_away_its_records(tmp_path):
     assert not list(project.root.glob(".git/ariadne-shared*"))
 
 
+@pytest.mark.limit("Open files")
 def test_concurrency_fits_the_open_files_allowed_and_closed_streams_do_no_harm(tmp_path):
     project = Project(tmp_path, git=False)
     project.configure(concurrency=256)

@@ -97,6 +97,7 @@ def test_a_mistake_gets_its_line_and_a_remedy(content, line, words):
     assert words in str(error)
 
 
+@pytest.mark.limit("Nesting in a YAML file")
 @pytest.mark.parametrize("opening", ["[", "{a: ", "- "])
 def test_deep_nesting_is_refused(opening):
     assert refusal(opening * 200_000).expected == "at most 100 levels"
@@ -107,6 +108,7 @@ def test_aliases_cannot_add_up_to_deep_nesting():
     assert refusal(text).expected == "at most 100 levels"
 
 
+@pytest.mark.limit("Keys and values in a YAML file")
 def test_alias_bombs_are_refused():
     laughs = "a0: &a0 [x]\n" + "".join(
         f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)
@@ -115,6 +117,7 @@ def test_alias_bombs_are_refused():
     assert "aliases expand" in refusal(f"a: &a {'x' * 100_000}\nb: [{'*a,' * 200}]").message
 
 
+@pytest.mark.limit("Size of a YAML file (configuration, task, graph), also after alias expansion")
 def test_a_huge_file_is_refused(tmp_path):
     with open(tmp_path / "big.yml", "wb") as file:
         file.truncate(2**32)

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
+import pytest
 import trio
 import trio.testing
 from hypothesis import given, settings, strategies as st
@@ -13,7 +14,7 @@ from ariadne_kit.errors import ExitCode
 from ariadne_kit.harness import events as ev
 from ariadne_kit.harness.batch import supervise
 from ariadne_kit.harness.batch_record import batch_status, exit_code, snapshot
-from ariadne_kit.harness.config import AgentConfig, Config, Exec, Project, Retry, Task
+from ariadne_kit.harness.config import AgentConfig, Config, Exec, Execution, Project, Retry, Task
 from ariadne_kit.harness.journal_file import close_abandoned, decode_event
 from ariadne_kit.harness.plan import Overrides, make_plan, workflow_units
 from ariadne_kit.harness.records import Environment, Outage
@@ -212,6 +213,7 @@ def test_a_mutable_task_waits_for_an_idle_tree_and_is_not_overtaken():
     assert {at for _, at in simulate(tasks, concurrency=4, isolation="worktree").starts()} == {0}
 
 
+@pytest.mark.limit("Tries of a task / delay between them")
 def test_exponential_delays_hold_no_slot_and_stop_growing_at_an_hour():
     flaky = task("a", attempts=4, delay_ms=1_000_000, backoff="exponential")
     run = simulate([flaky, task("b")], {"a": [("fail", 1)] * 3})
@@ -254,6 +256,18 @@ def test_an_outage_backs_off_uses_no_retry_and_has_a_limit():
     run = simulate([task("a"), task("b")], {"a": [("outage", 1)] * 99})
     assert run.states == {"a": "failed", "b": "skipped"}
     assert run.starts()[-1][1] <= 1001 and exit_code(run.state) == ExitCode.UNFINISHED
+
+
+@pytest.mark.limit("One pause for a limit or outage without a reset time")
+@pytest.mark.limit("Waiting for one agent's provider")
+def test_pauses_stop_doubling_at_five_minutes_and_end_after_six_hours():
+    patience = {"max_pause_ms": Execution().max_pause_ms}
+    run = simulate([task("a")], {"a": [("outage", 0)] * 999}, started=patience)
+    times = [now for _, now in run.starts()]
+    pauses = [later - earlier for earlier, later in itertools.pairwise(times)]
+    assert pauses[:10] == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300] and max(pauses) == 300
+    assert 6 * 3600 - 300 < times[-1] <= 6 * 3600
+    assert exit_code(run.state) == ExitCode.UNFINISHED
 
 
 def test_a_limit_is_waited_out_and_a_bad_key_is_not():

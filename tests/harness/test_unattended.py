@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from ariadne_kit.runtime import seconds_of
 from tests.support.model_server import Call, Failure, ModelServer, Reply
 from tests.support.processes import wait_until
@@ -83,6 +85,7 @@ def test_a_budget_is_refused_where_it_cannot_be_enforced(tmp_path):
     assert not (project.root / ".ariadne/batches").exists()
 
 
+@pytest.mark.limit("Overshoot of `--max-cost` or `--max-tokens`, for each running attempt")
 def test_a_budget_counts_killed_runs_and_leaves_the_batch_resumable(tmp_path):
     project = Project(tmp_path)
     configure_agents(project)
@@ -113,6 +116,7 @@ def test_a_budget_stops_at_an_agent_that_reports_nothing(tmp_path):
     assert "printed no events" in batch.tasks["a"]["warnings"][0]
 
 
+@pytest.mark.limit("Overshoot of `--max-cost` or `--max-tokens`, for each running attempt")
 def test_the_builtin_agent_waits_out_a_limit_and_stops_at_the_budget(tmp_path):
     project = Project(tmp_path)
     spent = Failure(429, {"error": {"message": "insufficient_quota"}}, {"retry-after": "1"})

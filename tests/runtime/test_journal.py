@@ -30,6 +30,7 @@ async def test_a_cursor_gives_exactly_what_the_file_holds(tmp_path, since):
     assert [entry.data for entry in entries] == journal.path.read_bytes().splitlines()[since:]
 
 
+@pytest.mark.limit("Events kept outside a batch")
 async def test_in_memory_old_events_expire():
     journal = Journal()
     for _ in range(10_005):
@@ -49,6 +50,7 @@ def test_transient_events_are_heard_but_not_numbered():
     assert journal.last_seq == 0
 
 
+@pytest.mark.limit("An event of an agent or the solver in a journal")
 def test_large_payloads_move_to_a_file_without_secrets_or_surrogates(tmp_path):
     journal = Journal(tmp_path / "events.jsonl", redactor=Redactor({"MY_TOKEN": "hunter2hunter2"}))
     journal.append(Said(text="hunter2hunter2 \udcff " + "x" * 20_000), "a")

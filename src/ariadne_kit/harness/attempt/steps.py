@@ -66,8 +66,13 @@ class _Attempt:
             findings.skip_verification([self.commands.display(spec) for spec in skipped])
             self.enter("workspace_cleanup")
             passed = findings.judge() == "passed"
-            with trio.move_on_after(_CLOSE_SECONDS, shield=True):
+            with trio.move_on_after(_CLOSE_SECONDS, shield=True) as closing:
                 await self.workspace.close(passed=passed)
+            if closing.cancelled_caught:
+                findings.warnings.append(
+                    f"Its workspace was not removed within {_CLOSE_SECONDS} s. "
+                    "Use `ariadne worktree clean`."
+                )
             findings.warnings += [*self.workspace.warnings, *self.commands.warnings]
 
     async def steps(self) -> None:
