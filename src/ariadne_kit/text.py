@@ -1,15 +1,53 @@
-"""Making outside text safe and easy to read."""
+"""Outside text made safe, and the one wording of each figure and status that people read."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNSEEN = re.compile(rf"{_CONTROLS.pattern}|\u200b")
+_TONES = {
+    "good": "passed pass succeeded completed measured scored applied removed same",
+    "bad": "failed fail partially_failed timeout agent_failed verification_failed policy_failed "
+    "preparation_failed internal_failed spawn-failed conflicted disqualified",
+    "warn": "succeeded_with_warnings warning interrupted incomplete abandoned infra_failed blocked "
+    "retry_wait paused stopping stale retained different",
+    "live": "running creating preparing capturing unapplied",
+    "idle": "skipped not_run pending ready not-applicable -",
+}
+_TONE_OF = {status: name for name, statuses in _TONES.items() for status in statuses.split()}
+_COLOURS = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "idle": "dim"}
+_STATUS_WORDS = {
+    "pass": "passed",
+    "succeeded": "passed",
+    "succeeded_with_warnings": "passed with warnings",
+    "fail": "failed",
+    "timeout": "timed out",
+    "internal_failed": "internal error",
+    "spawn-failed": "could not start",
+    "pending": "waiting",
+    "ready": "queued",
+    "retry_wait": "will retry",
+    "workspace_creating": "checking out",
+    "capturing_changes": "capturing",
+    "workspace_cleanup": "cleaning up",
+}
 
 
 def plain(text: str) -> str:
     """Text that cannot steer a terminal: no escape sequences and no control characters."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def visible(code: str) -> str:
+    """As safe as `plain`, for a diff: a reviewer must see what hides or reorders code."""
+    return _UNSEEN.sub(_picture, code)
+
+
+def _picture(match: re.Match[str]) -> str:
+    point = ord(match[0])
+    return chr(0x2400 + point) if point < 0x20 else f"⟨U+{point:04X}⟩"
 
 
 def markdown_text(text: str) -> str:
@@ -20,13 +58,21 @@ def markdown_text(text: str) -> str:
 def duration(milliseconds: float) -> str:
     """Such as `40ms`, `3.2s`, `4m 05s` or `2h 07m`."""
     seconds = round(milliseconds / 1000)
-    if milliseconds < 1000:
+    if round(milliseconds) < 1000:
         return f"{milliseconds:.0f}ms"
     if seconds < 60:
         return f"{milliseconds / 1000:.1f}s"
     if seconds < 3600:
         return f"{seconds // 60}m {seconds % 60:02}s"
     return f"{seconds // 3600}h {seconds % 3600 // 60:02}m"
+
+
+def size(count: int) -> str:
+    """Of bytes, such as `12 B` or `2.7 MB`."""
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count} B"
 
 
 def counted(count: int, noun: str) -> str:
@@ -44,3 +90,23 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     """Such as `a, b and 7 more`."""
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def short_id(record_id: str) -> str:
+    """The end of a batch's or an attempt's id, which every command takes for the whole."""
+    return shlex.quote(record_id[-10:])
+
+
+def status_words(status: str) -> str:
+    """Any stored state, outcome or phase, as a screen or a page says it."""
+    return _STATUS_WORDS.get(status) or re.sub(r"[_-]", " ", status)
+
+
+def tone(status: str) -> str | None:
+    """`good`, `bad`, `warn`, `live` or `idle`, for its colour. None if it is no status."""
+    return _TONE_OF.get(status)
+
+
+def colour(status: str) -> str:
+    """Its tone on a terminal, as a style of rich."""
+    return _COLOURS.get(tone(status) or "", "")

@@ -68,7 +68,7 @@ def test_ps_shows_the_tree_and_cancel_takes_a_waiting_task_an_actor_or_the_batch
     with running(project, agents=2) as batch:
         heading, counts, _, _, *rows = project.ariadne("ps").out.splitlines()
         assert heading == f"Batch {batch.id}, process {batch.process.pid}, {batch.live['url']}"
-        assert counts == "Tasks: 1 pending, 2 running"
+        assert counts == "Tasks: 1 waiting, 2 running"
         addresses = [row[: row.index("batch")] + row.split()[0] for row in rows]
         assert addresses == [
             "batch",

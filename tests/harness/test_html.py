@@ -92,7 +92,7 @@ def test_the_verdict_and_the_failures_come_first(records):
     text, batch = records.text(), records.batch.batch_id[-10:]
     assert text.startswith("3 of 7 tasks failed")
     attention = text[text.index("Needs attention") : text.index("Task graph")]
-    assert "secret broke a policy files.forbidden: Changed forbidden files: .env." in attention
+    assert "secret policy failed files.forbidden: Changed forbidden files: .env." in attention
     assert "It blocks blocked" in attention and "passed on a retry: retried" in attention
     reruns = re.findall(rf"ariadne rerun {batch} ((?:--\w+ )+)", attention)
     assert reruns == ["--failed ", "--blocked "]
@@ -113,7 +113,7 @@ def test_each_kind_of_change_is_said_plainly(records):
         "link added, symlink",
         "gone deleted +0 \N{MINUS SIGN}1 @@ -1 +0,0 @@ 1 -- a comment",
         "2 2 2 3 3 3 three 4 4 4",
-        "not yet applied",
+        "unapplied",
     ):
         assert words in text
 
@@ -246,7 +246,7 @@ def test_the_typescript_tools_records(tmp_path):
     records = Records(tmp_path)
     for record in (records.batch, records.run("lint")):
         text = records.text(record)
-        assert text.startswith("lint: broke a policy") and "Score 60 of 100" in text
+        assert text.startswith("lint: policy failed") and "Score 60 of 100" in text
 
 
 def test_a_batch_that_is_running_then_killed_then_resumed(tmp_path):

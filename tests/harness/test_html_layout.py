@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ariadne_kit.harness.html.diffs import read_sections
+from ariadne_kit.harness.diffs import read_sections
 from ariadne_kit.harness.html.graph import draw_graph
 from ariadne_kit.harness.html.overview import Row
 

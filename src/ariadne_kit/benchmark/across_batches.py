@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.events import BatchStarted
 from ariadne_kit.harness.history import History
-from ariadne_kit.text import counted, listed
+from ariadne_kit.text import counted, listed, short_id
 
 from .answer import answer_of
 from .comparison import compare
@@ -23,7 +23,7 @@ class Side(NamedTuple):
     agents: dict[str, AgentReliability]
 
     def labelled(self, name: str) -> AgentReliability:
-        return replace(self.agents[name], name=f"{name}@{self.started.batch_id[-10:]}")
+        return replace(self.agents[name], name=f"{name}@{short_id(self.started.batch_id)}")
 
 
 class Contrast(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ariadne_kit.harness.spending import dollars
-from ariadne_kit.text import counted, duration, shortened
+from ariadne_kit.text import counted, duration, short_id, shortened
 
 from .answer import Answer
 from .comparison import Comparison
@@ -174,10 +174,10 @@ def next_steps(answer: Answer) -> list[tuple[str, str]]:
     troubled = [t for t in answer.trials if t.standing != "passed" and t.decisive]
     if worst := min(troubled, key=lambda trial: trial.outcome == "interrupted", default=None):
         assert worst.decisive is not None
-        steps.append(("See why", f"ariadne report --run {worst.decisive.run_id[-10:]}"))
+        steps.append(("See why", f"ariadne report --run {short_id(worst.decisive.run_id)}"))
     unfinished = answer.reliability.unscored or answer.unjudged or batch.status == "interrupted"
     if unfinished and batch.status != "running":
-        steps.append(("Go on", f"ariadne resume {batch.batch_id[-10:]}"))
+        steps.append(("Go on", f"ariadne resume {short_id(batch.batch_id)}"))
     return steps
 
 

@@ -18,7 +18,7 @@ from ariadne_kit.harness.batch_record import BatchRecord
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.views import Json, batch_view, run_view
-from ariadne_kit.text import counted, duration, listed, plain
+from ariadne_kit.text import counted, duration, listed, plain, short_id
 
 from ._summaries import next_steps, print_batch
 from ._table import print_table
@@ -129,7 +129,7 @@ def _present_judged(
             terminal.print("\n".join(["", *_judgement_lines(judgement)]))
         steps = next_steps(batch)
         if judgement and judgement.failure and batch.status != "interrupted":
-            steps.append(f"Rejudge:  ariadne resume {batch.batch_id[-10:]}")
+            steps.append(f"Rejudge:  ariadne resume {short_id(batch.batch_id)}")
         terminal.note("\n".join([*notes, *steps]))
     sys.stdout.flush()
 

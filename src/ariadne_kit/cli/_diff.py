@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from ariadne_kit.text import plain
+from ariadne_kit.text import visible
 
 from ._terminal import terminal
 
@@ -16,7 +16,7 @@ _NOT_FOUND = 127
 
 
 def show_diff(diff: str) -> None:
-    text = plain(diff)
+    text = visible(diff)
     if sys.stdout.isatty():
         too_tall = text.count("\n") >= shutil.get_terminal_size().lines
         if not terminal.no_color and os.environ.get("TERM") != "dumb":

@@ -27,24 +27,15 @@ from ariadne_kit.runtime import (
     open_nursery,
     seconds_of,
 )
-from ariadne_kit.text import counted, duration, plain
+from ariadne_kit.text import colour, counted, duration, plain, status_words
 
 from ._progress import progress_line, unit_label
-from ._table import style_of
 from ._terminal import terminal
 
 _FRAME_SECONDS = 0.2
 _MOST_ROWS = 16
 _LINE_CHARACTERS = 1000
 _MESSAGE_CHARACTERS = 8000
-_PHASES = {
-    "workspace_creating": "checking out",
-    "preparing": "preparing",
-    "agent_running": "agent",
-    "capturing_changes": "capturing",
-    "verifying": "verifying",
-    "workspace_cleanup": "cleaning up",
-}
 
 
 @asynccontextmanager
@@ -80,7 +71,7 @@ class _Display:
         elif isinstance(event, AttemptFinished | AttemptPhase):
             self.last_output.pop(attempt, None)
         if not isinstance(event, AttemptStarted) and (line := progress_line(self.state, event)):
-            self.lines.append(Text(plain(line[1]), style_of(line[0])))
+            self.lines.append(Text(plain(line[1]), colour(line[0])))
 
     def spoken(self, attempt: str, event: BaseEvent) -> str | None:
         """One line of whatever an attempt just said. Secrets are hidden when it is painted."""
@@ -144,7 +135,7 @@ class _Display:
 
     def doing(self, unit: UnitState, now: float) -> tuple[Text, str, Text]:
         if started := unit.running:
-            phase = "stopping" if unit.cancelled else _PHASES.get(unit.phase or "", "starting")
+            phase = "stopping" if unit.cancelled else status_words(unit.phase or "starting")
             again = f" (try {started.attempt})" if started.attempt > 1 else ""
             elapsed = duration(max(now - seconds_of(started.time), 0) * 1000)
             said = self.redactor.redact_text(self.last_output.get(started.actor, ""))
@@ -170,7 +161,7 @@ class _Display:
         state, elapsed = self.state, now - self.began
         parts = [Text(f"{done}/{len(state.units)}", "bold")]
         parts += (
-            Text(f"{state.counts[name]} {name}", style_of(name))
+            Text(f"{state.counts[name]} {status_words(name)}", colour(name))
             for name in ("succeeded", "failed", "blocked", "interrupted")
             if state.counts[name]
         )

@@ -20,6 +20,7 @@ from ariadne_kit.harness.state import BatchState
 from ariadne_kit.harness.store import Store
 from ariadne_kit.harness.views import batch_view
 from ariadne_kit.runtime import Actor, BaseEvent, Entry, adopt_orphans, open_nursery, skip_grace
+from ariadne_kit.text import short_id
 
 from ._progress import progress_line, trials_left
 from ._summaries import next_steps, print_batch
@@ -68,7 +69,7 @@ async def _run_benchmark(launch: Launch, bridge: BridgeOptions) -> int:
         terminal.warn(f"{error.filename} was not written: {error.strerror}.")
         by_answer = by_answer or ExitCode.INTERNAL
     if state.stopping and state.stopping.reason == "cluster":
-        again = f"ariadne resume {state.batch_id[-10:]}"
+        again = f"ariadne resume {short_id(state.batch_id)}"
         advice = f"Go on with `{again} --cluster ADDRESS`, or on this machine with `{again}`."
         lost = AriadneError("CLUSTER_LOST", state.stopping.message, correction=advice)
         terminal.error(lost, as_result=False)

@@ -6,7 +6,7 @@ from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.records import ProcessRecord, RunRecord
 from ariadne_kit.harness.spending import describe
 from ariadne_kit.harness.transcript import Step
-from ariadne_kit.text import counted, duration
+from ariadne_kit.text import counted, duration, short_id
 
 from ._table import print_table
 from ._terminal import terminal
@@ -47,10 +47,10 @@ def next_steps(batch: BatchRecord) -> list[str]:
     finals = [(task, task.attempts[-1]) for task in batch.tasks if task.attempts]
     steps = []
     if failed := next((last for task, last in finals if task.state == "failed"), None):
-        steps.append(f"See why:  ariadne report --run {failed.run_id[-10:]}")
+        steps.append(f"See why:  ariadne report --run {short_id(failed.run_id)}")
     if batch.batch_status in ("interrupted", "incomplete", "abandoned"):
-        steps.append(f"Go on:    ariadne resume {batch.batch_id[-10:]}")
-    if results := [last.run_id[-10:] for _, last in finals if last.applicable]:
+        steps.append(f"Go on:    ariadne resume {short_id(batch.batch_id)}")
+    if results := [short_id(last.run_id) for _, last in finals if last.applicable]:
         steps.append(f"Review:   ariadne diff {results[-1]}, then ariadne apply {results[-1]}")
     return steps
 
@@ -159,5 +159,5 @@ def _task_row(task: BatchTask) -> tuple[object, ...]:
         len(task.attempts),
         last and duration(sum(attempt.duration_ms for attempt in task.attempts)),
         last and last.score,
-        last and last.run_id[-10:],
+        last and short_id(last.run_id),
     )

@@ -3,25 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from ariadne_kit.text import plain
+from ariadne_kit.text import colour, plain
 
 from ._terminal import terminal
-
-_STYLES = {
-    "green": "passed succeeded completed measured pass applied",
-    "yellow": "succeeded_with_warnings partially_failed interrupted incomplete abandoned blocked "
-    "warning infra_failed retry_wait",
-    "red": "failed fail timeout agent_failed verification_failed policy_failed preparation_failed "
-    "internal_failed spawn-failed",
-    "cyan": "running",
-    "dim": "skipped not_run pending ready not-applicable -",
-}
-_STYLE_OF = {word: style for style, words in _STYLES.items() for word in words.split()}
-
-
-def style_of(status: str) -> str:
-    """The colour of a status or an outcome, the same in every view."""
-    return _STYLE_OF.get(status, "")
 
 
 def format_table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) -> str:
@@ -37,7 +21,7 @@ def print_table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) 
     from rich.text import Text
 
     for number, cells in enumerate(_padded(header, rows)):
-        styled = [(c, "bold" if header and not number else style_of(c.strip())) for c in cells]
+        styled = [(c, "bold" if header and not number else colour(c.strip())) for c in cells]
         text = Text.assemble(*styled)
         text.rstrip()
         terminal.out.print(text, soft_wrap=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ariadne_kit.errors import ExitCode
+from ariadne_kit.text import short_id
 
 from ._terminal import terminal
 
@@ -109,7 +110,7 @@ def _print_story(root: Path, batch: "BatchRecord", *, as_scripted: bool) -> None
 
 
 def _print_next_steps(root: Path, batch: "BatchRecord") -> None:
-    runs = {task.id: task.attempts[-1].run_id[-10:] for task in batch.tasks}
+    runs = {task.id: short_id(task.attempts[-1].run_id) for task in batch.tasks}
     steps = {
         f"ariadne report --run {runs['fix-settings']}": "why fix-settings failed",
         f"ariadne diff {runs['fix-invoice']}": "what the agent changed",

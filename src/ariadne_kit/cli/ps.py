@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.text import duration, plain
+from ariadne_kit.text import duration, plain, status_words
 
 from ._terminal import terminal
 
@@ -57,14 +57,14 @@ def _mention_latest(history: History) -> None:
         if latest.batch_status == "abandoned":
             advice = f"was abandoned. Continue it with `ariadne resume {latest.batch_id}`."
         else:
-            advice = f"ended: {_words(latest.batch_status)}. See `ariadne report`."
+            advice = f"ended: {status_words(latest.batch_status)}. See `ariadne report`."
         terminal.note(f"The latest, {latest.batch_id}, {advice}")
 
 
 def _lines(activity: Activity) -> Iterator[str]:
-    counts = ", ".join(f"{count} {_words(state)}" for state, count in activity.counts.items())
+    counts = ", ".join(f"{count} {status_words(state)}" for state, count in activity.counts.items())
     if activity.status != "running":
-        yield f"Batch {activity.batch_id} is not running: {_words(activity.status)}."
+        yield f"Batch {activity.batch_id} is not running: {status_words(activity.status)}."
         yield f"Tasks: {counts}"
         return
     yield f"Batch {activity.batch_id}, process {activity.pid}, {activity.url or 'no bridge'}"
@@ -90,7 +90,7 @@ def _actor_rows(activity: Activity) -> Iterator[Row]:
     for actor in activity.actors:
         depth = depths[actor.address] = depths.get(actor.parent, -1) + 1
         if task := attempts.get(actor.address):
-            doing = _words(task.phase or "starting") + _which(task, activity)
+            doing = status_words(task.phase or "starting") + _which(task, activity)
             doing += f" on {task.worker}" if task.worker else ""
         else:
             doing = f"{'left running by: ' if actor.exited else ''}{actor.command or ''}"
@@ -112,7 +112,3 @@ def _aligned(rows: list[Row]) -> Iterator[str]:
         start = f"{address:<{widths[0]}}  {age:>{widths[1]}}  {pid:>{widths[2]}}  "
         doing, room = " ".join(plain(doing).split()), max(20, columns - len(start))
         yield (start + (doing if len(doing) <= room else f"{doing[: room - 3]}...")).rstrip()
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.text import counted, plain
+from ariadne_kit.text import counted, plain, short_id
 
 from ._terminal import terminal
 
@@ -56,7 +56,7 @@ async def changes(run: Run, /) -> None:
     for omission in artifact.omitted_sensitive:
         terminal.print(f"Left out: {omission.path} ({omission.reason})")
     if result.promotion == "unapplied":
-        short = result.run_id[-10:]
+        short = short_id(result.run_id)
         terminal.note(f"\nNext: ariadne diff {short}, then ariadne apply {short}")
     return None
 

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ariadne_kit.errors import AriadneError
+from ariadne_kit.text import short_id
 
 from ._flags import BatchName, ConfigFlag
 from ._terminal import terminal
@@ -39,7 +40,7 @@ def tui(
         verbose=terminal.verbose,
     )
     code, running = run_interface(settings)
-    for name in (batch_id[-10:] for batch_id in running):
+    for name in (short_id(batch_id) for batch_id in running):
         terminal.note(
             f"Batch {name} is still running.\n"
             f"  Watch it: ariadne tui {name}\n  Stop it:  ariadne cancel {name}"

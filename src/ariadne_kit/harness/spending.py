@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ariadne_kit.agent import Usage
-from ariadne_kit.text import counted
 
 from .config import Price
 
@@ -50,15 +49,24 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or amount == round(amount, 2) else f"${amount:.4f}"
 
 
+def tokens(usage: Usage | None, partial: Usage | None = None) -> str:
+    """Such as `1,200`, `at least 900` or `unknown`."""
+    if usage and usage.total_tokens is not None:
+        return f"{usage.total_tokens:,}"
+    return f"at least {partial.total_tokens:,}" if partial and partial.total_tokens else "unknown"
+
+
+def cost(usage: Usage | None, partial: Usage | None = None) -> str:
+    """Such as `$0.0310`, `at least $2.00` or `unknown`."""
+    if usage and usage.cost_usd is not None:
+        return dollars(usage.cost_usd)
+    known = round(partial.cost_usd or 0, 4) if partial else 0
+    return f"at least {dollars(known)}" if known else "unknown"
+
+
 def describe(usage: Usage, partial: Usage | None = None) -> str:
     """Such as `1,200 tokens, $0.0310`, or `at least 900 tokens, cost unknown`."""
-    tokens, cost = "tokens unknown", "cost unknown"
-    if usage.total_tokens is not None:
-        tokens = counted(usage.total_tokens, "token")
-    elif partial and partial.total_tokens:
-        tokens = f"at least {counted(partial.total_tokens, 'token')}"
-    if usage.cost_usd is not None:
-        cost = dollars(usage.cost_usd)
-    elif partial and partial.cost_usd and partial.cost_usd >= 0.00005:
-        cost = f"at least {dollars(partial.cost_usd)}"
-    return f"{tokens}, {cost}"
+    count, price = tokens(usage, partial), cost(usage, partial)
+    noun = "token" if count.rpartition(" ")[2] == "1" else "tokens"
+    used = "tokens unknown" if count == "unknown" else f"{count} {noun}"
+    return f"{used}, {'cost unknown' if price == 'unknown' else price}"

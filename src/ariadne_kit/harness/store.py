@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -144,6 +145,16 @@ class Store:
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+    def open_artifact(self, path: str | None) -> BinaryIO | None:
+        """None unless it is a regular file among the records of attempts, with links followed."""
+        try:
+            resolved = (self.root / (path or "")).resolve()
+            if resolved.is_relative_to(self.runs.resolve()) and resolved.is_file():
+                return resolved.open("rb")
+        except (OSError, ValueError, RuntimeError):
+            pass
+        return None
 
     def write_run(self, record: RunRecord) -> None:
         """Only a result is worth waiting for the disk."""

@@ -1,20 +1,19 @@
 """A result's changes as numbered, coloured lines, file by file."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ariadne_kit.app.review import Result, read_file_diff
-from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.html.artifacts import open_artifact
+from ariadne_kit.app.review import Result
+from ariadne_kit.harness.diffs import Section, describe_change, read_sections
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import FileChange
 
 from .look import Line
 
-_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
-_FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
-_REDUNDANT = ("diff --git ", "index ", "--- ", "+++ ")
+# A result may keep a diff of 1 MiB for each of 2,000 files.
+_ROOM = 32 * 2**20
+_LONGEST_LINE = 2**20
+_LOOKS = {"add": ("+", "green"), "del": ("-", "red"), "same": (" ", "")}
 
 
 class FileDiff(NamedTuple):
@@ -30,48 +29,36 @@ def changes_of(result: Result) -> tuple[FileChange, ...]:
 
 def read_diffs(store: Store, result: Result) -> list[FileDiff]:
     """This blocks."""
-    sections: dict[str, str] | None = None
-    diffs = []
-    for change in changes_of(result):
-        try:
-            text = read_file_diff(store.root, change)
-        except AriadneError as error:
-            diffs.append(FileDiff(change, [Line(error.message, "yellow")]))
-            continue
-        if text is None:
-            sections = _sections(store, result) if sections is None else sections
-            text = sections.get(
-                f"diff --git a/{change.original_path or change.path} b/{change.path}"
-            )
-        lines = _numbered(text or "") or [Line("No diff was kept for this file.", "dim")]
-        if change.diff and change.diff.truncated:
-            lines.append(Line("This diff is cut short. The exported patch is whole.", "yellow"))
-        diffs.append(FileDiff(change, lines))
-    return diffs
+
+    def sections(artifact: str | None, paths: set[str], room: int) -> dict[str, Section]:
+        if (file := store.open_artifact(artifact)) is None:
+            return {}
+        with file:
+            return read_sections(file, paths, room, _LONGEST_LINE)
+
+    changes = changes_of(result)
+    apart = {c.path: c.diff.artifact for c in changes if c.diff and c.diff.artifact}
+    found: dict[str, Section] = {}
+    if len(apart) < len(changes):
+        found = sections(result.diff_artifact, {change.path for change in changes}, _ROOM)
+    room = _ROOM - sum(section.cost for section in found.values())
+    for path, artifact in apart.items():
+        if section := next(iter(sections(artifact, {path}, room).values()), None):
+            found[path], room = section, room - section.cost
+    return [FileDiff(change, _lines(change, found.get(change.path))) for change in changes]
 
 
-def _sections(store: Store, result: Result) -> dict[str, str]:
-    """The parts of the whole diff, by their first line."""
-    if (file := open_artifact(store, result.diff_artifact)) is None:
-        return {}
-    with file:
-        parts = _FILE_START.split(file.read().decode(errors="replace"))
-    return {part.partition("\n")[0]: part for part in parts}
-
-
-def _numbered(diff: str) -> list[Line]:
-    lines, old, new, in_hunk = [], 0, 0, False
-    for row in diff.removesuffix("\n").split("\n") if diff else ():
-        sign, rest = row[:1], row[1:]
-        if hunk := _HUNK.match(row):
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            lines.append(Line(row, "cyan"))
-        elif in_hunk and sign in ("+", "-", " "):
-            style = {"+": "green", "-": "red"}.get(sign, "")
-            lines.append(
-                Line(rest, style, (f"{old if sign == '-' else new:>4} {sign} ", style or "dim"))
-            )
-            old, new = old + (sign != "+"), new + (sign != "-")
-        elif not row.startswith(_REDUNDANT):
-            lines.append(Line(row, "dim"))
+def _lines(change: FileChange, section: Section | None) -> list[Line]:
+    lines = [Line(note, "dim")] if (note := describe_change(change)) else []
+    if section is None:
+        why = "Not shown: it may hold secrets, or the diff is too long or gone."
+        return [*lines, Line(why, "yellow")]
+    for kind, old, new, text in section.lines:
+        if look := _LOOKS.get(kind):
+            sign, style = look
+            lines.append(Line(text, style, (f"{new or old:>4} {sign} ", style or "dim")))
+        else:
+            lines.append(Line(text, "cyan"))
+    if section.cut or (change.diff and change.diff.truncated):
+        lines.append(Line("This diff is cut short. The exported patch is whole.", "yellow"))
     return lines

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 
 from rich.text import Text
 
-from ariadne_kit.harness.html.artifacts import open_artifact
 from ariadne_kit.harness.records import ProcessRecord, RunRecord
 from ariadne_kit.harness.transcript import TRANSCRIPT_NAME, Step, read_transcript, steps_of
 from ariadne_kit.text import counted
@@ -162,7 +161,7 @@ class OutputReader:
         self._offset = size
 
     def _read_log(self, size: int) -> None:
-        if (file := open_artifact(self._bench.store, self._path)) is None:
+        if (file := self._bench.store.open_artifact(self._path)) is None:
             return
         if not self._offset and size > _FIRST_READ_BYTES:
             self._offset = size - _FIRST_READ_BYTES

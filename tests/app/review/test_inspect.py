@@ -24,7 +24,7 @@ def test_changes(project):
 
 def test_a_piped_diff_is_plain_text(project):
     assert project("diff", "kinds") == 0
-    assert "+ab\n" in project.out
+    assert "+a␛[2Jb\n" in project.out
     assert "\x1b" not in project.out
     assert "KEY=1" not in project.json("diff", "secret")["preview"]
 
@@ -38,7 +38,7 @@ def test_on_a_terminal_a_long_diff_is_coloured_and_paged(project, tmp_path):
     finally:
         os.close(ours)
         os.close(theirs)
-    assert "\x1b[32m+ab\x1b[m\n" in (tmp_path / "paged").read_text()
+    assert "\x1b[32m+a␛[2Jb\x1b[m\n" in (tmp_path / "paged").read_text()
 
 
 def test_export_never_overwrites_without_force(project):

@@ -13,6 +13,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.promotions import record_action
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import ChangeArtifact, FileChange
+from ariadne_kit.text import short_id
 
 from .management import managing, refusal
 from .results import Result
@@ -73,7 +74,7 @@ def open_patch(root: Path, result: Result) -> BinaryIO:
 
 
 def default_export_path(result: Result) -> str:
-    return f".ariadne/exports/{result.task_id}-{result.run_id[-10:]}.patch"
+    return f".ariadne/exports/{result.task_id}-{short_id(result.run_id)}.patch"
 
 
 async def export_patch(

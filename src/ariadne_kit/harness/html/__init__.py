@@ -1,7 +1,7 @@
 """Self-contained HTML reports.
 
-`overview`, `graph` and `timeline` work out what a batch's page shows, `evidence` and `diffs` what
-an attempt's does, and `page` streams either through the files in `templates/`.
+`overview`, `graph` and `timeline` work out what a batch's page shows, `evidence` what an
+attempt's does, and `page` streams either through the files in `templates/`.
 """
 
 from pathlib import Path

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -36,17 +36,6 @@ class Transcript(NamedTuple):
     tail: list[Step]
 
 
-def open_artifact(store: Store, path: str | None) -> BinaryIO | None:
-    """None unless it is a regular file among the records of attempts, once links are followed."""
-    try:
-        resolved = (store.root / (path or "")).resolve()
-        if resolved.is_relative_to(store.runs.resolve()) and resolved.is_file():
-            return resolved.open("rb")
-    except (OSError, ValueError, RuntimeError):
-        pass
-    return None
-
-
 def read_log(store: Store, name: str, path: str, preview: Preview, room: int) -> Log:
     """At most `room` bytes of it: the start, and mostly the end, where failures are explained."""
     head_room = room // 4
@@ -57,7 +46,7 @@ def read_log(store: Store, name: str, path: str, preview: Preview, room: int) ->
     if is_whole:
         whole = head + tail
         head, tail, size = whole[:head_room], whole[head_room:], len(whole)
-    elif file := open_artifact(store, path):
+    elif file := store.open_artifact(path):
         with file:
             stored = os.fstat(file.fileno()).st_size
             head = file.read(head_room)
@@ -77,7 +66,7 @@ def read_log(store: Store, name: str, path: str, preview: Preview, room: int) ->
 def read_steps(store: Store, run: RunRecord, room: int) -> Transcript | None:
     """Its first steps and its last, in about `room` bytes. None if the agent reported none."""
     path = f"{HOME}/runs/{run.run_id}/artifacts/{run.task_id}/{TRANSCRIPT_NAME}"
-    if not (file := open_artifact(store, path)):
+    if not (file := store.open_artifact(path)):
         return None
     file.close()
     if not (steps := steps_of(read_transcript(store.root, run))):

@@ -9,14 +9,13 @@ from markupsafe import Markup
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import FileChange
 from ariadne_kit.runtime import Preview
-from ariadne_kit.text import shortened
+from ariadne_kit.text import short_id, shortened
 
+from ..diffs import Section, describe_change, read_sections
 from ..history import History
 from ..promotions import Promotion, Promotions
 from ..records import AttemptResult, PolicyResult, ProcessRecord, RunRecord
-from .artifacts import Log, Transcript, open_artifact, read_log, read_steps
-from .diffs import Section, describe, read_sections
-from .wording import short_id
+from .artifacts import Log, Transcript, read_log, read_steps
 
 PAGE_BUDGET = 8 * 2**20
 """Bytes, for the details of all the attempts on one page."""
@@ -163,7 +162,7 @@ class Evidence:
         changes = trace.task_changes[: room // _FILE_COST // 2]
         sections: dict[str, Section] = {}
         absence = "The stored diff is missing."
-        if file := open_artifact(self._history.store, trace.diff_artifact):
+        if file := self._history.store.open_artifact(trace.diff_artifact):
             with file:
                 sections = read_sections(file, {c.path for c in trace.task_changes}, room)
             absence = "Not shown: it may hold secrets, or the diff is too long."
@@ -172,7 +171,7 @@ class Evidence:
         view.files = [
             ChangedFile(
                 change,
-                describe(change),
+                describe_change(change),
                 sections.get(change.path),
                 f"Not shown: it {why}." if (why := withheld.get(change.path)) else absence,
             )

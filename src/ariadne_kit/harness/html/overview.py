@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, short_id, status_words, tone
 
 from ..batch_record import BatchRecord, BatchTask
 from ..history import History
 from ..promotions import Promotions
 from ..records import AttemptResult
 from ..store import unrecorded_result
-from .wording import short_id, tone, words
 
 _MOST_APPLY_COMMANDS = 3
 _STATES = (
@@ -41,7 +40,7 @@ class Row:
 
     @property
     def tone(self) -> str:
-        return tone(self.task.state)
+        return tone(self.task.state) or "idle"
 
     @property
     def duration_ms(self) -> int:
@@ -97,7 +96,7 @@ class Overview:
         if status in ("running", "interrupted", "abandoned", "incomplete"):
             return f"{status.capitalize()}: {passed:,} of {counted(total, 'task')} passed"
         if total == 1:
-            return f"{self.rows[0].label}: {words(self.rows[0].verdict)}"
+            return f"{self.rows[0].label}: {status_words(self.rows[0].verdict)}"
         if passed == total:
             return "Both tasks passed" if total == 2 else f"All {total:,} tasks passed"
         if failed:
@@ -164,20 +163,19 @@ def _troubles(rows: list[Row]) -> list[Trouble]:
 
 
 def _rows(batch: BatchRecord, running: dict[int, AttemptResult]) -> list[Row]:
-    rows: dict[tuple[object, ...], Row] = {}
+    rows: dict[str, Row] = {}
     for index, task in enumerate(batch.tasks):
-        lane = (task.agent, task.trial) if task.trial else ()
         row = Row(
             task,
             anchor=f"task-{index + 1}",
-            label=f"{task.id} ({task.agent}, trial {task.trial})" if task.trial else task.id,
+            label=task.id,
             attempts=(*task.attempts, running[index]) if index in running else task.attempts,
         )
         # Only earlier tasks, so that even a damaged record has no cycle.
-        row.needs = [rows[key] for name in task.dependencies if (key := (name, *lane)) in rows]
+        row.needs = [rows[name] for name in task.dependencies if name in rows]
         for needed in row.needs:
             needed.dependents.append(row)
-        rows[task.id, *lane] = row
+        rows[task.id] = row
     return list(rows.values())
 
 

@@ -13,9 +13,10 @@ from markupsafe import Markup
 
 from ariadne_kit import __version__
 from ariadne_kit.documents import write_atomic
-from ariadne_kit.text import counted, duration, plain, shortened
+from ariadne_kit.text import counted, duration, plain, short_id, shortened, size, status_words, tone
 
-from . import wording
+from ..spending import cost, tokens
+from .times import moment
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -77,16 +78,20 @@ def _environment(folder: Path) -> jinja2.Environment:
         counted=counted,
         duration=duration,
         shortened=shortened,
-        cost=wording.cost,
-        moment=wording.moment,
-        number=wording.number,
-        short_id=wording.short_id,
-        size=wording.size,
-        tokens=wording.tokens,
-        tone=wording.tone,
-        words=wording.words,
+        cost=cost,
+        moment=moment,
+        number=_number,
+        short_id=short_id,
+        size=size,
+        tokens=tokens,
+        tone=lambda status: tone(status) or "idle",
+        words=status_words,
     )
     return environment
+
+
+def _number(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
 def _inert(value: object) -> object:

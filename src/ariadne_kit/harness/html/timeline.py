@@ -10,7 +10,7 @@ from ..batch_record import BatchRecord
 from ..records import AttemptResult, RunRecord
 from .evidence import Evidence, verdict_of
 from .overview import Row
-from .wording import seconds
+from .times import seconds
 
 # Past this many tasks, a line is one of the slots that they took turns in, and shows no phases.
 MOST_TASK_LINES = 40

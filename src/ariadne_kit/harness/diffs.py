@@ -1,4 +1,4 @@
-"""Splits a stored diff by file, and numbers its lines."""
+"""Splits a stored diff by file, and numbers its lines, for a report and for the TUI."""
 
 import codecs
 import re
@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 from ariadne_kit.repo import FileChange
+from ariadne_kit.text import visible
 
 _LONGEST_LINE = 2000
-# About what a line's markup adds to the page.
+# About what a line takes beyond its text, as markup or in memory.
 _LINE_COST = 60
 _HEADER = b"diff --git "
 _HUNK = re.compile(r"@@ -(\d{1,18})(?:,\d+)? \+(\d{1,18})")
-# Shown, not dropped: a reviewer must see a character that hides or reorders code.
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]")
 _EXECUTABLE = "100755"
 
 
@@ -62,17 +61,19 @@ class Section:
         self._new += sign in ("+", " ")
 
     def _append(self, kind: str, old: int | str, new: int | str, text: str) -> None:
-        text = _INVISIBLE.sub(_picture, text)
+        text = visible(text)
         self.lines.append(Line(kind, old, new, text))
         self.cost += _LINE_COST + len(text)
 
 
-def read_sections(file: BinaryIO, paths: Collection[str], room: int) -> dict[str, Section]:
+def read_sections(
+    file: BinaryIO, paths: Collection[str], room: int, longest_line: int = _LONGEST_LINE
+) -> dict[str, Section]:
     """By path, as far as `room` goes. One long file does not take all of it from the rest."""
     share = room // min(len(paths), 4)
     sections: list[Section] = []
     header = b""
-    for line in _lines(file):
+    for line in _lines(file, longest_line):
         # A file that became a link has two sections with the same header.
         if line.startswith(_HEADER) and line != header:
             room -= _LINE_COST + sections[-1].cost if sections else 0
@@ -88,7 +89,7 @@ def read_sections(file: BinaryIO, paths: Collection[str], room: int) -> dict[str
     return {section.path.removeprefix(prefix): section for section in sections}
 
 
-def describe(change: FileChange) -> str:
+def describe_change(change: FileChange) -> str:
     """What happened to a file, beyond its lines."""
     old, new = (side.mode if side else None for side in (change.old, change.new))
     kind = change.change_type
@@ -110,8 +111,8 @@ def describe(change: FileChange) -> str:
     return ", ".join([*notes, "binary"] if change.binary else notes)
 
 
-def _lines(file: BinaryIO) -> Iterator[bytes]:
-    while line := file.readline(_LONGEST_LINE):
+def _lines(file: BinaryIO, longest: int) -> Iterator[bytes]:
+    while line := file.readline(longest):
         rest, skipped = line, 0
         while rest and not rest.endswith(b"\n"):
             rest = file.readline(2**16)
@@ -136,8 +137,3 @@ def _project_prefix(found: list[str], paths: Collection[str]) -> str:
     folders = found[0].split("/")[:-1] if found else []
     prefixes = ["".join(f"{f}/" for f in folders[:depth]) for depth in range(len(folders) + 1)]
     return max(prefixes, key=lambda p: sum(path.removeprefix(p) in paths for path in found))
-
-
-def _picture(match: re.Match[str]) -> str:
-    code = ord(match[0])
-    return chr(0x2400 + code) if code < 0x20 else f"⟨U+{code:04X}⟩"
