@@ -2,33 +2,34 @@
 
 import os
 import time
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.agent import Client, RunResult, create_client
-from ariadne_kit.documents import printable
+from ariadne_kit.agent import RunResult, Usage
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.config import Builtin, Judge, ProcessSpec, Project
+from ariadne_kit.harness.attempt.agents.readiness import client_for
+from ariadne_kit.harness.config import Builtin, Exec, Judge, Project
 from ariadne_kit.harness.masking import masked
-from ariadne_kit.runtime import (
-    Command,
-    CommandResult,
-    OutputLog,
-    Redactor,
-    open_actor,
-    run_command,
-    timestamp,
-)
-from ariadne_kit.text import duration, shortened
+from ariadne_kit.harness.processes import Log, LoggedProcess
+from ariadne_kit.harness.records import ProcessRecord
+from ariadne_kit.runtime import Command, CommandResult, OutputLog, Redactor, open_actor, timestamp
+from ariadne_kit.text import shortened
 
-from .judgement import JudgeCall, JudgeFailure, JudgeProcess, Reply
+from .judgement import JudgeCall, JudgeFailure, Reply
 from .packet import PROTOCOL
 from .reply import REPLY_LIMIT, failure, read_reply
 
-_STDOUT, _STDERR = "judge.stdout.json", "judge.stderr.log"
+_LOGS = ("judge.stdout.json", "judge.stderr.log")
+_FAILURES = {
+    "spawn-failed": "SPAWN_FAILED",
+    "interrupted": "INTERRUPTED",
+    "timeout": "TIMEOUT",
+    "failed": "NONZERO",
+}
 
 
 def check_judge(project: Project) -> Judge:
@@ -42,7 +43,7 @@ def check_judge(project: Project) -> Judge:
             correction="Add one, or measure a pass rate, which needs none: use --trials N "
             "without --judge.",
         )
-    if judge.builtin and (problem := _client(judge.builtin).key_problem):
+    if judge.builtin and (problem := client_for(judge.builtin).key_problem):
         raise AriadneError(
             "BENCHMARK_JUDGE_KEY_MISSING",
             problem,
@@ -58,133 +59,95 @@ async def call_judge(
     """It is asked once. Its output is kept in `folder`."""
     judge, redactor = project.config.benchmarking.judge, Redactor(os.environ)
     assert judge is not None
-    limit = project.config.execution.max_log_bytes
-    with (
-        closing(OutputLog(folder / _STDOUT, redactor, limit=limit)) as out,
-        closing(OutputLog(folder / _STDERR, redactor, limit=limit)) as err,
-    ):
-        hearing = _Hearing(project, judge, address, folder, out, err)
-        if judge.builtin:
-            process = await hearing.ask_model(judge.builtin, packet)
+    output, usage = bytearray(), None
+
+    def hear(chunk: bytes) -> None:
+        output.extend(chunk[: REPLY_LIMIT + 1 - len(output)])
+
+    with ExitStack() as stack:
+        limit = project.config.execution.max_log_bytes
+        out, err = (
+            Log(
+                path.relative_to(project.root).as_posix(),
+                stack.enter_context(closing(OutputLog(path, redactor, limit=limit))),
+            )
+            for path in (folder / name for name in _LOGS)
+        )
+        if model := judge.builtin:
+            shown = Exec("builtin", (model.provider, model.model))
+            logged = LoggedProcess(shown, project.root, folder, out, err)
+            process, usage = await _ask(model, judge, logged, address, packet, hear)
         else:
             assert judge.command is not None
-            process = await hearing.run_program(judge.command, packet, redactor)
-    found = _process_failure(process, judge, err.preview().text) or read_reply(bytes(hearing.reply))
+            logged = LoggedProcess(masked(judge.command, redactor), project.root, folder, out, err)
+            command = _command(project, judge, folder, packet)
+            process = await logged.run(address, command, on_stdout=hear)
+    found = _process_failure(process, judge) or read_reply(bytes(output))
     if isinstance(found, JudgeFailure):
         failed = replace(found, message=redactor.redact_text(found.message))
-        return JudgeCall(process=process), failed
-    return JudgeCall(response=_redacted(found, redactor), process=process), None
+        return JudgeCall(process=process, usage=usage), failed
+    return JudgeCall(response=_redacted(found, redactor), process=process, usage=usage), None
 
 
-class _Hearing:
-    def __init__(
-        self,
-        project: Project,
-        judge: Judge,
-        address: str,
-        folder: Path,
-        out: OutputLog,
-        err: OutputLog,
-    ) -> None:
-        self.project = project
-        self.timeout = judge.timeout_ms / 1000
-        self.address = address
-        self.folder = folder
-        self.out = out
-        self.err = err
-        self.reply = bytearray()
-
-    def hear(self, chunk: bytes) -> None:
-        self.out.write(chunk)
-        self.reply += chunk[: REPLY_LIMIT + 1 - len(self.reply)]
-
-    async def run_program(
-        self, spec: ProcessSpec, packet: bytes, redactor: Redactor
-    ) -> JudgeProcess:
-        program, *arguments = spec.argv
-        if "/" in program:  # It runs in another folder than the one that the path was written for.
-            program = str(self.project.root / program)
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("ARIADNE_")}
-        command = Command(
-            (program, *arguments),
-            self.folder,
-            {**environment, "PWD": str(self.folder)},
-            packet,
-            timeout=self.timeout,
-            grace=self.project.config.execution.termination_grace_ms / 1000,
-        )
-        display = masked(spec, redactor).display
-        result = await run_command(
-            self.address, command, stdout=self.hear, stderr=self.err.write, display=display
-        )
-        return self._record(display, result)
-
-    async def ask_model(self, model: Builtin, packet: bytes) -> JudgeProcess:
-        started_at, began = timestamp(), time.monotonic()
-        answer: RunResult | None = None
-        clock = trio.move_on_after(self.timeout)
-        async with open_actor(self.address):
-            with clock:
-                system = "\n\n".join(PROTOCOL.values())
-                answer = await _client(model).ask(packet.decode(), system=system)
-        exit_code = None
-        if answer and answer.status != "cancelled":
-            exit_code = 1 if answer.failure else 0
-            self.hear(answer.text.encode(errors="replace"))
-            self.err.write(
-                answer.failure.message.encode(errors="replace") if answer.failure else b""
-            )
-        result = CommandResult(
-            started_at=started_at,
-            completed_at=timestamp(),
-            duration_ms=round((time.monotonic() - began) * 1000),
-            exit_code=exit_code,
-            timed_out=clock.cancelled_caught,
-            interrupted=exit_code is None and not clock.cancelled_caught,
-        )
-        record = self._record(f"builtin {model.provider} {model.model}", result)
-        return replace(record, usage=answer.usage if answer else None)
-
-    def _record(self, display: str, result: CommandResult) -> JudgeProcess:
-        folder = self.folder.relative_to(self.project.root).as_posix()
-        return JudgeProcess(
-            display_command=display,
-            started_at=result.started_at,
-            completed_at=result.completed_at,
-            duration_ms=result.duration_ms,
-            exit_code=result.exit_code,
-            signal=result.signal,
-            timed_out=result.timed_out,
-            interrupted=result.interrupted,
-            spawn_error=result.spawn_error and printable(result.spawn_error),
-            stdout_artifact=f"{folder}/{_STDOUT}",
-            stderr_artifact=f"{folder}/{_STDERR}",
-        )
-
-
-def _client(model: Builtin) -> Client:
-    return create_client(
-        model=model.model,
-        provider=model.provider,
-        base_url=model.base_url,
-        api_key_env=model.api_key_env,
+def _command(project: Project, judge: Judge, folder: Path, packet: bytes) -> Command:
+    assert judge.command is not None
+    program, *arguments = judge.command.argv
+    if "/" in program:  # It runs in another folder than the one that the path was written for.
+        program = str(project.root / program)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("ARIADNE_")}
+    return Command(
+        (program, *arguments),
+        folder,
+        {**environment, "PWD": str(folder)},
+        packet,
+        timeout=judge.timeout_ms / 1000,
+        grace=project.config.execution.termination_grace_ms / 1000,
     )
 
 
-def _process_failure(process: JudgeProcess, judge: Judge, stderr: str) -> JudgeFailure | None:
-    if process.spawn_error:
-        return failure("SPAWN_FAILED", f"The judge could not start: {process.spawn_error}")
-    if process.interrupted:
-        return failure("INTERRUPTED", "The judge was interrupted.")
-    if process.timed_out:
-        return failure("TIMEOUT", f"The judge timed out after {duration(judge.timeout_ms)}.")
-    if process.exit_code == 0:
+async def _ask(
+    model: Builtin,
+    judge: Judge,
+    logged: LoggedProcess,
+    address: str,
+    packet: bytes,
+    hear: Callable[[bytes], None],
+) -> tuple[ProcessRecord, Usage | None]:
+    """A call to a model is recorded as if a program had made it."""
+    started_at, began = timestamp(), time.monotonic()
+    answer: RunResult | None = None
+    clock = trio.move_on_after(judge.timeout_ms / 1000)
+    async with open_actor(address):
+        with clock:
+            system = "\n\n".join(PROTOCOL.values())
+            answer = await client_for(model).ask(packet.decode(), system=system)
+    exit_code = None
+    if answer and answer.status != "cancelled":
+        exit_code = 1 if answer.failure else 0
+        hear(said := answer.text.encode(errors="replace"))
+        logged.out.output.write(said)
+        if answer.failure:
+            logged.err.output.write(answer.failure.message.encode(errors="replace"))
+    result = CommandResult(
+        started_at=started_at,
+        completed_at=timestamp(),
+        duration_ms=round((time.monotonic() - began) * 1000),
+        exit_code=exit_code,
+        timed_out=clock.cancelled_caught,
+        interrupted=exit_code is None and not clock.cancelled_caught,
+    )
+    return logged.record(result), answer.usage if answer else None
+
+
+def _process_failure(process: ProcessRecord, judge: Judge) -> JudgeFailure | None:
+    if process.status == "passed":
         return None
-    said = "".join(f": {shortened(line, 240)}" for line in stderr.strip().splitlines()[-1:]) or "."
-    ending = (
-        f"was ended by {process.signal}" if process.signal else f"exited with {process.exit_code}"
-    )
-    return failure("NONZERO", f"The judge {'gave no answer' if judge.builtin else ending}{said}")
+    ending, said = process.ending.rstrip("."), ""
+    if process.status == "failed":
+        ending = "gave no answer" if judge.builtin else ending
+        said = "".join(process.stderr_preview.text.strip().splitlines()[-1:])
+    detail = f": {shortened(said, 240)}" if said else "."
+    return failure(_FAILURES[process.status], f"The judge {ending}{detail}")
 
 
 def _redacted(reply: Reply, redactor: Redactor) -> Reply:

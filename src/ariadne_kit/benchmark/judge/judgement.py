@@ -1,5 +1,6 @@
 """What a judge found: the `benchmark` of a run's record, and of a judged batch's."""
 
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -11,6 +12,10 @@ from ariadne_kit.harness.config import Cap, FailureAction
 from ariadne_kit.harness.exhibits import Omission
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import Outcome
+from ariadne_kit.harness.records import ProcessRecord
+from ariadne_kit.harness.typescript import adapt
+
+from ..stored import require_version
 
 JUDGEMENT_VERSION = 1
 
@@ -23,26 +28,11 @@ class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     evidence: tuple[str, ...]
 
 
-class JudgeProcess(Record, frozen=True, kw_only=True):
-    """For a `builtin` judge, the model call."""
-
-    display_command: str
-    started_at: str
-    completed_at: str
-    duration_ms: int
-    exit_code: int | None
-    signal: str | None
-    timed_out: bool
-    interrupted: bool
-    spawn_error: str | None = None
-    stdout_artifact: str
-    stderr_artifact: str
-    usage: Usage | None = None
-
-
 class JudgeCall(Record, frozen=True, kw_only=True):
     response: Reply | None = None
-    process: JudgeProcess
+    process: ProcessRecord
+    usage: Usage | None = None
+    """Of a `builtin` judge."""
 
 
 class JudgeFailure(Record, frozen=True):
@@ -103,11 +93,15 @@ class Judgement(Record, frozen=True, kw_only=True):
 
 
 def read_judgement(stored: object) -> Judgement | None:
-    """From a record's `benchmark`. None if it has none that this release can read."""
-    try:
-        return msgspec.convert(stored, Judgement)
-    except msgspec.ValidationError:
+    """From a record's `benchmark`. Raises AriadneError if a later release wrote it."""
+    if not isinstance(stored, dict):
         return None
+    require_version("The judgement", stored.get("schemaVersion"), JUDGEMENT_VERSION)
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(stored, Judgement)
+    with suppress(ValueError):  # The TypeScript tool records less of the judge's process.
+        return adapt({"runId": "", "startedAt": "", **stored}, Judgement)
+    return None
 
 
 def stored_judgement(history: History, run_id: str) -> Judgement | None:

@@ -1,6 +1,7 @@
 """Reads a judge's reply, and holds it to the protocol."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
@@ -8,9 +9,8 @@ from .judgement import JudgeFailure, Reply
 
 REPLY_LIMIT = 64 * 2**10
 
-_FENCED = re.compile(
-    r"^[ \t]*(`{3,})[ \t]*(?:json)?\s*(.*?)\s*\1[ \t\r]*$", re.DOTALL | re.MULTILINE | re.IGNORECASE
-)
+# Possessive, since a model may fill its whole reply with blank lines or backticks.
+_OPENING = re.compile(r"^[ \t]*+(`{3,}+)[ \t]*+(?:json)?", re.MULTILINE | re.IGNORECASE)
 
 
 def failure(code: str, message: str) -> JudgeFailure:
@@ -22,8 +22,8 @@ def read_reply(output: bytes) -> Reply | JudgeFailure:
     if len(output) > REPLY_LIMIT:
         return failure("OUTPUT_OVERSIZED", f"The judge's reply is over {REPLY_LIMIT:,} bytes.")
     text = output.decode("utf-8-sig", errors="replace").strip()
-    if not text.startswith("{") and len(fences := _FENCED.findall(text)) == 1:
-        text = fences[0][1]
+    if not text.startswith("{") and len(blocks := list(_fenced(text))) == 1:
+        text = blocks[0]
     try:
         reply = msgspec.convert(msgspec.json.decode(text), Reply)
     except msgspec.ValidationError as error:
@@ -31,6 +31,16 @@ def read_reply(output: bytes) -> Reply | JudgeFailure:
     except (msgspec.DecodeError, RecursionError) as error:
         return failure("JSON_MALFORMED", f"The judge's reply is not one JSON object: {error}.")
     return _problem(reply) or reply
+
+
+def _fenced(text: str) -> Iterator[str]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        fence = re.compile(rf"(?<!`){opening[1]}`*+[ \t\r]*+$", re.MULTILINE)
+        if not (closing_fence := fence.search(text, opening.end())):
+            return
+        yield text[opening.end() : closing_fence.start()]
+        position = closing_fence.end()
 
 
 def _problem(reply: Reply) -> JudgeFailure | None:

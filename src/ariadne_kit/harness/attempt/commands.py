@@ -8,24 +8,22 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ariadne_kit.documents import printable
 from ariadne_kit.repo import SealedWorkspace, Workspace
 from ariadne_kit.runtime import (
     Command,
-    CommandResult,
     Leftovers,
     OutputLog,
     ProcessOutput,
     Redactor,
     current_actor,
-    run_command,
 )
 from ariadne_kit.shell import find_forbidden
 
 from ..config import ProcessSpec, Shell
 from ..masking import masked
+from ..processes import Log, LoggedProcess
 from ..protection import Protection
-from ..records import Cleanup, ObservedCommand, ProcessRecord
+from ..records import ObservedCommand, ProcessRecord
 from .request import AttemptRequest
 
 Role = Literal["preparation", "agent", "verification"]
@@ -137,58 +135,26 @@ class Commands:
         """
         if not self.permits(call.role, call.spec):
             return None
-        config, shown = self.request.config, masked(call.spec, self.redactor)
-        out_path, out = self.open_log(call.log_name, call.address, "stdout", live=not on_stdout)
-        err_path, err = self.open_log(call.log_name, call.address, "stderr")
-
-        def write_out(chunk: bytes) -> None:
-            out.write(chunk)
-            if on_stdout:
-                on_stdout(chunk)
-
-        result = await run_command(
-            call.address,
-            Command(
-                call.spec.argv,
-                self.workspace.path,
-                {**self.environment(), **call.variables},
-                call.stdin,
-                timeout=call.timeout_ms / 1000,
-                grace=config.execution.termination_grace_ms / 1000,
-            ),
-            stdout=write_out,
-            stderr=err.write,
-            display=shown.display,
-            leftovers=leftovers,
+        process = LoggedProcess(
+            masked(call.spec, self.redactor),
+            Path(self.request.root),
+            self.workspace.path,
+            self.open_log(call.log_name, call.address, "stdout", live=not on_stdout),
+            self.open_log(call.log_name, call.address, "stderr"),
+            (*self.variables(), *call.variables),
         )
-        for path, log in ((out_path, out), (err_path, err)):
-            if leftovers is None:
-                log.close()
-            else:
-                log.flush()
-            self.check_log(path, log)
-        return ProcessRecord(
-            kind=str(shown.__struct_config__.tag),
-            executable=shown.argv[0],
-            args=shown.argv[1:],
-            display_command=shown.display,
-            cwd=printable(os.path.relpath(self.workspace.path, self.request.root)),
-            provided_environment_keys=(*self.variables(), *call.variables),
-            started_at=result.started_at,
-            completed_at=result.completed_at,
-            duration_ms=result.duration_ms,
-            exit_code=result.exit_code,
-            signal=result.signal,
-            timed_out=result.timed_out,
-            interrupted=result.interrupted,
-            spawn_error=result.spawn_error and printable(result.spawn_error),
-            stdout_artifact=out_path,
-            stderr_artifact=err_path,
-            stdout_preview=out.preview(),
-            stderr_preview=err.preview(),
-            cleanup=_cleanup(result),
-            redaction_applied=out.redacted or err.redacted,
+        command = Command(
+            call.spec.argv,
+            self.workspace.path,
+            {**self.environment(), **call.variables},
+            call.stdin,
+            timeout=call.timeout_ms / 1000,
+            grace=self.request.config.execution.termination_grace_ms / 1000,
         )
+        record = await process.run(call.address, command, leftovers=leftovers, on_stdout=on_stdout)
+        self.check_log(*process.out)
+        self.check_log(*process.err)
+        return record
 
     def check_log(self, path: str, log: OutputLog) -> None:
         if log.write_error:
@@ -196,7 +162,7 @@ class Commands:
 
     def open_log(
         self, name: str, address: str, stream: Literal["stdout", "stderr"], *, live: bool = True
-    ) -> tuple[str, OutputLog]:
+    ) -> Log:
         """A log among the artifacts, which is also the live output of the child at `address`."""
         attempt = current_actor()
         path = self.request.artifacts / f"{name}.{stream}.log"
@@ -209,21 +175,4 @@ class Commands:
         limit = self.request.config.execution.max_log_bytes
         log = OutputLog(path, self.redactor, limit=limit, on_lines=show if live else None)
         self._logs.callback(log.close)
-        return path.relative_to(Path(self.request.root)).as_posix(), log
-
-
-def _cleanup(result: CommandResult) -> Cleanup:
-    sweep = result.sweep
-    best_effort = "This system cannot track a process that leaves its session at once."
-    attempted = bool(result.timed_out or result.interrupted or sweep.descendants or sweep.forced)
-    return Cleanup(
-        attempted=attempted,
-        graceful_signal="SIGTERM" if attempted else None,
-        graceful_succeeded=not sweep.forced if attempted else None,
-        force_signal="SIGKILL" if sweep.forced else None,
-        force_succeeded=sweep.confirmed if sweep.forced else None,
-        error=None if sweep.confirmed else "Some of its processes may still be running.",
-        limitation=best_effort if sweep.containment == "best-effort" else None,
-        descendants=sweep.descendants,
-        containment=sweep.containment,
-    )
+        return Log(path.relative_to(Path(self.request.root)).as_posix(), log)
