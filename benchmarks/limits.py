@@ -16,30 +16,31 @@ from _measuring import tree_mib
 
 from tests.support.limits import ROOT, probes, rows
 
-SECONDS = 60
-MIB = 1024
 
-
-def run_capped(test, seconds):
+def run_capped(probe):
     """What went wrong, if anything; the time taken; and the peak memory."""
-    argv = [sys.executable, "-m", "pytest", "-q", "-x", "-rs", "--timeout=0", test]
+    argv = [sys.executable, "-m", "pytest", "-q", "-x", "-rs", "--timeout=0", probe.test]
     began, peak = time.monotonic(), 0
     with (
         tempfile.TemporaryFile("w+") as output,
-        psutil.Popen(argv, cwd=ROOT, stdout=output, stderr=subprocess.STDOUT) as process,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        psutil.Popen(
+            [*argv, f"--basetemp={scratch}"], cwd=ROOT, stdout=output, stderr=subprocess.STDOUT
+        ) as process,
     ):
         while process.poll() is None:
             peak, taken = max(peak, tree_mib(process.pid)), time.monotonic() - began
-            if peak > MIB or taken > seconds:
+            if peak > probe.mib or taken > probe.seconds:
                 for each in [*process.children(recursive=True), process]:
                     with suppress(psutil.Error):
                         each.kill()
-                return f"passed the cap of {seconds} s or {MIB} MiB", taken, peak
+                return f"passed the cap of {probe.seconds} s or {probe.mib} MiB", taken, peak
             time.sleep(0.05)
+        taken = time.monotonic() - began
         output.seek(0)
         said = output.read()
     failed = process.returncode or "SKIPPED" in said
-    return said[-3000:] if failed else None, time.monotonic() - began, peak
+    return said[-3000:] if failed else None, taken, peak
 
 
 def main():
@@ -52,7 +53,7 @@ def main():
         if words and not any(word in probe.row or word in probe.test for word in words):
             continue
         if probe.test not in results:
-            results[probe.test] = run_capped(probe.test, probe.seconds or SECONDS)
+            results[probe.test] = run_capped(probe)
         problem, taken, peak = results[probe.test]
         print(f"{'FAILED' if problem else 'ok':6} {taken:5.1f} s {peak:5.0f} MiB  {probe.row}")
         if problem:

@@ -52,7 +52,7 @@ async def run_here(project):
     return state.units[0].attempts
 
 
-@pytest.mark.limit("Concurrency", seconds=150)
+@pytest.mark.limit("Concurrency", mib=2048)
 def test_256_attempts_run_at_once_and_257_are_refused(project):
     # Each waits at a closed gate, which opens only once all have arrived.
     os.mkfifo(gate := project.outside / "gate")
@@ -188,7 +188,7 @@ def test_a_workspace_that_takes_too_long_to_remove_is_left_for_clean(project, mo
     (attempt,) = trio.run(run_here, project, clock=clock)
     unstuck.set()
     assert attempt.outcome == "passed" and "ariadne worktree clean" in attempt.warnings[0]
-    assert project.ariadne("worktree", "clean", "--yes").code == 0
+    assert project.ariadne("worktree", "clean").code == 0
     assert len(project.git("worktree", "list").splitlines()) == 1
 
 

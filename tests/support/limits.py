@@ -11,8 +11,9 @@ class Probe(NamedTuple):
     row: str
     test: str
     """As pytest names it."""
-    seconds: float | None
-    """For a limit that is itself a long wait."""
+    seconds: float = 60
+    mib: int = 1024
+    """The caps. A marker raises one for a limit that is itself a long wait or a great size."""
 
 
 def rows():
@@ -31,7 +32,7 @@ def probes():
         for function in ast.parse(source).body:
             for mark in getattr(function, "decorator_list", ()):
                 if isinstance(mark, ast.Call) and ast.unparse(mark.func) == "pytest.mark.limit":
-                    seconds = next((each.value.value for each in mark.keywords), None)
+                    caps = {each.arg: each.value.value for each in mark.keywords}
                     test = f"{path.relative_to(ROOT)}::{function.name}"
-                    found.append(Probe(mark.args[0].value, test, seconds))
+                    found.append(Probe(mark.args[0].value, test, **caps))
     return found
