@@ -36,13 +36,13 @@ class Story(Project):
         assert finished.code == 0, finished.err
         return finished.json
 
-    def pass_rates(self):
-        """Of the reference solutions and of doing nothing, on every task."""
-        agents = {"reference": {"command": shell(REFERENCE)}, "idle": {"command": shell("true")}}
+    def pass_rates(self, **scripts):
+        """Of agents that run these, on every task."""
+        agents = {name: {"command": shell(script)} for name, script in scripts.items()}
         self.write(
             "ariadne.yml", json.dumps(json.loads(self.read("ariadne.yml")) | {"agents": agents})
         )
-        flags = ["--all", "--trials", "1", "--agent", "reference", "--agent", "idle", "--json"]
+        flags = ["--all", "--trials", "1", "--json", *(f"--agent={name}" for name in agents)]
         finished = self.ariadne("benchmark", *flags)
         assert "Warning" not in finished.err
         return [agent["passRate"] for agent in finished.json["reliability"]["agents"]]

@@ -46,7 +46,8 @@ def test_a_reply_may_be_bare_or_fenced(text):
         (f"{REPLY}\n{REPLY}", "JSON_MALFORMED"),
         (f"```\n{REPLY}\n```\n```\n{REPLY}\n```", "JSON_MALFORMED"),
         pytest.param("[" * 60_000, "JSON_MALFORMED", id="deep"),
-        pytest.param(REPLY + " " * 2**16, "OUTPUT_OVERSIZED", id="long"),
+        pytest.param("```json" + " \n" * 30_000 + "{", "JSON_MALFORMED", id="blank"),
+        pytest.param("```\n" + "`" * 60_000 + "x", "JSON_MALFORMED", id="backticks"),
         ("[85]", "RESPONSE_INVALID"),
         ({"score": 101}, "RESPONSE_INVALID"),
         ({"score": 85.5}, "RESPONSE_INVALID"),
@@ -61,6 +62,12 @@ def test_a_reply_may_be_bare_or_fenced(text):
 def test_a_reply_is_held_to_the_protocol(reply, code):
     text = reply if isinstance(reply, str) else json.dumps(VALID | reply)
     assert read_reply(text.encode()).code == f"BENCHMARK_JUDGE_{code}"
+
+
+@pytest.mark.limit("Judge's reply")
+def test_a_reply_may_have_64_kibibytes():
+    assert read_reply(REPLY.ljust(2**16).encode()).score == 85
+    assert read_reply(REPLY.ljust(2**16 + 1).encode()).code == "BENCHMARK_JUDGE_OUTPUT_OVERSIZED"
 
 
 def test_the_judge_sees_the_work_but_not_whose_it_is(tmp_path):
@@ -119,6 +126,7 @@ def test_the_judge_sees_the_work_but_not_whose_it_is(tmp_path):
     assert (bench.outside / "cwd").read_text().endswith("/artifacts/benchmark\n")
 
 
+@pytest.mark.limit("Judge's packet")
 def test_files_for_the_judge_stay_in_the_project_and_within_one_mebibyte(tmp_path):
     root = tmp_path / "project"
     (root / "folder").mkdir(parents=True)

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from ariadne_kit.harness.config import load_project
-from tests.benchmark.histories import Story, codes, shell_story
+from tests.benchmark.histories import REFERENCE, Story, codes, shell_story
 from tests.support.processes import alive, wait_until
+from tests.support.project import shell
 
 ADD = "def add(a, b):\n    return a + b\n"
 OLD_TESTS = """\
@@ -17,6 +18,15 @@ def test_add(): assert calc.add(1, 2) == 3
 def test_mul(): assert False, "broken before and after"
 """
 NEW_TEST = "def test_multiply(): assert calc.multiply(2, 3) == 6\n"
+# It does no work, and puts files where the check, or its plugin, might import them.
+SHADOWS = """
+mkdir .ariadne-check
+for name in json __future__; do echo 'raise SystemExit' > .ariadne-check/$name.py; done
+cat > src/pytest_check.py <<END
+import calc
+calc.multiply = lambda a, b: 6
+END
+"""
 
 
 def test_pytest_needs_no_set_up_even_with_the_checkout_installed(tmp_path):
@@ -49,7 +59,25 @@ def test_pytest_needs_no_set_up_even_with_the_checkout_installed(tmp_path):
     assert "test_calc" not in story.read(task.solution)
     assert not list((story.root / ".ariadne/runs").iterdir())
     assert not (story.root / ".ariadne/cache/bench").exists()
-    assert story.pass_rates() == [1, 0]
+    story.task("example")  # As `init` leaves it. It would be a free pass.
+    assert story.pass_rates(reference=REFERENCE, cheat=SHADOWS) == [1, 0]
+
+
+def test_a_commit_is_prepared_twice_and_its_tests_still_repeat(tmp_path):
+    story = shell_story(tmp_path)
+    prepare = {"commands": [shell('echo $ARIADNE_TASK_ID >> "$OUTSIDE/prepared"')]}
+    story.configure(worktree={"preparation": prepare})
+    count = 'echo >> "$OUTSIDE/{0}"; test -e lib/{0}'
+    sound = story.fix("sound", test=count.format("sound"))
+    third_fails = f'{count.format("flaky")} && [ $(wc -l < "$OUTSIDE/flaky") != 3 ]'
+    story.fix("flaky", test=third_fails)
+
+    found = story.mine("--verify", "sh {tests}")
+
+    assert [kept["commit"] for kept in found["kept"]] == [sound]
+    assert found["dropped"][0]["reason"].startswith("The same solution passed, passed, failed.")
+    assert (story.outside / "sound").read_text() == "\n" * 4
+    assert (story.outside / "prepared").read_text().count("provide-sound") == 2
 
 
 def test_it_says_why_each_commit_is_no_task(tmp_path):

@@ -26,6 +26,7 @@ def test_which_files_are_tests():
     assert list(filter(is_test, others.split())) == []
 
 
+ISSUES = ",".join(f"#{number}" for number in range(60))
 EDITS = {
     "lib/dates.py": Edit(
         "def parse(text):\n    return text\n",
@@ -55,6 +56,8 @@ EDITS = {
         ),
         (f"Leap\n\nAs in https://example.invalid/o/r/pull/3 {'a1' * 20}", "Leap\n\nAs in"),
         ("Leap years have (at most) one more day", "Leap years have (at most) one more day"),
+        pytest.param(f"Leap\n\nFixes {ISSUES}", "Leap", id="issues"),
+        pytest.param(f"Leap\n\nFixes {ISSUES} too", f"Leap\n\nFixes {ISSUES} too", id="in-prose"),
         ("Merge commit from fork\n\nReject \x1b[1mbad\r\ndates", "Reject bad\ndates"),
     ],
 )
@@ -63,6 +66,14 @@ def test_a_prompt_keeps_the_words_and_not_the_code(message, wanted):
     names = "The tests use these new names: `is_leap` in lib/dates.py."
     assert prompt.text.startswith(f"Make this change to the project:\n\n{wanted}\n\n{names}\n")
     assert not prompt.vague
+
+
+@pytest.mark.limit("A commit message in a mined prompt")
+def test_a_long_message_and_many_names_are_cut():
+    names = [f"name{number}" for number in range(21)]
+    edits = {"a.py": Edit("", tuple(f"def {name}():" for name in names))}
+    text = write_prompt("é" * 6000 + "ü" + " " * 2**20 + "`" * 2**20, edits, names).text
+    assert (text.count("é"), text.count("ü"), text.count("`name")) == (6000, 0, 20)
 
 
 @pytest.mark.parametrize("message", ["", "wip", "Fix #12", "fix: more tests", 'Revert "Leap"'])
@@ -86,7 +97,7 @@ async def test_the_tests_run_as_the_project_runs_them(tmp_path):
         checking = (await Runners.choose(project, None)).checking(past, candidate, tests)
         return " && ".join(spec.display for spec in checking.verify)
 
-    check = ".ariadne-check/pytest_check.py --path=src --path=libs/a --path=."
+    check = "-I .ariadne-check/pytest_check.py --path=src --path=libs/a --path=."
     for configured, expected in {
         "uv run --with pytest python -m pytest": f"uv run --with pytest python {check}",
         "poetry run pytest tests -k src -q": f"poetry run python {check} -k src -q",
@@ -146,7 +157,7 @@ def test_a_required_test_must_really_pass(tmp_path, body, code):
         f"def test_first(): pass\ndef test_other(): assert False\ndef test_second(): {body}\n"
     )
     finished = subprocess.run(
-        [sys.executable, "pytest_check.py", "-x", "test_it.py"],
+        [sys.executable, "-I", "pytest_check.py", "-x", "test_it.py"],
         cwd=tmp_path,
         env={**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,

@@ -1,5 +1,6 @@
 """`ariadne benchmark --trials`, `compare`, and what they write."""
 
+import os
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -8,6 +9,13 @@ from msgspec.structs import replace
 
 from ariadne_kit.app.benchmarks import launch_benchmark
 from ariadne_kit.benchmark.across_batches import contrast, read_side
+from ariadne_kit.benchmark.comparison import Arm, compare
+from ariadne_kit.benchmark.estimates import Tally
+from ariadne_kit.benchmark.gates import require_enough_tasks
+from ariadne_kit.benchmark.reliability import measure
+from ariadne_kit.benchmark.reports.markdown import markdown_summary
+from ariadne_kit.benchmark.trials import Trial
+from ariadne_kit.cli._answers import print_reliability
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import load_project
 from ariadne_kit.harness.events import Measurement
@@ -160,7 +168,6 @@ def test_trials_are_interleaved_in_a_seeded_order(tmp_path):
     assert len(needed) == 6
     assert all((a.agent, a.trial, a.serves) == (b.agent, b.trial, "t4") for a, b in needed)
     for settings, message in [
-        ({"trials": 0}, "--trials must be from 1"),
         ({"agents": ("a", "a")}, "named twice"),
         ({"agents": ("a", "c")}, "no agent named 'c'"),
         ({"fail_on_regression": True}, "could never fire: a verdict takes at least 6 tasks"),
@@ -183,4 +190,57 @@ def test_a_dry_run_or_a_refusal_writes_nothing(tmp_path):
     for flags in (["--all"], ["--trials=1", "--min-pass-rate=80"], ["--trials=1", "--junit=."]):
         refused = bench.benchmark("--agent=a", *flags)
         assert (refused.code, refused.json["error"]["code"]) == (2, "USAGE")
-    assert (bench.began, (bench.root / ".ariadne/batches").exists()) == ([], False)
+    bench.task("lost", base="0" * 40)
+    bench.write("README.md", "uncommitted")
+    lost = bench.benchmark("--all", "--trials=1", "--agent=a", "--dry-run")
+    assert (lost.json["error"]["code"], "--allow-dirty-base" in lost.err) == (
+        "TASK_BASE_NOT_FOUND",
+        True,
+    )
+    assert (bench.began, os.listdir(bench.root / ".ariadne")) == ([], ["tasks"])
+
+
+@pytest.mark.limit("Trials of a task by an agent")
+@pytest.mark.limit("Attempts that one benchmark plans")
+def test_the_largest_benchmark(tmp_path):
+    bench = Bench(tmp_path)
+    for number in range(51):
+        bench.task(f"t{number}")
+    assert len(plan(bench, *(f"t{number}" for number in range(50)), trials=1000).units) == 100_000
+    with pytest.raises(AriadneError, match="That is 102,000 attempts"):
+        plan(bench, trials=1000)
+    for trials in (0, 1001):
+        with pytest.raises(AriadneError, match="--trials must be from 1 to 1000"):
+            plan(bench, "t0", trials=trials)
+
+
+@pytest.mark.limit("Tasks for a verdict")
+@pytest.mark.parametrize(("agents", "fewest"), [(2, 6), (3, 7), (4, 7), (5, 8)])
+def test_the_fewest_tasks_for_a_verdict(agents, fewest):
+    def verdicts(tasks):
+        bad, good = (Arm("", dict.fromkeys(range(tasks), Tally(n, 1))) for n in (0, 1))
+        return {each.verdict for each in compare([(bad, good)] * (agents - 1))}
+
+    assert (verdicts(fewest - 1), verdicts(fewest)) == ({"inconclusive"}, {"better"})
+    require_enough_tasks(fewest, agents - 1)
+    with pytest.raises(AriadneError, match="could never fire"):
+        require_enough_tasks(fewest - 1, agents - 1)
+
+
+@pytest.mark.limit("Tasks in a benchmark's summary")
+def test_a_summary_shows_the_worst_tasks(capsys):
+    def reliability(tasks):
+        common = {"agent": "a", "number": 1, "reason": None, "decisive": None, "attempts": ()}
+        trials = [
+            Trial(task_id=f"t{n}", standing=ending, outcome="passed", reached_task=True, **common)
+            for n, ending in enumerate(["passed"] * (tasks - 1) + ["failed"])
+        ]
+        return measure(trials, (), {})
+
+    for tasks in (30, 31):
+        print_reliability(reliability(tasks), (), ())
+        out = capsys.readouterr().out
+        assert (out.count("1/1"), out.count("0/1"), "And 1 task" in out) == (29, 1, tasks == 31)
+    for tasks in (200, 201):
+        out = markdown_summary(reliability(tasks), (), (), "")
+        assert (out.count("1/1"), out.count("0/1"), "And 1 task" in out) == (199, 1, tasks == 201)

@@ -1,7 +1,8 @@
 """Plans a benchmark, and says when one may be resumed. It then runs like any other batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import trio
 from msgspec.structs import replace
 
 from ariadne_kit.benchmark.gates import require_enough_tasks
@@ -9,6 +10,7 @@ from ariadne_kit.benchmark.judge import awaiting_judgement, check_judge
 from ariadne_kit.benchmark.schedule import trial_units
 from ariadne_kit.benchmark.trials import trials_of
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.attempt.agents import prepare_agents
 from ariadne_kit.harness.batch_record import snapshot
 from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.events import Measurement
@@ -16,8 +18,10 @@ from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.plan import Overrides, choose_agent, make_plan, workflow_units
 from ariadne_kit.harness.state import BatchState
+from ariadne_kit.repo import Past
+from ariadne_kit.text import listed
 
-from .launch import Launch
+from .launch import Launch, check_repository
 
 MAX_TRIALS = 1000
 
@@ -45,6 +49,32 @@ def launch_benchmark(
         plan = replace(plan, dirty_base_acknowledged=True)  # No task starts from HEAD.
     units = trial_units(plan, measurement.agents, measurement.trials, measurement.seed)
     return Launch(project=project, plan=plan, units=units, kind="trials", measurement=measurement)
+
+
+async def rehearse(launch: Launch, warn: Callable[[str], None]) -> None:
+    """Raises the AriadneError that would keep the trials from starting. Writes nothing."""
+    project = launch.project
+    await prepare_agents(project, dict.fromkeys(u.agent for u in launch.units), launch.budget)
+    try:
+        await check_repository(launch)
+    except AriadneError as error:
+        if error.code != "DIRTY_WORKTREE_BASE":
+            raise
+        warn(f"{error.message} {error.correction}")
+    past, tasks = await Past.of(project.root), map(project.task, launch.plan.order)
+    lost = await trio.to_thread.run_sync(
+        lambda: [task for task in tasks if task.base and not past.resolve(task.base)]
+    )
+    if lost:
+        raise AriadneError(
+            "TASK_BASE_NOT_FOUND",
+            f"The base of {listed([task.id for task in lost])} is not a commit of this repository.",
+            source=lost[0].file,
+            field="base",
+            value=lost[0].base,
+            correction="Correct it, or fetch it: a shallow clone needs `git fetch --unshallow`.",
+            exit_code=ExitCode.REPOSITORY,
+        )
 
 
 def relaunch_benchmark(

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import trio
 
-from ariadne_kit.benchmark.mining import Miner, Mining, Observer, Settings
+from ariadne_kit.benchmark.mining import Miner, Mining, Observer, Settings, is_mined
 from ariadne_kit.benchmark.mining.runners import Runners
 from ariadne_kit.benchmark.validation import VALIDATIONS, Prober, Receipts, Validation, Validator
 from ariadne_kit.errors import AriadneError, ExitCode
@@ -70,7 +70,7 @@ def tasks_to_validate(project: Project, names: Sequence[str]) -> list[Task]:
     """With no names, every task that is made for trials. Raises AriadneError."""
     if names:
         return list({task.id: task for task in map(project.task, names)}.values())
-    if tasks := [t for t in project.tasks.values() if t.base or t.hidden_files or t.solution]:
+    if tasks := list(filter(_is_for_trials, project.tasks.values())):
         return tasks
     raise AriadneError(
         "TASK_NOT_FOUND",
@@ -79,6 +79,14 @@ def tasks_to_validate(project: Project, names: Sequence[str]) -> list[Task]:
         correction="Make some with `ariadne tasks mine`, or name a task.",
         exit_code=ExitCode.NOT_FOUND,
     )
+
+
+def everyday_tasks(project: Project) -> list[str]:
+    """What `benchmark --all` leaves out: beside mined tasks, such as these would be free passes."""
+    tasks = project.tasks.values()
+    if not any(map(is_mined, tasks)):
+        return []
+    return [task.id for task in tasks if not (_is_for_trials(task) or task.benchmark)]
 
 
 async def validate_tasks(
@@ -117,13 +125,22 @@ async def doubts_about(project: Project, task_ids: Sequence[str]) -> list[str]:
     """Warnings of the tasks whose last validation here failed, or is out of date."""
     if not (project.root / VALIDATIONS).is_dir():
         return []
-    standing = Receipts(project, await Past.of(project.root)).standing
-    found = await trio.to_thread.run_sync(lambda: {t: standing(project.tasks[t]) for t in task_ids})
+    receipts = Receipts(project, await Past.of(project.root))
+    try:
+        found = await trio.to_thread.run_sync(
+            lambda: {name: receipts.standing(project.tasks[name]) for name in task_ids}
+        )
+    except AriadneError as error:
+        return [f"{error.message} Upgrade, or run `ariadne tasks validate`."]
     return [
         f"{words}: {listed(ids)}. Run `ariadne tasks validate`."
         for doubt, words in _DOUBTS.items()
         if (ids := [task_id for task_id in task_ids if found[task_id] == doubt])
     ]
+
+
+def _is_for_trials(task: Task) -> bool:
+    return bool(task.base or task.hidden_files or task.solution)
 
 
 async def _history(project: Project) -> Past:

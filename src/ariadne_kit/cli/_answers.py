@@ -9,7 +9,7 @@ from contextlib import suppress
 from ariadne_kit.app.launch import Launch
 from ariadne_kit.benchmark import wording
 from ariadne_kit.benchmark.answer import Answer, answer_of
-from ariadne_kit.benchmark.forecast import explain, forecast, reach
+from ariadne_kit.benchmark.forecast import Forecast, explain, forecast, reach
 from ariadne_kit.benchmark.gates import Gate
 from ariadne_kit.benchmark.judge import Judgement, read_judgement
 from ariadne_kit.benchmark.reliability import Reliability
@@ -33,11 +33,12 @@ def print_forecast(launch: Launch) -> None:
     """All of `--dry-run`."""
     assert launch.measurement is not None
     ahead = forecast(launch.units, launch.measurement.agents)
+    _warn_of_gaps(launch)
     if terminal.json:
         planned = {"forecast": ahead, "plan": launch.plan, "units": launch.units}
         terminal.print_json({**_JSON_HEAD, "dryRun": True, **planned})
         return
-    terminal.print(f"{_extent(launch)}\nTasks: {listed(launch.plan.selected_roots, 12)}\n")
+    terminal.print(f"{_extent(launch, ahead)}\nTasks: {listed(launch.plan.selected_roots, 12)}\n")
     for sentence in explain(ahead):
         _print_prose(sentence)
     terminal.note("\nNothing was run.")
@@ -45,20 +46,14 @@ def print_forecast(launch: Launch) -> None:
 
 def announce(launch: Launch) -> None:
     """What someone should hear before the money is spent."""
-    measurement, tasks = launch.measurement, launch.project.tasks
+    measurement = launch.measurement
     if measurement is None or measurement.trials is None or launch.inherited:
         return
-    terminal.note(_extent(launch))
+    ahead = forecast(launch.units, measurement.agents)
+    terminal.note(_extent(launch, ahead))
     if len(measurement.agents) > 1:
-        terminal.note(reach(forecast(launch.units, measurement.agents)))
-    roots, commands = launch.plan.selected_roots, launch.project.config.verification.commands
-    unchecked = [t for t in roots if not (commands if tasks[t].verify is None else tasks[t].verify)]
-    if unchecked:
-        terminal.warn(f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0.")
-    if measurement.judge and (
-        bare := [name for name in roots if name not in measurement.judged_tasks]
-    ):
-        terminal.warn(f"With no `benchmark` block, these will not be judged: {listed(bare)}.")
+        terminal.note(reach(ahead))
+    _warn_of_gaps(launch)
 
 
 def present(history: History, batch: BatchRecord, report: str | None = None) -> ExitCode:
@@ -167,9 +162,18 @@ def _judgement_lines(found: Judgement) -> list[str]:
     return lines
 
 
-def _extent(launch: Launch) -> str:
+def _warn_of_gaps(launch: Launch) -> None:
     assert launch.measurement is not None
-    ahead = forecast(launch.units, launch.measurement.agents)
+    measured = [task for task in launch.plan.tasks if task.selected]
+    if unchecked := [task.id for task in measured if not task.verification]:
+        terminal.warn(f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0.")
+    bare = [task.id for task in measured if task.id not in launch.measurement.judged_tasks]
+    if launch.measurement.judge and bare:
+        terminal.warn(f"With no `benchmark` block, these will not be judged: {listed(bare)}.")
+
+
+def _extent(launch: Launch, ahead: Forecast) -> str:
+    assert launch.measurement is not None
     extra = ahead.attempts - ahead.total_trials
     pace = f"{launch.plan.concurrency} at a time"
     if launch.cluster:
@@ -177,7 +181,7 @@ def _extent(launch: Launch) -> str:
     return (
         f"{counted(ahead.total_trials, 'trial')}: {ahead.trials} of each of "
         f"{counted(ahead.tasks, 'task')}, by {', '.join(ahead.agents)}"
-        + (f", and {counted(extra, 'run')} of their dependencies" if extra else "")
+        + (f", and {counted(extra, 'attempt')} at their dependencies" if extra else "")
         + f"; {pace}, seed {launch.measurement.seed}."
     )
 

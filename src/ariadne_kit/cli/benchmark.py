@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 
 from ariadne_kit.errors import AriadneError
+from ariadne_kit.text import listed
 
 from ._bridge_flags import BridgeFlags
 from ._flags import (
@@ -38,7 +39,9 @@ class CiFlags:
 
 async def benchmark(
     *ids: Annotated[str, Parameter(name="TASK", help="Ids of tasks.")],
-    everything: Annotated[bool, Parameter(name="--all", help="Every task.")] = False,
+    everything: Annotated[
+        bool, Parameter(name="--all", help="Every task; after mining, those made for trials.")
+    ] = False,
     trials: Annotated[
         int | None,
         Parameter(
@@ -65,9 +68,9 @@ async def benchmark(
     """Measure how reliably agents pass tasks, and say whether one is better than another."""
     from msgspec.structs import replace
 
-    from ariadne_kit.app.benchmarks import launch_benchmark
+    from ariadne_kit.app.benchmarks import launch_benchmark, rehearse
     from ariadne_kit.app.clusters import cluster_concurrency, on_cluster
-    from ariadne_kit.app.tasks import doubts_about
+    from ariadne_kit.app.tasks import doubts_about, everyday_tasks
     from ariadne_kit.harness.config import load_project
     from ariadne_kit.harness.events import Measurement
     from ariadne_kit.harness.plan import Overrides
@@ -90,12 +93,16 @@ async def benchmark(
     concurrency = cluster_concurrency(cluster, concurrency)
     overrides = Overrides(concurrency=concurrency, allow_dirty_base=allow_dirty_base)
     project = load_project(Path.cwd(), config)
+    if not names and (left_out := everyday_tasks(project)):
+        names = tuple(name for name in project.tasks if name not in left_out)
+        terminal.note(f"Left out, as not made for trials: {listed(left_out)}.")
     launch = launch_benchmark(project, names, _for_ci(measurement, ci), overrides)
     launch = on_cluster(replace(launch, budget=budget.budget()), cluster)
     options = bridge.options()
     for doubt in await doubts_about(project, launch.plan.selected_roots) if trials else ():
         terminal.warn(doubt)
     if dry_run:
+        await rehearse(launch, terminal.warn)
         print_forecast(launch)
         return 0
     return await run_and_report(launch, options)

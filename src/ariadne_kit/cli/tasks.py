@@ -93,6 +93,8 @@ async def mine(
         verify=verify,
         again=again,
     )
+    if project.config.execution.worktree.preparation.commands and settings.concurrency == 1:
+        terminal.note("Each commit is prepared twice. To try several at once, use --concurrency.")
     async with open_runtime() as root, stop_on_signals(root, signals):
         with show_progress(limit, "kept") as progress:
             found = await mine_tasks(project, settings, progress)
@@ -101,7 +103,7 @@ async def mine(
             head = {"kind": "mining", "schemaVersion": _JSON_VERSION}
             terminal.print_json({**head, **to_builtins(found)})
         else:
-            _print_mining(project, found)
+            _print_mining(found)
     return 128 + signals[0] if signals else ExitCode.OK
 
 
@@ -160,7 +162,7 @@ def _load(config: str | None) -> Project:
     return project
 
 
-def _print_mining(project: Project, found: Mining) -> None:
+def _print_mining(found: Mining) -> None:
     for dropped in found.dropped:
         terminal.print(f"Dropped {dropped.commit[:7]} {dropped.subject}")
         _print_problem(dropped.code, dropped.reason, dropped.logs)
@@ -184,8 +186,6 @@ def _print_mining(project: Project, found: Mining) -> None:
     if found.kept:
         terminal.note("\nRead the prompts: a fair one says all that the hidden tests need. Then:")
         terminal.note("  ariadne benchmark --all --trials 5")
-        if others := [task.file for task in project.tasks.values() if not task.base]:
-            terminal.note(f"--all also counts {listed(others)}: remove what is only an example.")
 
 
 def _print_validations(ended: list[Validation], wanted: int) -> None:

@@ -27,6 +27,10 @@ _HEADER = "# Made by `ariadne tasks mine`. The prompt is yours to improve.\n"
 _VAGUE = "# The commit's message says little. Describe the wanted behaviour here.\n"
 
 
+def is_mined(task: Task) -> bool:
+    return ORIGIN in (task.metadata or ())
+
+
 def task_id_for(candidate: Candidate, prompt: Prompt) -> str:
     letters = unicodedata.normalize("NFKD", prompt.title).encode("ascii", "ignore").decode()
     slug = "-".join(re.findall(r"[a-z0-9]+", letters.lower()))

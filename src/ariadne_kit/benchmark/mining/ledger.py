@@ -1,26 +1,15 @@
 """Remembers which commits were tried, so that mining can go on where it stopped."""
 
-from contextlib import suppress
-
-import msgspec
-
 from ariadne_kit.documents import Record, encode_record, write_atomic
 from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.store import HOME
 
+from ..stored import read_stored
 from .changes import Skip
 from .drafts import CHANGE, ORIGIN, Draft
 
 _VERSION = 1
 _FILE = f"{HOME}/cache/mined.json"
-
-
-class Dropped(Record, frozen=True, kw_only=True):
-    commit: str
-    subject: str
-    code: str
-    reason: str
-    logs: str | None = None
 
 
 class _Stored(Record, frozen=True):
@@ -33,14 +22,12 @@ class _Stored(Record, frozen=True):
 
 class Ledger:
     def __init__(self, project: Project, environment: str, *, again: bool) -> None:
-        """With `again`, only the tasks that exist count as mined."""
+        """With `again`, only the tasks that exist count as mined. Raises AriadneError."""
         self._path = project.root / _FILE
         self._environment = environment
         self._again = again
-        self._stored = _Stored(_VERSION, set(), {})
-        with suppress(OSError, msgspec.DecodeError):
-            stored = msgspec.json.decode(self._path.read_bytes(), type=_Stored)
-            self._stored = stored if stored.schema_version == _VERSION else self._stored
+        stored = read_stored(project.root, _FILE, _Stored, _VERSION)
+        self._stored = stored or _Stored(_VERSION, set(), {})
         mined = {task.id: task.metadata for task in project.tasks.values() if task.metadata}
         self._present = {str(metadata.get(ORIGIN)) for metadata in mined.values()}
         self._changes = {str(metadata.get(CHANGE)): name for name, metadata in mined.items()}

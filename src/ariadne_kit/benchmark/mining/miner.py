@@ -20,7 +20,7 @@ from ariadne_kit.text import plain, shortened
 from ..validation import DEFAULT_REPEATS, Prober, Problem, Receipts, Validator, environment_of
 from .changes import Candidate, Skip, classify
 from .drafts import Draft
-from .ledger import Dropped, Ledger
+from .ledger import Ledger
 from .reading import draft_task
 from .runners import REQUIRED_TESTS, Runners
 
@@ -44,6 +44,14 @@ class Kept(Record, frozen=True, kw_only=True):
     subject: str
     file: str
     vague_prompt: bool
+
+
+class Dropped(Record, frozen=True, kw_only=True):
+    commit: str
+    subject: str
+    code: str
+    reason: str
+    logs: str | None = None
 
 
 class Skipped(Record, frozen=True, kw_only=True):
@@ -151,12 +159,15 @@ class Miner:
         if problem := self._clash(draft):
             return problem
         listing, final = folder / "passed.txt", folder / "final"
-        verify = checking.listing_to(listing) if checking.by_test else checking.verify
+        # Preparing can take far longer than the tests, so their repeats then share one trial.
+        prepares = self._project.config.execution.worktree.preparation.commands
+        runs = DEFAULT_REPEATS if prepares else 1
+        verify = (*checking.listing_to(listing), *checking.verify * (runs - 1))
         task = await trio.to_thread.run_sync(draft.stage, folder / "first", verify, checking.hidden)
         self._prober.forget(draft.id)
         on_probe = partial(self._observer.trying, candidate.commit[:7])
         validator = Validator(self._project, self._past, self._prober, task, on_probe)
-        if problem := await validator.try_solution():
+        if problem := await validator.try_solution(runs):
             return problem
         # Only the tests that the real fix passes are asked of an agent.
         required = {REQUIRED_TESTS: PastFile(listing.read_bytes())} if checking.by_test else {}
@@ -185,7 +196,7 @@ class Miner:
         kept = Kept(
             id=draft.id,
             commit=candidate.commit,
-            subject=_subject(candidate.message),
+            subject=draft.prompt.title or _subject(candidate.message),
             file=printable(draft.file),
             vague_prompt=draft.prompt.vague,
         )

@@ -12,11 +12,13 @@ _CUT = "[…]"
 _SHORTEST_LEAK = 5
 _MOST_NAMES = 20
 _LONGEST_MESSAGE = 6_000
+# Of a message, before its diffs and trailers are taken out.
+_MOST_READ = 60_000
 
 _TRAILER = re.compile(
     r"^[ \t]*(([\w-]+-(by|to|on|id)|cc|pr-url|git-svn-id):.*|\(cherry picked from .*"
     r"|this reverts commit .*|-{4,}[ \t]*"
-    r"|(fix(e[sd])?|close[sd]?|resolve[sd]?|refs?|see):?([ \t,]+(\S*#\d+|https?://\S+))+\.?)$",
+    r"|(fix(e[sd])?|close[sd]?|resolve[sd]?|refs?|see):?(?>[ \t,]+(https?://\S+|\S*#\d+))+\.?)$",
     re.IGNORECASE | re.MULTILINE,
 )
 _DIFF = re.compile(
@@ -26,12 +28,12 @@ _DIFF = re.compile(
 )
 # Each of these leads an agent with a network straight to the fix.
 _POINTER = re.compile(
-    r"[ \t]*\((([a-z]+:? )?(#|!|gh-|issue ?)\d+[, ]*)+\)"
+    r"(?<![ \t])[ \t]*\((([a-z]+:? )?(#|!|gh-|issue ?)\d+[, ]*)+\)"
     r"|https?://\S+/(pulls?|commits?|merge_requests|compare)/\S+"
     r"|\b(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{40}\b",
     re.IGNORECASE,
 )
-_QUOTED = re.compile(r"`+([^`\n]+)`+")
+_QUOTED = re.compile(r"(?<!`)`++([^`\n]++)`+")
 _CODE_LIKE = re.compile(r"[=(\[{;]|^\s*(return|raise|throw|yield|if|elif|for|while|import)\b")
 _COMMENT = re.compile(r"\s*(#|//|/?\*|>>>|\"\"\"|''')")
 _NAME_OR_CALL = re.compile(r"[-\w.$:/]+(\(\))?")
@@ -81,7 +83,7 @@ def write_prompt(message: str, edits: Mapping[str, Edit], test_lines: Iterable[s
 
 def _tidy(message: str) -> str:
     # GitHub gives this subject to every fix of a security advisory.
-    message = plain(message).strip().removeprefix("Merge commit from fork")
+    message = plain(message[:_MOST_READ]).strip().removeprefix("Merge commit from fork")
     subject, _, body = message.strip().partition("\n")
     text = _POINTER.sub("", f"{subject}\n{_TRAILER.sub('', _DIFF.sub('', body))}")
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n")))
@@ -90,10 +92,10 @@ def _tidy(message: str) -> str:
 def _without_code(text: str, edits: Iterable[Edit]) -> str:
     """Cut out the solution's new lines, however they are spaced, and quoted parts of them."""
     leaks: list[str] = []
+    quoted = [_dense(part) for part in _QUOTED.findall(text)]
     for edit in edits:
         known = _dense(edit.before)
         code = [_dense(line).rstrip(";,") for line in edit.added if _is_code(line)]
-        quoted = [_dense(part) for part in _QUOTED.findall(text)]
         parts = [q for q in quoted if not _NAME_OR_CALL.fullmatch(q) and any(q in c for c in code)]
         leaks += [line for line in code if len(line) >= _SHORTEST_LEAK and line not in known]
         leaks += [part for part in parts if len(part) > 2 and part not in known]

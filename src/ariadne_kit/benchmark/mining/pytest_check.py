@@ -1,6 +1,6 @@
 """Runs pytest, and passes only if every test listed in required.txt, beside this file, passed.
 
-    python pytest_check.py [--path=FOLDER]... [--list=FILE] PYTEST_ARGUMENT...
+    python -I pytest_check.py [--path=FOLDER]... [--list=FILE] PYTEST_ARGUMENT...
 
 Each FOLDER goes first on Python's path, so that the tests import this tree and no installed copy.
 With --list, the tests that passed are written to FILE, and it is enough that there is one.
@@ -8,12 +8,16 @@ With --list, the tests that passed are written to FILE, and it is enough that th
 pytest's exit code would not do: it is 0 when the tests were skipped or the process ended early,
 and not 0 when a test that has nothing to do with the task is broken. Ariadne copies this file into
 each task that it mines. It is both the program and the plugin that the program gives to pytest.
+
+No file of the agent's may take the place of either. So -I keeps this folder off the program's path,
+and the plugin is a copy outside the project, under a name that cannot be foreseen.
 """
 
 from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,10 +25,8 @@ from pathlib import Path
 from typing import Any
 
 REQUIRED = Path(__file__).with_name("required.txt")
-_REPORTS = "ARIADNE_PYTEST_REPORTS"
+_REPORTS = Path(__file__).with_name("reports.jsonl")
 _MOST_SHOWN = 20
-# Taken out of the environment, since the tests may themselves run pytest.
-_reports = os.environ.pop(_REPORTS, None)
 
 
 def required() -> list[str]:
@@ -43,20 +45,24 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
 
 def pytest_runtest_logreport(report: Any) -> None:
     is_subtest = hasattr(report, "context")
-    if _reports and (report.failed or (report.passed and report.when == "call" and not is_subtest)):
-        with open(_reports, "a", encoding="utf-8") as file:
+    if report.failed or (report.passed and report.when == "call" and not is_subtest):
+        with _REPORTS.open("a", encoding="utf-8") as file:
             file.write(json.dumps([name_of(report), report.passed]) + "\n")
 
 
 def passing_tests(folders: list[str], arguments: list[str]) -> list[str]:
-    here = Path(__file__).resolve()
-    path = [*map(os.path.abspath, folders), str(here.parent), os.environ.get("PYTHONPATH", "")]
-    options = ["-p", here.stem, "--continue-on-collection-errors", "--maxfail=0"]
-    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as file:
-        variables = {"PYTHONPATH": os.pathsep.join(filter(None, path)), _REPORTS: file.name}
+    plugin = f"ariadne_check_{os.urandom(8).hex()}"
+    options = ["-p", plugin, "--continue-on-collection-errors", "--maxfail=0"]
+    with tempfile.TemporaryDirectory() as outside:
+        shutil.copy(__file__, Path(outside, f"{plugin}.py"))
+        Path(outside, REQUIRED.name).write_text("\n".join(required()), "utf-8")
+        written = Path(outside, _REPORTS.name)
+        written.touch()
+        path = [*map(os.path.abspath, folders), outside, os.environ.get("PYTHONPATH", "")]
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path))}
         command = [sys.executable, "-m", "pytest", *arguments, *options]
-        subprocess.run(command, env={**os.environ, **variables}, check=False)
-        reports = [json.loads(line) for line in file]
+        subprocess.run(command, env=environment, check=False)
+        reports = [json.loads(line) for line in written.read_text("utf-8").splitlines()]
     failed = {name for name, passed in reports if not passed}
     return sorted({name for name, _ in reports} - failed)
 

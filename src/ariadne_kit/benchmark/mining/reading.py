@@ -1,12 +1,14 @@
 """Reads a candidate out of Git, into the draft of a task."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 import trio
 
 from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.plan import digest
 from ariadne_kit.repo import Past, PastFile
+from ariadne_kit.text import size
 
 from ..validation import Problem
 from .changes import Candidate, changed_lines
@@ -16,6 +18,7 @@ from .runners import Checking, Runners
 
 MOST_FILES = 200
 MOST_LINES = 5_000
+MOST_BYTES = 16 * 2**20
 
 
 async def draft_task(
@@ -25,6 +28,8 @@ async def draft_task(
     base, commit = candidate.base, candidate.commit
     if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
         return Problem("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
+    if await trio.to_thread.run_sync(_is_too_heavy, past, candidate):
+        return Problem("too-large", f"The files that it changes are over {size(MOST_BYTES)}.")
     tests = await trio.to_thread.run_sync(_read, past, commit, candidate.tests)
     if not tests:
         return Problem("no-tests", "It only deletes tests.")
@@ -44,10 +49,19 @@ async def draft_task(
         for path, new in added.items()
     }
     test_lines = list(changed_lines(await past.patch(base, commit, list(tests)), "+"))
-    prompt = write_prompt(candidate.message, edits, test_lines)
+    prompt = await trio.to_thread.run_sync(write_prompt, candidate.message, edits, test_lines)
     change = digest(ascii((added, removed, test_lines)))[:16]
     solution = await past.patch(base, commit, candidate.solution)
     return Draft(project, candidate, prompt, solution, change), checking
+
+
+def _is_too_heavy(past: Past, candidate: Candidate) -> bool:
+    """Before or after. All of it would be held in memory, and then committed with the task."""
+    for commit in (candidate.commit, candidate.base):
+        files = (past.file(commit, path) for path in (*candidate.tests, *candidate.solution))
+        if any(total > MOST_BYTES for total in accumulate(len(f.content) for f in files if f)):
+            return True
+    return False
 
 
 def _read(past: Past, commit: str, paths: Iterable[str]) -> dict[str, PastFile]:

@@ -51,9 +51,12 @@ class Checking(NamedTuple):
     """Whether it can say which tests passed. Then see `listing_to` and `REQUIRED_TESTS`."""
 
     def listing_to(self, file: Path) -> tuple[ProcessSpec, ...]:
-        """`verify`, such that it writes the tests that pass to `file`."""
+        """`verify`, such that the tests that pass are written to `file`, and then required."""
+        if not self.by_test:
+            return self.verify
         program, *words = self.verify[0].argv
-        words.insert(words.index(_CHECK) + 1, f"--list={file}")
+        after = words.index(_CHECK) + 1
+        words[after:after] = (f"--list={file}", f"--list={REQUIRED_TESTS}")
         return (Exec(program, tuple(words)),)
 
 
@@ -98,7 +101,7 @@ class Runners(Struct, frozen=True):
         """None if none of these runs such tests. `tests` are the commit's own. This blocks."""
         if self.pytest and (targets := _python_targets(past, candidate.commit, list(tests))):
             paths = [f"--path={folder}" for folder in _import_roots(past, candidate)]
-            argv = (*self.pytest.python, _CHECK, *paths, *self.pytest.options, *targets)
+            argv = (*self.pytest.python, "-I", _CHECK, *paths, *self.pytest.options, *targets)
             script = PastFile(Path(pytest_check.__file__).read_bytes())
             return Checking((Exec(argv[0], argv[1:]),), {**tests, _CHECK: script}, by_test=True)
         if not self.commands:

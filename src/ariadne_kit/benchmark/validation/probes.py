@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
-from ariadne_kit.harness.config import AgentConfig, Exec, Task
+from ariadne_kit.harness.config import AgentConfig, Exec, Project, Task
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.records import ProcessRecord, RunRecord, TaskResult
 from ariadne_kit.harness.store import HOME, Store
@@ -43,6 +43,14 @@ class Probe(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return self.result.outcome == "passed"
+
+    def passes_in(self, runs: int) -> list[bool]:
+        """Whether each run passed, if the checks were listed `runs` times over."""
+        if self.passed or runs == 1:
+            return [self.passed] * runs
+        passed = [check.status == "passed" for check in self.result.verification]
+        size = len(passed) // runs
+        return [all(passed[run * size : (run + 1) * size]) for run in range(runs)]
 
     @property
     def got_away(self) -> bool:
@@ -104,6 +112,15 @@ class Prober:
     def forget(self, task_id: str) -> None:
         """Remove the logs of a task's earlier trials."""
         remove_tree(self._root / LOGS / task_id)
+
+
+def ancestors_of(project: Project, task: Task) -> list[Task]:
+    """The tasks whose solutions its trials start from, each after those that it depends on."""
+    needed = set(task.depends_on)
+    for each in reversed(project.tasks.values()):
+        if each.id in needed:
+            needed.update(each.depends_on)
+    return [each for each in project.tasks.values() if each.id in needed]
 
 
 def _take_record(request: AttemptRequest, logs: Path) -> RunRecord:

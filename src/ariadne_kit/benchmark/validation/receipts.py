@@ -10,8 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
 from ariadne_kit import __version__
 from ariadne_kit.documents import Record, encode_record, printable, write_atomic
 from ariadne_kit.harness.config import Config, ProcessSpec, Project, Task
@@ -19,6 +17,9 @@ from ariadne_kit.harness.plan import digest
 from ariadne_kit.harness.store import HOME
 from ariadne_kit.repo import Past
 from ariadne_kit.shell import parse_commands
+
+from ..stored import read_stored
+from .probes import ancestors_of
 
 VALIDATION_VERSION = 1
 VALIDATIONS = f"{HOME}/cache/validations"
@@ -61,34 +62,31 @@ class Receipts:
         """Of all that decides a trial's outcome except the agent, and so not of the prompt."""
         root, config = self._project.root, self._project.config
         verify = config.verification.commands if task.verify is None else task.verify
-        earlier = [self._project.tasks[name] for name in task.depends_on]
+        solved = (*ancestors_of(self._project, task), task)
         parts = {
             "base": self._past.resolve(task.base or "HEAD"),
             "verify": verify,
             "mode": task.workspace_mode,
             "hidden": task.hidden_files and dict(_hashes(root / task.hidden_files)),
-            "solution": task.solution and _hash(root / task.solution),
-            "dependencies": [self.fingerprint(each) for each in earlier],
+            "solutions": [each.solution and _hash(root / each.solution) for each in solved],
             "environment": environment_of(config, verify),
         }
         return digest(parts)[:32]
 
     def standing(self, task: Task) -> Standing:
-        try:
-            last = msgspec.json.decode(self._path(task.id).read_bytes(), type=Validation)
-            if last.schema_version != VALIDATION_VERSION:
-                return "unknown"
-            return last.status if last.fingerprint == self.fingerprint(task) else "stale"
-        except (OSError, msgspec.DecodeError):
+        """Raises AriadneError if a later release validated it."""
+        name = f"{VALIDATIONS}/{task.id}.json"
+        if not (last := read_stored(self._project.root, name, Validation, VALIDATION_VERSION)):
             return "unknown"
+        try:
+            return last.status if last.fingerprint == self.fingerprint(task) else "stale"
+        except OSError:
+            return "stale"
 
     def save(self, validation: Validation) -> None:
-        path = self._path(validation.task_id)
+        path = self._project.root / VALIDATIONS / f"{validation.task_id}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(path, encode_record(validation), sync=False)
-
-    def _path(self, task_id: str) -> Path:
-        return self._project.root / VALIDATIONS / f"{task_id}.json"
 
 
 def environment_of(config: Config, verify: Iterable[ProcessSpec]) -> str:

@@ -15,7 +15,7 @@ from ariadne_kit.harness.protection import Protection
 from ariadne_kit.repo import Past
 from ariadne_kit.runtime import timestamp
 
-from .probes import Probe, Prober, Role
+from .probes import Probe, Prober, Role, ancestors_of
 from .receipts import VALIDATION_VERSION, Check, Receipts, Status, Validation, files_under
 from .stand_in import RIGGED
 from .targets import is_test, scripts_of, tests_named_by
@@ -65,7 +65,9 @@ class Validator:
         self._prober = prober
         self._on_probe = on_probe
         self._probes: list[Probe] = []
-        self._ancestors = _ancestors(project, task)
+        self._solved: list[bool] = []
+        """Whether each run of the checks on the solution passed."""
+        self._ancestors = ancestors_of(project, task)
 
     async def validate(self, repeats: int, *, every_cheat: bool = True) -> Validation:
         """`repeats` is how often the solution must pass, counting `try_solution`.
@@ -96,9 +98,13 @@ class Validator:
             validated_at=timestamp(),
         )
 
-    async def try_solution(self) -> Problem | None:
-        """One trial of the solution. Raises AriadneError."""
+    async def try_solution(self, runs: int = 1) -> Problem | None:
+        """One trial of the solution, whose `verify` has its checks `runs` times over.
+
+        Raises AriadneError.
+        """
         probe = await self._probe("solution")
+        self._solved += probe.passes_in(runs)
         if probe.passed:
             return None
         if problem := _unscored(probe):
@@ -109,7 +115,7 @@ class Validator:
         if probe.result.agent and probe.result.agent.status != "passed":
             message = f"The solution does not apply: {probe.complaint}"
             return Problem("patch-fails", message, probe.logs)
-        if any(each.passed for each in self._of("solution")):
+        if any(self._solved):
             return self._flaky(probe)
         return Problem("solution-fails", f"The solution does not pass. {probe.why}", probe.logs)
 
@@ -122,7 +128,7 @@ class Validator:
         if problem := await self._try_nothing():
             return problem
         # Back to back, since a check that fails every second time must meet both halves.
-        while solvable and len(self._of("solution")) < repeats:
+        while solvable and len(self._solved) < repeats:
             if problem := await self.try_solution():
                 return problem
         for cheat in _CHEATS if every_cheat else await trio.to_thread.run_sync(self._open_cheats):
@@ -154,6 +160,7 @@ class Validator:
             return problem
         first = self._probes[0]
         if repeats > 1 and (await self._probe("solution")).passed:
+            self._solved.append(True)
             return self._flaky(first)
         if place := _in_checkout(self._project.root, first.output):
             hint = f"It runs {place} from the main checkout, not from the workspace."
@@ -170,11 +177,8 @@ class Validator:
         return problem
 
     def _flaky(self, failed: Probe) -> Problem:
-        outcomes = ", ".join("passed" if p.passed else "failed" for p in self._of("solution"))
+        outcomes = ", ".join("passed" if passed else "failed" for passed in self._solved)
         return Problem("flaky", f"The same solution {outcomes}. {failed.why}", failed.logs)
-
-    def _of(self, role: Role) -> list[Probe]:
-        return [probe for probe in self._probes if probe.role == role]
 
     async def _probe(self, role: Role) -> Probe:
         self._on_probe(role)
@@ -200,21 +204,13 @@ class Validator:
         task, config = self.task, self._project.config
         verify = config.verification.commands if task.verify is None else task.verify
         base = self._past.resolve(task.base or "HEAD")
-        blamed = set(re.findall(r"[\w.-]+", "\n".join(p.output for p in self._of("nothing"))))
+        complaints = "\n".join(p.output for p in self._probes if p.role == "nothing")
+        blamed = set(re.findall(r"[\w.-]+", complaints))
         failing = [p for p in self._past.paths(base) if Path(p).name in blamed] if base else []
         tests = filter(is_test, (*self._hidden(), *failing))
         paths = [*tests, *scripts_of(verify), *tests_named_by(verify)]
         protection = Protection(config.checks.protected_files)
         return [path for path in dict.fromkeys(paths) if not protection.watches(path)]
-
-
-def _ancestors(project: Project, task: Task) -> list[Task]:
-    """Each after those that it depends on."""
-    needed = set(task.depends_on)
-    for each in reversed(project.tasks.values()):
-        if each.id in needed:
-            needed.update(each.depends_on)
-    return [each for each in project.tasks.values() if each.id in needed]
 
 
 def _unscored(probe: Probe) -> Problem | None:
