@@ -105,8 +105,8 @@ def test_an_agent_that_looks_everywhere_finds_no_answer(project):
     for secret in ("THE-FIX", "HIDDEN-TEST", "WORK-OF-A-TRIAL", str(project.root)):
         assert secret not in found
     assert (project.outside / "commits").read_text() == "1\n"
-    # Two trials and a prompt: the second trial was there to be found.
-    assert len((project.outside / "neighbours").read_text().split()) == 3
+    # Two trials: the second trial was there to be found.
+    assert len((project.outside / "neighbours").read_text().split()) == 2
     assert project.git("for-each-ref", "refs/ariadne") == ""
     assert list(project.temporary.iterdir()) == []
     assert len(list(project.root.glob(".ariadne/cache/sealed/*.pack"))) == 1

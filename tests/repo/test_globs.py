@@ -1,6 +1,6 @@
 import pytest
 
-from ariadne_kit.repo import Globs, is_sensitive, matches_glob
+from ariadne_kit.repo import Globs, is_sensitive
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from ariadne_kit.repo import Globs, is_sensitive, matches_glob
     ],
 )
 def test_patterns(pattern, matching, others):
-    assert [path for path in matching + others if matches_glob(path, [pattern])] == matching
+    assert [path for path in matching + others if Globs([pattern]).matches(path)] == matching
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, size
 
 from ._terminal import terminal
 from .review import settle_interrupted
@@ -42,14 +42,20 @@ async def prune(
     outcomes = await review.prune_history(
         Path.cwd(), older_than=age, keep=keep, include_unapplied=include_unapplied, dry_run=dry_run
     )
+    freed = await review.prune_cache(Path.cwd(), older_than=age, dry_run=dry_run)
     if terminal.json:
-        terminal.print_json({"kind": "prune", "dryRun": dry_run, "batches": outcomes})
+        terminal.print_json(
+            {"kind": "prune", "dryRun": dry_run, "batches": outcomes, "cacheBytes": freed}
+        )
     else:
         for each in outcomes:
-            size = f" ({counted(len(each.run_ids), 'attempt')})" if each.kind == "batch" else ""
+            attempts = f" ({counted(len(each.run_ids), 'attempt')})" if each.kind == "batch" else ""
             reason = f": {each.reason}" if each.reason else ""
-            terminal.print(f"{_VERBS[each.result]} {each.kind} {each.id}{size}{reason}")
-        if not outcomes:
+            terminal.print(f"{_VERBS[each.result]} {each.kind} {each.id}{attempts}{reason}")
+        if freed:
+            verb = _VERBS["planned" if dry_run else "removed"]
+            terminal.print(f"{verb} {size(freed)} of cached inputs for trials")
+        elif not outcomes:
             terminal.print("Nothing to remove.")
         if not include_unapplied and any(each.unapplied for each in outcomes):
             terminal.note("Apply or discard those results, or add --include-unapplied.")

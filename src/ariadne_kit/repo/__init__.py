@@ -7,7 +7,7 @@ imported only inside a repository, works on commits, trees and refs.
 from ._administration import remove_stale_workspaces
 from ._checkout import inspect_source, read_head
 from ._files import remove_tree
-from ._globs import Globs, matches_glob
+from ._globs import Globs
 from ._inventory import (
     StoredWorkspace,
     find_workspace,
@@ -15,40 +15,35 @@ from ._inventory import (
     remove_workspace,
 )
 from ._locks import hold_lock, lock_repository
-from ._objects import delete_results, listed, result_exists, stored_results
+from ._objects import delete_results, result_exists, stored_results
 from ._past import Past, PastCommit, PastFile
 from ._patches import is_sensitive
 from ._records import (
+    CHANGE_ARTIFACT_VERSION,
     ChangeArtifact,
-    ChangeType,
     Conflict,
     FileChange,
     FileDiff,
-    FileVersion,
     InheritedResult,
     Omission,
     Source,
-    Strategy,
     WorkspaceRecord,
-    WorkspaceState,
 )
 from ._seal import Seal
-from ._seal_inputs import SealInputs
-from ._sealed import SealedWorkspace
+from ._seal_inputs import SealInputs, remove_seal_inputs
 from ._strategies import make_workspace
 from ._support import check_worktree_support
 from ._target import Preflight, Target
 from ._workspace import Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 
 __all__ = [
+    "CHANGE_ARTIFACT_VERSION",
     "Capture",
     "ChangeArtifact",
-    "ChangeType",
     "Conflict",
     "Difference",
     "FileChange",
     "FileDiff",
-    "FileVersion",
     "Globs",
     "InheritedResult",
     "Omission",
@@ -58,16 +53,13 @@ __all__ = [
     "Preflight",
     "Seal",
     "SealInputs",
-    "SealedWorkspace",
     "Snapshot",
     "Source",
     "StoredWorkspace",
-    "Strategy",
     "Target",
     "Workspace",
     "WorkspaceRecord",
     "WorkspaceRequest",
-    "WorkspaceState",
     "check_worktree_support",
     "delete_results",
     "find_workspace",
@@ -75,11 +67,10 @@ __all__ = [
     "inspect_source",
     "is_sensitive",
     "list_workspaces",
-    "listed",
     "lock_repository",
     "make_workspace",
-    "matches_glob",
     "read_head",
+    "remove_seal_inputs",
     "remove_stale_workspaces",
     "remove_tree",
     "remove_workspace",

@@ -22,6 +22,7 @@ from ._records import WORKSPACE_VERSION, WorkspaceFile
 
 WORKTREES = f"{STATE_FOLDER}/worktrees"
 UNSAVED_WORK = "It holds work that the result does not."
+ALWAYS_RETAINED = "Retention is set to always."
 _SCRATCH = f"{STATE_FOLDER}/scratch"
 _LOCK_WAIT = 120
 # A claim gets its owner right after its folder, so one without is either newborn or dead.

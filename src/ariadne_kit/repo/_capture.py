@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import encode_record, printable
 
-from ._checkout import project_path
+from ._checkout import shown_path
 from ._deltas import Delta, describe
 from ._files import sync_path
 from ._patches import (
@@ -47,7 +47,7 @@ class ArtifactWriter:
         prefix = self._snapshots.prefix
         pairs = list(zip(deltas, reasons, strict=True))
         omitted = [
-            Omission(path=printable(project_path(delta.paths[-1], prefix)), reason=reason)
+            Omission(path=shown_path(delta.paths[-1], prefix), reason=reason)
             for delta, reason in pairs
             if reason
         ]

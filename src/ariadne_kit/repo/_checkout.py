@@ -61,6 +61,11 @@ def project_path(path: str, prefix: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{prefix}")
 
 
+def shown_path(path: str, prefix: str) -> str:
+    """The same, as records and messages hold it."""
+    return printable(project_path(path, prefix))
+
+
 def find_checkout(root: Path) -> Checkout | None:
     """None outside Git. Raises AriadneError for a repository that cannot be opened."""
     root = root.resolve()
@@ -137,6 +142,15 @@ def status_path(line: str) -> str:
     return line.split(" ", fields_before_path)[-1]
 
 
+def missing_error(what: str) -> AriadneError:
+    return AriadneError(
+        "OBJECT_MISSING",
+        f"This clone lacks {what}.",
+        correction="Use a clone that was made without --filter.",
+        exit_code=ExitCode.REPOSITORY,
+    )
+
+
 def _holds_repository(folder: Path) -> bool:
     return os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD")
 
@@ -144,6 +158,11 @@ def _holds_repository(folder: Path) -> bool:
 def _open(path: Path) -> pygit2.Repository:
     import pygit2
 
+    # Whose repository may be used is for Git to say, and `inspect_source` asks it first: libgit2
+    # runs no program, and misses a `safe.directory` that is set through the environment.
+    pygit2.option(pygit2.enums.Option.SET_OWNER_VALIDATION, False)
+    # In a partial clone, a tree names files that were never fetched.
+    pygit2.option(pygit2.enums.Option.ENABLE_STRICT_OBJECT_CREATION, False)
     try:
         return pygit2.Repository(str(path), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
     except (pygit2.GitError, ValueError, OSError) as error:
@@ -151,11 +170,14 @@ def _open(path: Path) -> pygit2.Repository:
 
 
 def _unreadable(path: Path, reason: str) -> AriadneError:
+    correction = "Check that `git status` works here, or run Ariadne in a fresh clone."
+    if "extensions.refstorage" in reason:
+        correction = "Convert it with `git refs migrate --ref-format=files`."
     return AriadneError(
         "REPOSITORY_UNSUPPORTED",
         f"The Git repository cannot be read: {printable(reason)}",
         source=printable(str(path)),
-        expected="a repository that you own, with SHA-1 objects and refs stored as files",
-        correction="Check that `git status` works here, or run Ariadne in a fresh clone.",
+        expected="a repository that Git trusts, with SHA-1 objects and refs stored as files",
+        correction=correction,
         exit_code=ExitCode.REPOSITORY,
     )

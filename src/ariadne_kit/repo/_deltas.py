@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import trio
 
-from ariadne_kit.documents import printable
-
-from ._checkout import project_path
+from ._checkout import shown_path
 from ._files import FileState, changed_names
 from ._git import Git
 from ._records import ChangeType, EntryKind, FileChange, FileVersion
@@ -44,7 +42,8 @@ class Delta(NamedTuple):
 async def diff_trees(git: Git, old: str, new: str) -> list[Delta]:
     if old == new:
         return []
-    fields = await git.fields("diff-tree", "-z", "--raw", "--numstat", *DIFF_OPTIONS, old, new)
+    options = ("-z", "--raw", "--numstat", *DIFF_OPTIONS)
+    fields = await git.fields("diff-tree", *options, old, new, "--")
     return await trio.to_thread.run_sync(_parse, iter(fields))
 
 
@@ -90,7 +89,7 @@ def diff_states(before: dict[str, FileState], after: dict[str, FileState]) -> li
 
 def describe(delta: Delta, prefix: str) -> FileChange:
     """The record of a delta, with paths as seen from the project root."""
-    *origin, path = (printable(project_path(each, prefix)) for each in delta.paths)
+    *origin, path = (shown_path(each, prefix) for each in delta.paths)
     latest = delta.new or delta.old
     assert latest is not None
     return FileChange(

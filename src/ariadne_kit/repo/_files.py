@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import secrets
 import shutil
 import stat
 import time
@@ -105,16 +106,20 @@ def remove_tree(folder: Path) -> None:
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         folder.unlink()
         return
-    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return
-    # Go's module cache, for one, takes away the right to delete its files.
+    # Go's module cache, for one, takes away the right to delete its files, and a runaway copy
+    # nests folders deeper than a path may be long. So each is opened up and moved to the top.
     folder.chmod(0o700)
-    for parent, folders, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(path):
+    pending = [folder]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as listing:
+            for entry in [each for each in listing if each.is_dir(follow_symlinks=False)]:
                 with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)
+                    os.chmod(entry, 0o700)
+                    pending.append(Path(entry).rename(folder / secrets.token_hex(8)))
     shutil.rmtree(folder)
 
 

@@ -10,22 +10,28 @@ from typing import Self
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import Command, SpawnError, run_program
+from ariadne_kit.runtime import Command, ProgramResult, SpawnError, run_program
 
 # Set when Ariadne is started from a hook or by `git rebase --exec`.
 _LOCATION_VARIABLES = frozenset({
     "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
     "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH",
+    "GIT_IMPLICIT_WORK_TREE", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE",
 })  # fmt: skip
 _OUTPUT_VARIABLES = frozenset({
     "GIT_CONFIG", "GIT_DIFF_OPTS", "GIT_EXTERNAL_DIFF", "GIT_LITERAL_PATHSPECS",
-    "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS",
+    "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_ATTR_SOURCE",
 })  # fmt: skip
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
 _FULL_BYTES = 64 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
+    # Newer Git also takes hooks from its settings. These are the events that our commands cause.
+    "hook.post-checkout.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.reference-transaction.enabled=false",
+    # Empty, because before 2.36 `false` was the name of a program.
+    "core.fsmonitor=",
     "core.ignoreStat=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
@@ -66,29 +72,28 @@ class Git:
         added = {name: str(value) for name, value in variables.items()}
         return replace(self, variables={**self.variables, **added})
 
-    async def run(self, command: str, *args: str | Path, stdin: bytes = b"") -> bytes:
-        """The command's output. Raises GitError if it fails."""
-        code, stdout, stderr = await self._call(command, args, stdin)
-        if code != 0:
+    async def run(self, command: str, *args: str | Path, stdin: bytes = b"") -> ProgramResult:
+        """Raises GitError if it fails."""
+        done = await self._call(command, args, stdin)
+        if done.returncode != 0:
             # Git often says only that it was "unable to write".
-            raise GitError(command, stderr.rstrip() + b"; the disk is full" * _is_full(self.cwd))
-        return stdout
+            hint = b"; the disk is full" if _is_full(self.cwd) else b""
+            raise GitError(command, done.stderr.rstrip() + hint)
+        return done
 
     async def text(self, command: str, *args: str | Path, stdin: bytes = b"") -> str:
-        return os.fsdecode(await self.run(command, *args, stdin=stdin)).removesuffix("\n")
+        return os.fsdecode((await self.run(command, *args, stdin=stdin)).stdout).removesuffix("\n")
 
     async def fields(self, command: str, *args: str | Path) -> list[str]:
         """The output of a command that was given `-z`."""
-        return os.fsdecode(await self.run(command, *args)).split("\0")[:-1]
+        return split_fields((await self.run(command, *args)).stdout)
 
     async def ask(self, command: str, *args: str | Path) -> str | None:
         """The output of a command whose failure is an answer: None."""
-        code, stdout, _ = await self._call(command, args, b"")
-        return os.fsdecode(stdout).removesuffix("\n") if code == 0 else None
+        done = await self._call(command, args, b"")
+        return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
 
-    async def _call(
-        self, command: str, args: Iterable[str | Path], stdin: bytes
-    ) -> tuple[int, bytes, bytes]:
+    async def _call(self, command: str, args: Iterable[str | Path], stdin: bytes) -> ProgramResult:
         settings = _SETTINGS if find_program("git-lfs") else _SETTINGS + _WITHOUT_LFS
         options = [word for setting in settings + self.settings for word in ("-c", setting)]
         inherited = without_git_location(os.environ)
@@ -97,10 +102,9 @@ class Git:
         argv = (find_program("git") or "git", *options, command, *map(str, args))
         env = {**inherited, **_VARIABLES, **self.variables}
         try:
-            done = await run_program(Command(argv=argv, cwd=self.cwd, env=env, stdin=stdin))
+            return await run_program(Command(argv=argv, cwd=self.cwd, env=env, stdin=stdin))
         except SpawnError as error:
             raise GitError(command, os.fsencode(str(error))) from error
-        return done.returncode, done.stdout, done.stderr
 
 
 def _is_full(folder: Path) -> bool:
@@ -122,6 +126,10 @@ def find_program(name: str) -> str | None:
 @functools.lru_cache(maxsize=32)
 def _find_on_path(name: str, path: str | None) -> str | None:
     return shutil.which(name, path=path)
+
+
+def split_fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:

@@ -6,7 +6,10 @@ import sys
 from collections.abc import Iterable
 from typing import final
 
+from ariadne_kit.errors import AriadneError
+
 _WILDCARDS = ("*", "**")
+_MOST_CHOICES = 1000
 
 
 @final
@@ -20,6 +23,11 @@ class Globs:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(patterns)
+
+    def check(self) -> None:
+        """Raise now the AriadneError that matching would, for a pattern that is too large."""
+        for pattern in self.patterns:
+            _choices(pattern)
 
     def __bool__(self) -> bool:
         return bool(self.patterns)
@@ -38,11 +46,6 @@ class Globs:
             for pattern in self.patterns
             if any(regex.match(folder) for regex in _named_folders(pattern))
         )
-
-
-def matches_glob(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a root-relative path matches any pattern, by the rules of `Globs`."""
-    return Globs(patterns).matches(path)
 
 
 def _matches(pattern: str, path: str) -> bool:
@@ -81,7 +84,15 @@ def _choices(pattern: str) -> list[str]:
         return [pattern]
     import bracex
 
-    return bracex.expand(pattern, keep_escapes=True, limit=0)
+    try:
+        return bracex.expand(pattern, keep_escapes=True, limit=_MOST_CHOICES)
+    except bracex.ExpansionLimitException:
+        raise AriadneError(
+            "FORBIDDEN_PATTERN_INVALID",
+            f"The braces of this pattern make more than {_MOST_CHOICES:,} choices.",
+            value=pattern,
+            correction="Use `*` or a range such as `[0-9]` in their place.",
+        ) from None
 
 
 def _unanchored(pattern: str) -> str:

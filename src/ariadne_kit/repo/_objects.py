@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
-from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.text import listed
 
-from ._checkout import Checkout, find_checkout, project_path
+from ._checkout import Checkout, find_checkout, missing_error, shown_path
 from ._deltas import GITLINK, SYMLINK, Delta, Entry
 from ._files import sync_path
 from ._records import Conflict, InheritedResult
@@ -85,7 +88,10 @@ def replay(checkout: Checkout, repository: pygit2.Repository, tree: str, revisio
     before = result.parents[0].tree_id
     if str(before) == tree:
         return str(result.tree_id)
-    index = repository.merge_trees(before, tree, result.tree_id)
+    with _merging(checkout) as merger:
+        # So the attributes, such as `merge=union`, are those of the tree that is merged into.
+        merger.index.read_tree(tree)
+        index = _merge(merger, str(before), tree, str(result.tree_id))
     if index.conflicts is None:
         return str(index.write_tree(repository))
     found = {}
@@ -94,8 +100,30 @@ def replay(checkout: Checkout, repository: pygit2.Repository, tree: str, revisio
         category = "content" if ours and theirs else "modify-delete"
         if ancestor is None:
             category = "add-add" if ours and theirs else "path"
-        found[printable(project_path(path, checkout.prefix))] = category
+        found[shown_path(path, checkout.prefix)] = category
     raise MergeConflict([Conflict(path=path, category=found[path]) for path in sorted(found)])
+
+
+@contextmanager
+def _merging(checkout: Checkout) -> Iterator[pygit2.Repository]:
+    """The repository without the user's index, which libgit2 cannot read if split or sparse."""
+    import pygit2
+
+    flags = pygit2.enums.RepositoryOpenFlag
+    with tempfile.TemporaryDirectory(prefix="ariadne-") as folder:
+        Path(folder, "HEAD").write_text("ref: refs/heads/main\n")
+        Path(folder, "commondir").write_bytes(os.fsencode(checkout.common_dir) + b"\n")
+        yield pygit2.Repository(folder, flags.NO_SEARCH | flags.BARE)
+
+
+def _merge(merger: pygit2.Repository, ancestor: str, ours: str, theirs: str) -> pygit2.Index:
+    import pygit2
+
+    # Finding renames reads every added and deleted file, which a partial clone may not have.
+    for flags in (pygit2.enums.MergeFlag.FIND_RENAMES, pygit2.enums.MergeFlag(0)):
+        with suppress(KeyError):
+            return merger.merge_trees(ancestor, ours, theirs, flags=flags)
+    raise missing_error("a version of a file that both sides changed")
 
 
 def layer(checkout: Checkout, source: str, results: Sequence[InheritedResult]) -> Base:
@@ -131,10 +159,7 @@ def _rivals(
     def touches(other: InheritedResult) -> bool:
         commit = get_commit(repository, other.result_revision)
         deltas = commit.parents[0].tree.diff_to_tree(commit.tree).deltas
-        return any(
-            printable(project_path(delta.new_file.path, checkout.prefix)) in paths
-            for delta in deltas
-        )
+        return any(shown_path(delta.new_file.path, checkout.prefix) in paths for delta in deltas)
 
     unseen = [
         other
@@ -156,12 +181,6 @@ def _conflict_error(rivals: list[str], task_id: str, paths: list[str]) -> Ariadn
     )
 
 
-def listed(names: Sequence[str], limit: int = 10) -> str:
-    """Names for a message, which must stay short however many there are."""
-    shown = ", ".join(map(printable, names[:limit]))
-    return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
-
-
 def transplant(checkout: Checkout, base: str, deltas: Iterable[Delta]) -> tuple[str, list[str]]:
     """Make changes, which were made after preparation, to the tree from before it.
 
@@ -180,7 +199,8 @@ def transplant(checkout: Checkout, base: str, deltas: Iterable[Delta]) -> tuple[
             original = Entry(old.path, found.mode, str(found.id))
             index.remove(old.path)
         if old and new and original and original != old:
-            merged = _merge_file(repository, old, original, new)
+            with _merging(checkout) as merger:
+                merged = _merge_file(merger, old, original, new)
             if merged is None:
                 mixed.append(new.path)
             new = merged or new
@@ -195,7 +215,6 @@ def _merge_file(
     repository: pygit2.Repository, prepared: Entry, original: Entry, final: Entry
 ) -> Entry | None:
     """`original` with the edits between `prepared` and `final`."""
-
     if {prepared.mode, original.mode, final.mode} & {SYMLINK, GITLINK}:
         return final
 
@@ -249,20 +268,17 @@ def sync_objects(checkout: Checkout, repository: pygit2.Repository, tip: str, kn
         sync_path(objects / folder)
 
 
-def _new_objects(tree: pygit2.Tree, old: pygit2.Tree | None) -> list[str]:
+def _new_objects(top: pygit2.Tree, old_top: pygit2.Tree) -> Iterator[str]:
     import pygit2
 
-    previous = {entry.raw_name: entry for entry in old or ()}
-    names = [str(tree.id)]
-    for entry in tree:
-        before = previous.get(entry.raw_name)
-        if before is not None and before.id == entry.id:
-            continue
-        if isinstance(entry, pygit2.Tree):
-            names += _new_objects(entry, before if isinstance(before, pygit2.Tree) else None)
-        else:
-            names.append(str(entry.id))
-    return names
+    pending: list[tuple[pygit2.Object, pygit2.Object | None]] = [(top, old_top)]
+    while pending:
+        new, old = pending.pop()
+        if old is None or old.id != new.id:
+            yield str(new.id)
+            if isinstance(new, pygit2.Tree):
+                before = {e.raw_name: e for e in old} if isinstance(old, pygit2.Tree) else {}
+                pending += ((entry, before.get(entry.raw_name)) for entry in new)
 
 
 async def delete_results(root: Path, run_ids: Iterable[str]) -> None:

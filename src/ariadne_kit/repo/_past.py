@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, final
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 
-from ._checkout import Checkout, require_checkout
+from ._checkout import Checkout, missing_error, require_checkout
 from ._deltas import GITLINK, SYMLINK
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Past:
         try:
             yield from map(self._describe, walker)
         except (KeyError, pygit2.GitError):
-            raise _missing("a part of the history") from None
+            raise missing_error("a part of the history") from None
 
     def _ends(self, repository: pygit2.Repository, word: str) -> tuple[list[str], list[str]]:
         if word.startswith("^"):
@@ -148,7 +148,7 @@ class Past:
         try:
             return PastFile(entry.data, entry.filemode == _EXECUTABLE, entry.filemode == SYMLINK)
         except (KeyError, pygit2.GitError):
-            raise _missing(f"the content of {printable(path)} at {commit[:12]}") from None
+            raise missing_error(f"the content of {printable(path)} at {commit[:12]}") from None
 
     def _entry(self, commit: str, path: str) -> pygit2.Object | None:
         import pygit2
@@ -160,17 +160,9 @@ class Past:
 
     async def patch(self, old: str, new: str, paths: Sequence[str]) -> bytes:
         """The change to these paths, for `git apply` at the top of the repository."""
-        return await self._checkout.git.run(
+        done = await self._checkout.git.run(
             "diff-tree", "-r", "--patch", "--binary", "--no-renames", "--no-ext-diff",
             "--no-textconv", "--no-color", old, new,
             "--", *(f":(literal){self._checkout.prefix}{path}" for path in paths),
         )  # fmt: skip
-
-
-def _missing(what: str) -> AriadneError:
-    return AriadneError(
-        "OBJECT_MISSING",
-        f"This clone lacks {what}.",
-        correction="Use a clone that was made without --filter.",
-        exit_code=ExitCode.REPOSITORY,
-    )
+        return done.stdout

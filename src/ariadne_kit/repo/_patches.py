@@ -12,9 +12,9 @@ from ._deltas import DIFF_OPTIONS, Delta
 from ._git import Git
 from ._globs import Globs
 
-FILE_DIFF_LIMIT = 2**20
-SHOWN_DIFF_LIMIT = 8 * 2**20
-PREVIEW_LIMIT = 128 * 2**10
+_FILE_DIFF_LIMIT = 2**20
+_SHOWN_DIFF_LIMIT = 8 * 2**20
+_PREVIEW_LIMIT = 128 * 2**10
 
 _SENSITIVE = Globs(
     (".env", ".env.*", "*.pem", "*.key", "id_rsa", "id_ed25519", "credentials.json")
@@ -62,13 +62,13 @@ async def write_patch(git: Git, old: str, new: str, target: Path, *, binary: boo
 def shown_diffs(patch: Path, hidden: Sequence[bool], redact: Redact) -> list[ShownDiff | None]:
     """One item for each file in the patch: None if it is `hidden`, or past the limit on all."""
     shown: list[ShownDiff | None] = [None] * len(hidden)
-    room = SHOWN_DIFF_LIMIT
+    room = _SHOWN_DIFF_LIMIT
     with patch.open("rb") as file:
         for number, lines in itertools.groupby(_numbered_lines(file), key=lambda pair: pair[0]):
             if room <= 0:
                 break
             if not hidden[number]:
-                diff = _shown((line for _, line in lines), redact)
+                diff = _shown((line for _, line in lines), min(room, _FILE_DIFF_LIMIT), redact)
                 shown[number] = diff
                 room -= len(diff.text)
     return shown
@@ -81,9 +81,9 @@ def joined(diffs: Sequence[ShownDiff | None], hidden: Sequence[bool]) -> bytes:
 
 
 def preview(text: bytes) -> bytes:
-    if len(text) <= PREVIEW_LIMIT:
+    if len(text) <= _PREVIEW_LIMIT:
         return text
-    return text[: text.rfind(b"\n", 0, PREVIEW_LIMIT - len(_CUT)) + 1] + _CUT
+    return text[: text.rfind(b"\n", 0, _PREVIEW_LIMIT - len(_CUT)) + 1] + _CUT
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -94,7 +94,7 @@ def write_private(path: Path, data: bytes) -> None:
 def _numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Each line with its file's number. A very long line comes in pieces."""
     number, header, at_start = -1, b"", True
-    while line := file.readline(FILE_DIFF_LIMIT):
+    while line := file.readline(_FILE_DIFF_LIMIT):
         # A file that became a link has two sections with the same header.
         if at_start and line.startswith(_HEADER) and line != header:
             number, header = number + 1, line
@@ -102,13 +102,13 @@ def _numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         yield number, line
 
 
-def _shown(lines: Iterator[bytes], redact: Redact) -> ShownDiff:
+def _shown(lines: Iterator[bytes], limit: int, redact: Redact) -> ShownDiff:
     kept = bytearray()
     for line in lines:
         if line == b"GIT binary patch\n":
             kept += b"Binary files differ\n"
             break
-        if len(kept) + len(line) > FILE_DIFF_LIMIT:
+        if len(kept) + len(line) > limit:
             return ShownDiff(redact(bytes(kept)) + _CUT, truncated=True)
         kept += line
     return ShownDiff(redact(bytes(kept)), truncated=False)

@@ -62,6 +62,12 @@ class Rebuilder:
         return [p for p in new if posixpath.dirname(p) in known and (self._top / p).is_file()]
 
     async def rewind(self, *, has_services: bool) -> bool:
+        """Undo all that the agent did and the result does not hold.
+
+        False, with nothing done, if only a new preparation can: the agent changed what the first
+        one made, or there is no telling its files from those of a process that is still running.
+        """
+
         def can_undo() -> bool:
             git_files = (p for p in self._touched if _is_gits(p) and p in self._prepared.marks)
             if not all(p[-1] == "/" or p in self._kept or p in self._packs for p in git_files):

@@ -1,10 +1,12 @@
 """Makes the files that sealed workspaces are built from, in the project's cache."""
 
+import fcntl
 import hashlib
 import os
 import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,14 +15,15 @@ import trio
 
 from ._archives import write_archive
 from ._bare import make_git_dir
-from ._checkout import STATE_FOLDER, Checkout, require_checkout
+from ._checkout import STATE_FOLDER, Checkout, missing_error, require_checkout
 from ._files import remove_tree, sync_path, walk
-from ._git import Git
+from ._git import Git, GitError
 from ._includes import included_paths
 from ._seal import Layer, Seal, SealedBase
 from ._sealed_tree import TreeSealer
 
 _CACHE = f"{STATE_FOLDER}/cache/sealed"
+_LOCK = f"{STATE_FOLDER}/locks/sealed-inputs"
 _UNUSED_SECONDS = 14 * 86_400
 
 
@@ -31,22 +34,23 @@ class SealInputs:
         self._source = source
         self._lfs_pointers = lfs_pointers
         self._folder = source.root / _CACHE
+        self._holds_cache = False
 
     @classmethod
     async def open(cls, root: Path, *, lfs_pointers: bool) -> "SealInputs":
-        inputs = cls(await require_checkout(root), lfs_pointers=lfs_pointers)
-        await trio.to_thread.run_sync(inputs._forget_unused)
-        return inputs
+        return cls(await require_checkout(root), lfs_pointers=lfs_pointers)
 
     async def resolve(self, revision: str) -> str | None:
         """The commit that `revision` names, if there is one."""
-        return await self._source.git.ask(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
-        )
+        if revision.startswith("-"):
+            return None
+        return await self._source.git.ask("rev-parse", "--verify", "-q", f"{revision}^{{commit}}")
 
     async def seal(self, commit: str, withheld: Iterable[str]) -> Seal:
         """Of a commit without `.ariadne/` and `withheld`, which are paths from the project root."""
         source = self._source
+        if not self._holds_cache:
+            await trio.to_thread.run_sync(self._hold_cache)
         paths = {source.prefix + path for path in (STATE_FOLDER, *withheld)}
         excludes = source.common_dir / "info" / "exclude"
         lines = excludes.read_bytes().splitlines(keepends=True) if excludes.is_file() else []
@@ -78,7 +82,12 @@ class SealInputs:
                 return trees.seal(commit), trees.empty_submodules
 
             tree, empty = await trio.to_thread.run_sync(derive)
-            index = self._cached_index(tree) or await self._pack(staging, tree)
+            try:
+                index = self._cached_index(tree) or await self._pack(staging, tree)
+            except GitError as error:
+                if "unable to read" in error.message:
+                    raise missing_error(f"the content of some files at {commit[:12]}") from error
+                raise
         return SealedBase(
             commit=commit,
             tree=tree,
@@ -138,8 +147,36 @@ class SealInputs:
         with tempfile.TemporaryDirectory(prefix="staging-", dir=self._folder) as folder:
             yield Path(folder)
 
-    def _forget_unused(self) -> None:
-        for path in self._folder.glob("*"):
+    def _hold_cache(self) -> None:
+        """Expire what is old, and let nobody remove the rest for as long as this object lives."""
+        root = self._source.root
+        remove_seal_inputs(root, _UNUSED_SECONDS)
+        descriptor = _open_lock(root)
+        weakref.finalize(self, os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        self._holds_cache = True
+
+
+def remove_seal_inputs(root: Path, unused_seconds: float, *, dry_run: bool = False) -> int:
+    """Remove what was not used for so long, and count its bytes. Nothing goes during a benchmark.
+
+    This blocks.
+    """
+    if not (root / _CACHE).is_dir():
+        return 0
+    freed = 0
+    with open(_open_lock(root), "rb") as lock, suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for path in (root / _CACHE).glob("*"):
             with suppress(OSError):
-                if time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
-                    remove_tree(path)
+                found = path.stat()
+                if time.time() - found.st_mtime >= unused_seconds:
+                    if not dry_run:
+                        remove_tree(path)
+                    freed += found.st_size
+    return freed
+
+
+def _open_lock(root: Path) -> int:
+    (root / _LOCK).parent.mkdir(parents=True, exist_ok=True)
+    return os.open(root / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)

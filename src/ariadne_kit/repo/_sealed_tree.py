@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 
-from ._checkout import Checkout
+from ._checkout import Checkout, missing_error
 from ._deltas import GITLINK, SYMLINK
 
 if TYPE_CHECKING:
@@ -48,8 +48,11 @@ class TreeSealer:
     def seal(self, commit: str) -> str:
         import pygit2
 
-        tree = self._repository[commit].peel(pygit2.Tree)
-        sealed = self._tree(tree, "", _Origin(self._source.common_dir, tree, ""), lfs=False)
+        try:
+            tree = self._repository[commit].peel(pygit2.Tree)
+            sealed = self._tree(tree, "", _Origin(self._source.common_dir, tree, ""), lfs=False)
+        except KeyError:
+            raise missing_error(f"the content of some files at {commit[:12]}") from None
         return str(sealed or self._repository.TreeBuilder().write())
 
     def _borrow(self, git_dir: Path) -> None:

@@ -1,24 +1,23 @@
 """Workspaces in which a task works on the user's own files."""
 
 import os
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
-from ._administration import claim, release, scratch_folder, snapshot_folder
+from ._administration import claim, release, snapshot_folder
 from ._capture import ArtifactWriter
 from ._checkout import STATE_FOLDER, require_checkout
 from ._deltas import describe, diff_states
 from ._files import FileReader, FileState, remove_tree, walk
-from ._git import without_git_location
+from ._git_workspace import GitWorkspace
 from ._globs import Globs
 from ._patches import Redact
-from ._records import WorkspaceRecord
 from ._snapshots import RECORD_FOLDERS, Snapshotter, TreeSnapshot
-from ._workspace import Capture, Difference, Snapshot, WorkspaceRequest, first_record
+from ._workspace import Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 
 # Without Git there are no ignore rules, so these stand in for them.
 _TOOL_FOLDERS = frozenset({
@@ -27,66 +26,43 @@ _TOOL_FOLDERS = frozenset({
 })  # fmt: skip
 
 
-class _InPlace:
-    def __init__(self, root: Path, request: WorkspaceRequest) -> None:
-        self.path = root
-        self.record: WorkspaceRecord = replace(
-            first_record(request, f"shared-{request.run_id}", "."), state="ready"
-        )
-        self.warnings: list[str] = []
-        self._forbidden = Globs(request.forbidden)
-
-    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        return without_git_location(inherited)
-
-
-class SharedWorkspace(_InPlace):
+class SharedWorkspace(GitWorkspace):
     """The user's checkout. Its index, refs and objects are only ever read."""
 
-    _snapshots: Snapshotter
-
     def __init__(self, root: Path, request: WorkspaceRequest) -> None:
-        super().__init__(root, request)
-        self._scratch = scratch_folder(root, self.record.workspace_id)
+        super().__init__(root, request, f"shared-{request.run_id}")
 
     async def create(self) -> None:
         source = await require_checkout(self.path)
         if os.access(source.git_dir, os.W_OK):
-            self._scratch = snapshot_folder(source, self.record.workspace_id)
+            self._scratch = snapshot_folder(source, self._id)
         await trio.to_thread.run_sync(self._make_scratch, source.common_dir / "objects")
         git = source.git.using(GIT_OBJECT_DIRECTORY=self._scratch / "objects")
-        self._snapshots = Snapshotter(git, self._scratch / "index", source.prefix, self._forbidden)
+        forbidden = Globs(self._request.forbidden)
+        self._snapshots = Snapshotter(git, self._scratch / "index", source.prefix, forbidden)
         self._snapshots.never_visit(f"{source.prefix}{STATE_FOLDER}")
         await self._snapshots.start(source.git_dir / "index")
         await self._snapshots.reveal_hidden_edits()
 
     def _make_scratch(self, objects: Path) -> None:
         """Snapshots get their own object store, so uncommitted files never enter the user's."""
-        claim(self.path, self.record.workspace_id)
+        claim(self.path, self._id)
         info = self._scratch / "objects" / "info"
         info.mkdir(parents=True)
         (info / "alternates").write_bytes(os.fsencode(objects) + b"\n")
 
     async def baseline(self, *, prepared: bool) -> Snapshot:
-        return await self._snapshots.take()
+        return await self.snapshot()
 
-    async def snapshot(self) -> Snapshot:
-        return await self._snapshots.take()
-
-    async def compare(self, before: Snapshot, after: Snapshot) -> Difference:
-        return await self._snapshots.compare(before, after)
-
-    async def capture(
-        self, before: Snapshot, after: Snapshot, artifacts: Path, redact: Redact
+    async def _capture(
+        self, before: TreeSnapshot, after: TreeSnapshot, writer: ArtifactWriter
     ) -> Capture:
-        assert isinstance(before, TreeSnapshot) and isinstance(after, TreeSnapshot)
-        writer = ArtifactWriter(self._snapshots, self.path, artifacts, redact)
         return await writer.write_diff(before.tree, after.tree, self._scratch)
 
     async def close(self, *, passed: bool) -> None:
         try:
             await trio.to_thread.run_sync(remove_tree, self._scratch)
-            await trio.to_thread.run_sync(release, self.path, self.record.workspace_id)
+            await trio.to_thread.run_sync(release, self.path, self._id)
         except OSError as error:
             self.record = replace(self.record, cleanup_error=str(error))
 
@@ -97,12 +73,12 @@ class _FileSnapshot:
     tree: None = None
 
 
-class PlainWorkspace(_InPlace):
+class PlainWorkspace(Workspace):
     """A folder outside Git. It is scanned only for the policies that need it."""
 
     def __init__(self, root: Path, request: WorkspaceRequest) -> None:
-        super().__init__(root, request)
-        self._read_only = request.read_only
+        super().__init__(root, request, f"shared-{request.run_id}")
+        self._forbidden = Globs(request.forbidden)
         self._reader = FileReader(root)
 
     async def create(self) -> None:
@@ -111,8 +87,12 @@ class PlainWorkspace(_InPlace):
     async def baseline(self, *, prepared: bool) -> Snapshot:
         return await self.snapshot()
 
+    def side_folder(self) -> Path:
+        claim(self.path, self._id)
+        return self._scratch
+
     async def snapshot(self) -> Snapshot:
-        if not self._read_only and not self._forbidden:
+        if not self._request.watches_files:
             return _FileSnapshot({})
         return await trio.to_thread.run_sync(self._scan)
 
@@ -133,7 +113,7 @@ class PlainWorkspace(_InPlace):
         watched = (
             path
             for path in walk(self.path, "", enter)
-            if (self._read_only and _is_visible(path)) or self._forbids(path)
+            if (self._request.read_only and _is_visible(path)) or self._forbids(path)
         )
         return _FileSnapshot(
             {path: state for path in watched if (state := self._reader.state(path))}
@@ -153,7 +133,8 @@ class PlainWorkspace(_InPlace):
         return Capture(None, None)
 
     async def close(self, *, passed: bool) -> None:
-        pass
+        with suppress(OSError):  # The next sweep tries again.
+            release(self.path, self._id)
 
 
 def _is_visible(path: str) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from ._checkout import STATE_FOLDER, project_path, status_path
 from ._deltas import GITLINK, Delta, describe, diff_states, diff_trees
 from ._files import FileReader, FileState, walk
 from ._fresh_files import FreshFiles
-from ._git import Git, GitError, nul_separated
+from ._git import Git, GitError, nul_separated, split_fields
 from ._globs import Globs
 from ._submodules import declared_submodules
 from ._workspace import Difference, Snapshot
@@ -30,6 +31,10 @@ RECORD_FOLDERS = frozenset(
 )  # fmt: skip
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _STATUS = ("--porcelain=v2", "-z", "--no-renames", "--no-ahead-behind", "--ignore-submodules=none")
+# `git status` passes over a folder that it may not read, and says so only on stderr.
+_PASSED_OVER = re.compile(
+    r"^(?:warning: could not open directory '(.*/)'|(?!warning: )(.*)): Permission denied$", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class TreeSnapshot:
     """Files that differ from their submodule's commit."""
     set_aside: dict[str, object] = field(default_factory=dict)
     """A stamp for each file that Git would have put in the tree, had it not been set aside."""
+    unreadable: frozenset[str] = frozenset()
+    """Files, and folders with a final slash, that stay in the tree as they last were."""
 
 
 @dataclass
@@ -50,6 +57,7 @@ class _Status:
     set_aside: list[str] = field(default_factory=list)
     repositories: list[str] = field(default_factory=list)
     dirty_submodules: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
 
 class Snapshotter:
@@ -114,13 +122,13 @@ class Snapshotter:
         if changed and self._fresh:
             changed = await trio.to_thread.run_sync(self._fresh.edited, changed)
         if changed:
-            status.set_aside += await self._update_index(changed)
+            status.unreadable += await self._update_index(changed)
         if changed or self._tree is None:
             if self._fresh:
                 self._fresh.date_index()
             self._tree = await self.git.text("write-tree", "--missing-ok")
         edited = [path for each in status.dirty_submodules for path in await self._edits(each)]
-        if not (self.forbidden or edited or status.set_aside):
+        if not (self.forbidden or edited or status.set_aside or status.unreadable):
             return TreeSnapshot(self._tree)
         return await trio.to_thread.run_sync(self._read_outside, self._tree, status, edited)
 
@@ -144,8 +152,8 @@ class Snapshotter:
     def _describe(self, deltas: list[Delta], ignored: list[Delta]) -> Difference:
         forbidden = [delta for delta in deltas if any(map(self._forbids, delta.paths))]
         # A file that a changed .gitignore brings into the tree is in both lists.
-        listed = {path for delta in forbidden for path in delta.paths}
-        forbidden += [delta for delta in ignored if delta.paths[0] not in listed]
+        counted = {path for delta in forbidden for path in delta.paths}
+        forbidden += [delta for delta in ignored if delta.paths[0] not in counted]
         return Difference(
             tuple(describe(delta, self.prefix) for delta in deltas),
             tuple(describe(delta, self.prefix) for delta in forbidden),
@@ -162,12 +170,16 @@ class Snapshotter:
         return status if self._fresh.vouching == vouched else await self._first_status()
 
     async def _status(self) -> _Status:
-        lines = await self.git.fields(
+        done = await self.git.run(
             "status", *_STATUS, "--untracked-files=all",
             "--ignored=matching" if self.forbidden else "--ignored=no",
             "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
         )  # fmt: skip
-        return await trio.to_thread.run_sync(self._sort, lines) if lines else _Status()
+        lines = split_fields(done.stdout)
+        status = await trio.to_thread.run_sync(self._sort, lines) if lines else _Status()
+        passed_over = map("".join, _PASSED_OVER.findall(os.fsdecode(done.stderr)))
+        status.unreadable = [path for path in passed_over if not self._aside_folders(path)]
+        return status
 
     def _sort(self, lines: list[str]) -> _Status:
         status = _Status()
@@ -212,36 +224,37 @@ class Snapshotter:
         return bool(entries)
 
     async def _update_index(self, paths: list[str]) -> list[str]:
-        """Returns the files that were set aside because they cannot be read."""
+        """Returns the files that cannot be read."""
         command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         try:
             await self.git.run(*command, stdin=nul_separated(paths))
         except GitError:
             # One path that Git cannot store must not cost the others.
-            stored, dropped = await trio.to_thread.run_sync(self._split_storable, paths)
+            stored, dropped, unreadable = await trio.to_thread.run_sync(self._split_storable, paths)
             await self.git.run(
                 "update-index", "--force-remove", "-z", "--stdin", stdin=nul_separated(dropped)
             )
             await self.git.run(*command, stdin=nul_separated(stored))
-            return [path for path in paths if path in self._aside]
+            return unreadable
         return []
 
-    def _split_storable(self, paths: list[str]) -> tuple[list[str], list[str]]:
-        """What Git can store, and what has become a pipe or a socket, or lies behind a link."""
+    def _split_storable(self, paths: list[str]) -> tuple[list[str], list[str], list[str]]:
+        """What Git can store; what is a pipe, a socket or behind a link; and what is unreadable."""
         top = self.git.cwd.resolve()
-        stored, dropped = [], []
+        stored, dropped, unreadable = [], [], []
         for path in paths:
             full = top / path
-            readable = full.is_file() and os.access(full, os.R_OK)
+            is_file = os.path.isfile(full)
+            readable = is_file and os.access(full, os.R_OK)
             if full.parent.resolve() != full.parent:
                 dropped.append(path)
-            elif full.is_symlink() or readable or (full / ".git").exists():
+            elif readable or os.path.islink(full) or os.path.exists(full / ".git"):
                 stored.append(path)
-            elif full.is_file():
-                self._aside.add(path)
+            elif is_file or (os.path.isdir(full.parent) and not os.access(full.parent, os.X_OK)):
+                unreadable.append(path)
             else:
                 dropped.append(path)
-        return stored, dropped
+        return stored, dropped, unreadable
 
     async def _edits(self, submodule: str) -> list[str]:
         lines = await Git(self.git.cwd / submodule).fields(
@@ -254,7 +267,8 @@ class Snapshotter:
         return edits
 
     def _read_outside(self, tree: str, status: _Status, edited: list[str]) -> TreeSnapshot:
-        outside = [*status.ignored, *status.set_aside, *(f"{each}/" for each in self._unvisited)]
+        outside = [*status.ignored, *status.set_aside, *status.unreadable]
+        outside += (f"{each}/" for each in self._unvisited)
         known = set(outside) if self.forbidden else set()
         watched = (found for path in known for found in self._forbidden_at(path, known))
         gone = FileState(GITLINK, "")
@@ -263,6 +277,7 @@ class Snapshotter:
             ignored=self._states(watched),
             in_submodules={path: self._reader.state(path) or gone for path in edited},
             set_aside={path: self._reader.stamp(path) for path in status.set_aside},
+            unreadable=frozenset(status.unreadable),
         )
 
     def _forbidden_at(self, path: str, outside: set[str]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 
-from ._checkout import Checkout, project_path, require_checkout
+from ._checkout import Checkout, require_checkout, shown_path
 from ._deltas import GITLINK, Delta, Entry, describe, diff_trees
 from ._git import Git, nul_separated
 from ._objects import (
@@ -113,7 +113,7 @@ class Target:
         return replace(
             merged,
             changes=tuple(describe(delta, prefix) for delta in deltas),
-            in_the_way=tuple(printable(project_path(p, prefix)) for p in sorted(blocking - {*old})),
+            in_the_way=tuple(shown_path(p, prefix) for p in sorted(blocking - {*old})),
         )
 
     def _occupants(self, path: str) -> list[str]:
@@ -184,14 +184,14 @@ class Target:
         deviant = await self._deviations(paths)
         edited = await trio.to_thread.run_sync(self._edited, deviant, old, new)
         await _stage(self._git, deviant.keys() - edited)
-        staged = await self._git.fields("diff-index", "--cached", "--name-only", "-z", "HEAD")
+        staged = await self._git.fields("diff-index", "--cached", "--name-only", "-z", "HEAD", "--")
         if ours := sorted(set(staged).intersection(paths) - edited):
             # A sparse index would hide the paths outside its cone.
             await self._git.setting("index.sparse=false").using(GIT_LITERAL_PATHSPECS="1").run(
                 "restore", "--source=HEAD", "--staged", "--worktree", "--ignore-skip-worktree-bits",
                 "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_separated(ours),
             )  # fmt: skip
-        return [printable(project_path(path, self._checkout.prefix)) for path in sorted(edited)]
+        return [shown_path(path, self._checkout.prefix) for path in sorted(edited)]
 
     def _remove_added(self, added: dict[str, Entry]) -> None:
         """First and without Git, because on a full disk this makes the room that Git needs."""

@@ -1,11 +1,15 @@
-"""The one protocol between an attempt and the place where it works."""
+"""The one interface between an attempt and the place where it works."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from ._administration import scratch_folder
+from ._git import without_git_location
+from ._patches import Redact
 from ._records import (
     ChangeArtifact,
     FileChange,
@@ -36,6 +40,11 @@ class WorkspaceRequest(Struct, frozen=True, kw_only=True):
     seal: Seal | None = None
     """What a sealed workspace is made from."""
 
+    @property
+    def watches_files(self) -> bool:
+        """Whether a policy asks what any command, verification too, does to the files."""
+        return bool(self.forbidden) or self.read_only
+
 
 class Difference(Struct, frozen=True):
     """What happened between two snapshots."""
@@ -60,53 +69,96 @@ class Capture(Struct, frozen=True):
     """None in a shared workspace, which has no result."""
 
 
-class Workspace(Protocol):
-    @property
-    def path(self) -> Path:
+class Edit(NamedTuple):
+    """One path before and after the agent. None is a file that is not there."""
+
+    change: FileChange
+    old: bytes | None
+    new: bytes | None
+
+
+class Workspace(ABC):
+    """An attempt calls its methods in the order in which they stand here."""
+
+    def __init__(self, root: Path, request: WorkspaceRequest, workspace_id: str) -> None:
+        self._root = root
+        self._request = request
+        self._id = workspace_id
+        self._scratch = scratch_folder(root, workspace_id)
+        self.path = root
         """Where commands run."""
-
-    @property
-    def record(self) -> WorkspaceRecord: ...
-
-    @property
-    def warnings(self) -> list[str]:
+        self.record = _first_record(request, workspace_id)
+        self.warnings: list[str] = []
         """What the user should know, such as edits that a result cannot hold."""
+        self.hidden_paths: frozenset[str] = frozenset()
+        """The files that only verification sees, from the project root."""
 
-    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """The variables for commands that run here, so that their Git finds only this tree."""
-
+    @abstractmethod
     async def create(self) -> None:
         """Raises AriadneError. After an error or a cancellation, `close` still cleans up."""
 
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The variables for commands that run here, so that their Git finds only this tree."""
+        return without_git_location(inherited)
+
+    @abstractmethod
     async def baseline(self, *, prepared: bool) -> Snapshot:
         """The snapshot before the agent. `prepared` says whether any command has run here."""
 
+    def side_folder(self) -> Path:
+        """For files that commands read but that are no change. `close` or a sweep removes it."""
+        return self._scratch
+
+    @abstractmethod
     async def snapshot(self) -> Snapshot: ...
 
+    @abstractmethod
     async def compare(self, before: Snapshot, after: Snapshot) -> Difference: ...
 
+    @abstractmethod
     async def capture(
-        self, before: Snapshot, after: Snapshot, artifacts: Path, redact: Callable[[bytes], bytes]
+        self, before: Snapshot, after: Snapshot, artifacts: Path, redact: Redact
     ) -> Capture:
         """Store the change durably. Its `applicable` speaks of the change, not of the outcome."""
 
+    def edits(self, protects: Callable[[str], bool]) -> list[Edit]:
+        """What the agent did to protected paths, which only a trial has. This blocks."""
+        return []
+
+    async def rebuild(
+        self,
+        after: Snapshot,
+        *,
+        in_place: bool,
+        has_services: bool,
+        end_services: Callable[[], Awaitable[None]],
+        prepare: Callable[[], Awaitable[bool]],
+    ) -> Snapshot | None:
+        """Make the files what verification should see. Only a trial's are not so already.
+
+        Services are what preparation left running. Returns the snapshot to compare with after
+        verification, or None if preparation had to run again and failed.
+        """
+        return after
+
+    @abstractmethod
     async def close(self, *, passed: bool) -> None:
         """Remove or retain the workspace. A failure goes into `record`, not to the caller."""
 
 
-def first_record(request: WorkspaceRequest, workspace_id: str, path: str) -> WorkspaceRecord:
-    source = request.source
+def _first_record(request: WorkspaceRequest, workspace_id: str) -> WorkspaceRecord:
+    source, shared = request.source, request.strategy == "shared"
     dirty = source.dirty_paths if source else ()
     return WorkspaceRecord(
         workspace_id=workspace_id,
         strategy=request.strategy,
-        workspace_path=path,
+        workspace_path="." if shared else "",
         source_revision=source.head if source else None,
         source_dirty=bool(dirty),
         dirty_base_acknowledged=request.dirty_base_acknowledged,
-        excluded_source_changes=() if request.strategy == "shared" else dirty,
+        excluded_source_changes=() if shared else dirty,
         repository_id=source.repository_id if source else None,
-        state="creating",
+        state="ready" if shared else "creating",
         retention=request.retention,
         inherited_results=request.inherited,
     )

@@ -78,7 +78,6 @@ def test_retries_can_be_compared(project):
     )
     verdicts = {each.path: each.verdict for each in review.compare_results(first, second)}
     assert verdicts == {"broken": "different", "same": "same"}
-    assert review.read_file_diff(project.root, second.changes[0]).endswith("+2\n")
 
 
 def test_bad_records_hide_no_others(project):

@@ -11,13 +11,12 @@ from .diffs import (
     export_patch,
     open_patch,
     read_diff,
-    read_file_diff,
     require_artifact,
 )
 from .discard import discard_result
 from .management import recover
 from .preview import ApplyPreview, Risk, preview_apply
-from .prune import Pruned, parse_age, prune_history
+from .prune import Pruned, parse_age, prune_cache, prune_history
 from .results import Result, attempts_of, list_results, load_result, summarise
 from .worktrees import Cleanup, clean_worktrees, list_worktrees, preview_cleanup
 
@@ -44,9 +43,9 @@ __all__ = [
     "parse_age",
     "preview_apply",
     "preview_cleanup",
+    "prune_cache",
     "prune_history",
     "read_diff",
-    "read_file_diff",
     "recover",
     "require_artifact",
     "summarise",

@@ -15,7 +15,7 @@ from ariadne_kit.harness.locks import hold_checkout
 from ariadne_kit.harness.promotions import Promotion, Promotions
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import Target
-from ariadne_kit.text import plain
+from ariadne_kit.text import plain, shortened
 
 from .management import advance, failed, managing, new_promotion, refusal, settle
 from .preview import RUN_TRAILER, ApplyPreview, make_preview
@@ -141,7 +141,7 @@ def _message(root: Path, preview: ApplyPreview, promotions: Promotions) -> str:
     result = preview.result
     name = _one_line(result.task_name)
     subject = f"Apply task {name}" if name == result.task_id else name
-    lines = [subject if len(subject) <= 72 else f"{subject[:71]}…", ""]
+    lines = [shortened(subject, 72), ""]
     metadata = result.record.result.task.metadata if result.record.result else None
     if isinstance(description := (metadata or {}).get("description"), str):
         lines += [textwrap.fill(_one_line(description), 72), ""]

@@ -1,14 +1,13 @@
 """A result's diffs: the ones that are safe to show, and the exact patch for export."""
 
-import os
-import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 import trio
 from msgspec import Struct
 
-from ariadne_kit.documents import printable
+from ariadne_kit.documents import printable, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.promotions import record_action
 from ariadne_kit.harness.store import Store
@@ -37,17 +36,13 @@ def require_artifact(result: Result) -> ChangeArtifact:
 
 
 def read_diff(root: Path, result: Result, *, preview: bool = False) -> str:
-    """The whole diff or its first 128 KiB, with secrets hidden. Pass it through `text.plain`."""
+    """The whole diff or its first 128 KiB, with secrets hidden. Pass it through `text.visible`."""
     artifact = require_artifact(result)
     if artifact.preview_artifact is None:
         return ""
     whole = None if preview else result.diff_artifact
-    return _read(root, whole or artifact.preview_artifact)
-
-
-def read_file_diff(root: Path, change: FileChange) -> str | None:
-    """One file's part of the diff. None if the result was too large to keep it apart."""
-    return _read(root, change.diff.artifact) if change.diff and change.diff.artifact else None
+    with _open(root, whole or artifact.preview_artifact) as file:
+        return file.read().decode(errors="replace")
 
 
 def compare_results(first: Result, second: Result) -> list[FileComparison]:
@@ -110,26 +105,18 @@ def _export_target(root: Path, output: str) -> Path:
 
 
 def _copy(patch: BinaryIO, target: Path, force: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            shutil.copyfileobj(patch, file)
+    def chunks() -> Iterator[bytes]:
+        while chunk := patch.read(2**20):
+            yield chunk
         if not force:
             # Takes the name, or fails if another program has just done so.
             target.touch(exist_ok=False)
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
 
-
-def _read(root: Path, name: str) -> str:
-    with _open(root, name) as file:
-        return file.read().decode(errors="replace")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomic(target, chunks(), sync=False)
 
 
 def _open(root: Path, name: str) -> BinaryIO:
-    path = (root / name).resolve()
-    if path.is_relative_to((root / ".ariadne").resolve()) and path.is_file():
-        return path.open("rb")
+    if file := Store(root).open_artifact(name):
+        return file
     raise refusal("ARTIFACT_MISSING", f"{name} is no longer among the project's records.")

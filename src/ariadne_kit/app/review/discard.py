@@ -9,11 +9,11 @@ from ariadne_kit.harness.promotions import Discarded, Promotion, Promotions
 from ariadne_kit.repo import (
     delete_results,
     find_workspace,
-    listed,
     remove_workspace,
     result_exists,
     stored_results,
 )
+from ariadne_kit.text import listed
 
 from .management import managing, new_promotion, refusal
 from .preview import missing_ref

@@ -20,8 +20,9 @@ from ariadne_kit.harness.promotions import (
     PromotionStep,
 )
 from ariadne_kit.harness.store import new_id
-from ariadne_kit.repo import Target, listed, lock_repository
+from ariadne_kit.repo import Target, lock_repository
 from ariadne_kit.runtime import Owner, timestamp
+from ariadne_kit.text import listed
 
 _HOLDER = ".ariadne/locks/management.json"
 _BUSY = "MANAGEMENT_LOCKED"

@@ -15,10 +15,9 @@ from ariadne_kit.repo import (
     Source,
     Target,
     inspect_source,
-    listed,
     result_exists,
 )
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, listed
 
 from .management import refusal
 from .results import Result, find_result, load_result
@@ -52,7 +51,7 @@ class ApplyPreview(Struct, frozen=True, kw_only=True):
         culprit = self.preflight.conflicting
         if culprit is None:
             return None
-        paths = listed([each.path for each in self.preflight.conflicts], limit=50)
+        paths = listed([each.path for each in self.preflight.conflicts], 50)
         return refusal(
             "PROMOTION_PREFLIGHT_CONFLICT",
             f"The result of {culprit.task_id} conflicts with {self.branch} in {paths}. "

@@ -18,6 +18,7 @@ from ariadne_kit.harness.store import ID_PATTERN, Store
 from ariadne_kit.repo import (
     delete_results,
     find_workspace,
+    remove_seal_inputs,
     remove_tree,
     remove_workspace,
     stored_results,
@@ -45,7 +46,9 @@ class Pruned(Record, frozen=True, kw_only=True):
 
 
 @dataclass
-class _Unit:
+class _Entry:
+    """What is removed as a whole: a batch, or an attempt that has none."""
+
     kind: Kind
     id: str
     run_ids: set[str] = field(default_factory=set)
@@ -84,9 +87,9 @@ async def prune_history(
     store = Store.find(root)
 
     def plan(promotions: Promotions) -> list[Pruned]:
-        units = _units(store)
-        selected = [u for u in units[keep or 0 :] if older_than is None or u.age > older_than]
-        return _plan(root, units, selected, promotions, include_unapplied)
+        entries = _entries(store)
+        selected = [e for e in entries[keep or 0 :] if older_than is None or e.age > older_than]
+        return _plan(root, entries, selected, promotions, include_unapplied)
 
     if dry_run or not store.home.is_dir():
         return await trio.to_thread.run_sync(plan, Promotions(root))
@@ -99,102 +102,110 @@ async def prune_history(
         return outcomes
 
 
-def _units(store: Store) -> list[_Unit]:
+async def prune_cache(root: Path, *, older_than: timedelta | None, dry_run: bool) -> int:
+    """Remove the inputs of trials that were not used lately, or all, and count their bytes."""
+    seconds = older_than.total_seconds() if older_than else 0
+    return await trio.to_thread.run_sync(lambda: remove_seal_inputs(root, seconds, dry_run=dry_run))
+
+
+def _entries(store: Store) -> list[_Entry]:
     """Newest first. Folders that Ariadne did not name are left alone."""
     history = History(store)
     batches = {
         name: _batch(history, name) for name in history.ids("batch") if ID_PATTERN.fullmatch(name)
     }
-    units = list(batches.values())
-    known = {run_id for unit in units for run_id in unit.run_ids}
+    entries = list(batches.values())
+    known = {run_id for entry in entries for run_id in entry.run_ids}
     for run_id in history.ids("run"):
         if run_id in known or not ID_PATTERN.fullmatch(run_id):
             continue
-        unit = _Unit("run", run_id)
+        entry = _Entry("run", run_id)
         try:
             record = history.run(run_id)
         except AriadneError as error:
-            unit.untouchable = _why_unreadable_stays(unit, error)
+            entry.untouchable = _why_unreadable_stays(entry, error)
         else:
-            unit = batches.get(record.workflow.batch_id if record.workflow else "", unit)
+            entry = batches.get(record.workflow.batch_id if record.workflow else "", entry)
             if record.status == "running":
-                unit.untouchable = "It is running."
+                entry.untouchable = "It is running."
             if record.change_artifact and record.change_artifact.result_revision:
-                unit.with_results.add(run_id)
-        unit.run_ids.add(run_id)
-        if unit.kind == "run":
-            units.append(unit)
-    return sorted(units, key=lambda unit: unit.id, reverse=True)
+                entry.with_results.add(run_id)
+        entry.run_ids.add(run_id)
+        if entry.kind == "run":
+            entries.append(entry)
+    return sorted(entries, key=lambda entry: entry.id, reverse=True)
 
 
-def _batch(history: History, batch_id: str) -> _Unit:
-    unit = _Unit("batch", batch_id)
+def _batch(history: History, batch_id: str) -> _Entry:
+    entry = _Entry("batch", batch_id)
     try:
         record = history.batch(batch_id)
     except AriadneError as error:
-        unit.untouchable = _why_unreadable_stays(unit, error)
-        return unit
+        entry.untouchable = _why_unreadable_stays(entry, error)
+        return entry
     attempts = [a for task in record.tasks for a in task.attempts if ID_PATTERN.fullmatch(a.run_id)]
-    unit.run_ids = {attempt.run_id for attempt in attempts}
-    unit.with_results = {attempt.run_id for attempt in attempts if attempt.result_revision}
-    unit.untouchable = "It is running." if record.status == "running" else None
-    return unit
+    entry.run_ids = {attempt.run_id for attempt in attempts}
+    entry.with_results = {attempt.run_id for attempt in attempts if attempt.result_revision}
+    entry.untouchable = "It is running." if record.status == "running" else None
+    return entry
 
 
-def _why_unreadable_stays(unit: _Unit, error: AriadneError) -> str | None:
+def _why_unreadable_stays(entry: _Entry, error: AriadneError) -> str | None:
     if error.code == "RECORD_VERSION_UNSUPPORTED":
         return error.message
-    return "It may be starting." if unit.age < _NEWBORN else None
+    return "It may be starting." if entry.age < _NEWBORN else None
 
 
 def _plan(
     root: Path,
-    units: list[_Unit],
-    selected: list[_Unit],
+    entries: list[_Entry],
+    selected: list[_Entry],
     promotions: Promotions,
     include_unapplied: bool,
 ) -> list[Pruned]:
     refs = set(stored_results(root))
-    unapplied = {unit.id: _unapplied(root, unit, refs, promotions) for unit in selected}
-    reasons = {unit.id: unit.untouchable for unit in selected}
+    unapplied = {entry.id: _unapplied(root, entry, refs, promotions) for entry in selected}
+    reasons = {entry.id: entry.untouchable for entry in selected}
     for name, run_ids in unapplied.items():
         if run_ids and not include_unapplied and not reasons[name]:
             reasons[name] = f"It has {counted(len(run_ids), 'unapplied result')}."
     # A resumed batch builds on attempts of the one before it.
-    kept = [unit for unit in units if reasons.get(unit.id, "not selected")]
-    users: dict[str, list[_Unit]] = {}
-    for unit in selected:
-        for run_id in unit.run_ids:
-            users.setdefault(run_id, []).append(unit)
+    kept = [entry for entry in entries if reasons.get(entry.id, "not selected")]
+    users: dict[str, list[_Entry]] = {}
+    for entry in selected:
+        for run_id in entry.run_ids:
+            users.setdefault(run_id, []).append(entry)
     while kept:
         keeper = kept.pop()
-        for unit in (user for run_id in keeper.run_ids for user in users.get(run_id, ())):
-            if reasons[unit.id] is None:
-                reasons[unit.id] = f"It shares attempts with {keeper.id}, which stays."
-                kept.append(unit)
+        for entry in (user for run_id in keeper.run_ids for user in users.get(run_id, ())):
+            if reasons[entry.id] is None:
+                reasons[entry.id] = f"It shares attempts with {keeper.id}, which stays."
+                kept.append(entry)
     return [
         Pruned(
-            kind=unit.kind,
-            id=unit.id,
-            run_ids=tuple(sorted(unit.run_ids)),
-            result="kept" if reasons[unit.id] else "planned",
-            reason=reasons[unit.id],
-            unapplied=unapplied[unit.id],
+            kind=entry.kind,
+            id=entry.id,
+            run_ids=tuple(sorted(entry.run_ids)),
+            result="kept" if reasons[entry.id] else "planned",
+            reason=reasons[entry.id],
+            unapplied=unapplied[entry.id],
         )
-        for unit in selected
+        for entry in selected
     ]
 
 
-def _unapplied(root: Path, unit: _Unit, refs: set[str], promotions: Promotions) -> tuple[str, ...]:
+def _unapplied(
+    root: Path, entry: _Entry, refs: set[str], promotions: Promotions
+) -> tuple[str, ...]:
     def is_needed(run_id: str) -> bool:
         if promotions.state(run_id, applicable=True) != "unapplied":
             return False
-        if run_id in refs or run_id in unit.with_results:
+        if run_id in refs or run_id in entry.with_results:
             return True
         workspace = find_workspace(root, f"ws-{run_id}")
         return workspace is not None and workspace.holds_unsaved_work
 
-    return tuple(sorted(filter(is_needed, unit.run_ids)))
+    return tuple(sorted(filter(is_needed, entry.run_ids)))
 
 
 async def _remove(store: Store, plan: Pruned) -> Pruned:

@@ -15,7 +15,7 @@ from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions, PromotionState
 from ariadne_kit.harness.records import RunRecord
 from ariadne_kit.harness.store import Store
-from ariadne_kit.repo import ChangeArtifact, FileChange, InheritedResult
+from ariadne_kit.repo import CHANGE_ARTIFACT_VERSION, ChangeArtifact, FileChange, InheritedResult
 from ariadne_kit.text import counted
 
 _NAMES_A_RUN = re.compile(r"latest|.*/.*|[0-9a-f]{8,10}|\d{8}T[-0-9a-fZ]*")
@@ -154,5 +154,7 @@ def _salvaged(root: Path, record: RunRecord) -> ChangeArtifact | None:
     """The work of an attempt that was killed after its capture, while it was being verified."""
     manifest = Store(root).runs / record.run_id / "artifacts" / record.task_id / "changes.json"
     with suppress(OSError, ValueError):
-        return msgspec.json.decode(manifest.read_bytes(), type=ChangeArtifact)
+        artifact = msgspec.json.decode(manifest.read_bytes(), type=ChangeArtifact)
+        if artifact.schema_version <= CHANGE_ARTIFACT_VERSION:
+            return artifact
     return None

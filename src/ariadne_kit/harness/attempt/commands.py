@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ariadne_kit.repo import SealedWorkspace, Workspace
+from ariadne_kit.repo import Workspace
 from ariadne_kit.runtime import (
     Command,
     Leftovers,
@@ -87,7 +87,7 @@ class Commands:
 
     def protection(self) -> Protection:
         """What the agent may not touch. Outside a trial, nothing."""
-        if isinstance(self.workspace, SealedWorkspace):
+        if self.request.workspace.seal:
             patterns = self.request.config.checks.protected_files
             return Protection(patterns, exempt=self.workspace.hidden_paths)
         return Protection(())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from ariadne_kit.repo import SealedWorkspace, Snapshot, make_workspace
+from ariadne_kit.repo import Snapshot, make_workspace
 from ariadne_kit.runtime import current_actor, keep_leftovers, open_nursery
 
 from ..events import AttemptPhase, Phase
@@ -91,13 +91,21 @@ class _Attempt:
         may_verify = await self.work()
         after = await self.capture(before)
         await self.keep_exhibits()
-        if isinstance(workspace, SealedWorkspace):
-            await trio.to_thread.run_sync(self.check_protected_files, workspace)
-            if may_verify and self.request.verification:
-                may_verify = await self.rebuild(workspace, has_services)
-                after = await workspace.snapshot() if self.watches_verification else after
-        if may_verify:
-            await self.verify(after)
+        await self.check_protected_files()
+        if not may_verify or not self.request.verification:
+            return
+        if self.actor.cancel_reason:
+            findings.cut_short = True
+            return
+        rebuilt = await workspace.rebuild(
+            after,
+            in_place=self.request.config.benchmarking.verify_in_place,
+            has_services=has_services,
+            end_services=self.services.aclose,
+            prepare=self.prepare,
+        )
+        if rebuilt is not None:
+            await self.verify(rebuilt)
 
     async def prepare(self) -> bool:
         preparation = self.request.config.execution.worktree.preparation
@@ -145,38 +153,20 @@ class _Attempt:
             context = request.task.benchmark.context_files
             await trio.to_thread.run_sync(files.save, changes, context, request.artifacts)
 
-    def check_protected_files(self, workspace: SealedWorkspace) -> None:
-        if protection := self.commands.protection():
-            self.findings.breaches = [
+    async def check_protected_files(self) -> None:
+        def breaches() -> list[Breach]:
+            return [
                 Breach(change, reason)
-                for change, old, new in workspace.edits(protection.watches)
+                for change, old, new in self.workspace.edits(protection.watches)
                 if (reason := protection.breach(change.path, old, new))
             ]
 
-    async def rebuild(self, workspace: SealedWorkspace, has_services: bool) -> bool:
-        """Leave only the base, preparation, the captured change and the hidden files."""
-        if self.actor.cancel_reason:
-            self.findings.cut_short = True
-            return False
-        in_place = self.request.config.benchmarking.verify_in_place
-        if not in_place and not await workspace.rewind(has_services=has_services):
-            await self.services.aclose()
-            await workspace.start_over()
-            if not await self.prepare():
-                return False
-            await workspace.replay()
-        await workspace.lay_hidden()
-        return True
-
-    @property
-    def watches_verification(self) -> bool:
-        return bool(self.request.workspace.forbidden) or self.request.workspace.read_only
+        if protection := self.commands.protection():
+            self.findings.breaches = await trio.to_thread.run_sync(breaches)
 
     async def verify(self, after: Snapshot) -> None:
         """Every command runs, even after one fails."""
         request, findings = self.request, self.findings
-        if not request.verification:
-            return
         self.enter("verifying")
         timeout_ms = request.config.verification.timeout_ms
         for number, spec in enumerate(request.verification, 1):
@@ -188,7 +178,7 @@ class _Attempt:
             findings.verification.append(Verification.of(self.commands.display(spec), process))
             if process and process.interrupted:
                 break
-        if self.watches_verification:
+        if request.workspace.watches_files:
             findings.reach("collecting_trace")
             final = findings.noted(await self.workspace.snapshot())
             findings.by_verification = await self.workspace.compare(after, final)

@@ -1,15 +1,14 @@
 """An agent that is another program: Codex, Claude Code, or any command."""
 
 import re
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage
+from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import ExitCode
 from ariadne_kit.runtime import current_actor, timestamp
 
@@ -34,26 +33,25 @@ _COMMAND_LIKE = re.compile(
 
 
 async def run_program(agent: AgentConfig, commands: Commands, timeout_ms: int) -> AgentRun | None:
-    with _invocation(agent, commands.request.prompt, timeout_ms) as call:
-        if reader := reader_for(agent):
-            return await _run_with_events(call, reader, agent.price, commands)
-        process = await commands.run(call)
+    call = _invocation(agent, commands, timeout_ms)
+    if reader := reader_for(agent):
+        return await _run_with_events(call, reader, agent.price, commands)
+    process = await commands.run(call)
     return _from_text(process, commands) if process else None
 
 
-@contextmanager
-def _invocation(agent: AgentConfig, prompt: str, timeout_ms: int) -> Iterator[Invocation]:
+def _invocation(agent: AgentConfig, commands: Commands, timeout_ms: int) -> Invocation:
     assert agent.command is not None
+    prompt = commands.request.prompt
     data = prompt.encode()
-    with tempfile.TemporaryDirectory(prefix="ariadne-", ignore_cleanup_errors=True) as folder:
-        file = Path(folder, "prompt.md")
-        file.write_bytes(data)
-        variables = {"ARIADNE_TASK_PROMPT_FILE": str(file)}
-        if len(data) <= _LONGEST_VARIABLE and b"\0" not in data:
-            variables["ARIADNE_TASK_PROMPT"] = prompt
-        yield Invocation(
-            role="agent", spec=agent.command, timeout_ms=timeout_ms, stdin=data, variables=variables
-        )
+    file = commands.workspace.side_folder() / "prompt.md"
+    write_atomic(file, data, sync=False, mode=0o600)
+    variables = {"ARIADNE_TASK_PROMPT_FILE": str(file)}
+    if len(data) <= _LONGEST_VARIABLE and b"\0" not in data:
+        variables["ARIADNE_TASK_PROMPT"] = prompt
+    return Invocation(
+        role="agent", spec=agent.command, timeout_ms=timeout_ms, stdin=data, variables=variables
+    )
 
 
 def _from_text(process: ProcessRecord, commands: Commands) -> AgentRun:
