@@ -7,10 +7,13 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 
 import psutil
 import pytest
 
+from tests.bridge.batches import WAIT, release
 from tests.support.cluster import DaskCluster
 from tests.support.model_server import Call, ModelServer, Reply
 from tests.support.processes import STUBBORN_TREE, TREE_SIZE, alive, pids_in, wait_until
@@ -104,7 +107,7 @@ def test_a_cluster_gives_the_answer_and_the_records_of_one_machine(project, clus
     assert not local_kinds - kinds
     assert set(kinds - local_kinds) == {"batch.capacity", "attempt.placed", "batch.warning"}
     assert "Cluster: 2 workers, 4 slots" in there.err
-    assert ".worktreeinclude names are often secrets" in there.err
+    assert "Trials on a cluster run without .env, so" in there.err
     assert "worker" not in local_record
     assert {record["worker"]["name"] for record in records(project)} == {"one", "two"}
     record = next(r for r in records(project) if r["workflow"]["taskId"] == "first")
@@ -205,6 +208,33 @@ def test_budgets_and_pauses_hold_on_a_cluster(project, cluster):
     assert events(project, "tool.call")[0]["actor"].startswith("batch/paused/1/agent/1")
 
 
+def test_a_worker_that_cannot_prepare_does_not_use_up_the_trials(project, cluster):
+    preparation = {"commands": [shell("[ $WORKER = two ]")]}
+    project.configure(worktree={"preparation": preparation})
+    project.task("t", "sleep 0.3")
+    ended = project.finish(benchmark(project, cluster, "--trials=6"))
+    (agent,) = ended.json["reliability"]["agents"]
+    assert (ended.code, agent["scored"], agent["passRate"]) == (0, 6, 1)
+    assert "An attempt on worker one (" in ended.err and "gets fewer trials" in ended.err
+
+
+@pytest.mark.filterwarnings("ignore:a neighbour")
+def test_a_shared_cluster_adds_nothing_to_our_output_and_keeps_no_task_of_ours(project, cluster):
+    from distributed import Client
+
+    project.task("t", WAIT.replace("$OUTSIDE", str(project.outside)))
+    caller = benchmark(project, cluster, "--trials=1")
+    wait_until(lambda: events(project, "process.started"))
+    with Client(cluster.address, set_as_default=False) as neighbour:
+        assert any(neighbour.processing().values())
+        neighbour.log_event("print", {"args": ["a neighbour's line"]})
+        neighbour.log_event("warn", "a neighbour's warning")
+        release(project)
+        ended = project.finish(caller)
+        wait_until(lambda: not any(neighbour.processing().values()) and not neighbour.who_has())
+    assert ended.json["reliability"] and "neighbour" not in ended.out + ended.err
+
+
 def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, cluster, tmp_path):
     """Only a worker with `rare-agent` on its PATH is fit, so the shared two stay unused."""
     program = tmp_path / "bin/rare-agent"
@@ -214,7 +244,7 @@ def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, clus
     project.configure(agent={"command": shell('rare-agent "$ARIADNE_TASK_PROMPT_FILE"')})
     prompt, started = stubborn(project, "tree")
     runs = shlex.quote(str(project.outside / "runs"))
-    project.task("t", f"echo $WORKER >> {runs}; [ $WORKER = late ] && exit\n{prompt}")
+    project.task("t", f"echo $WORKER | tee -a {runs}; [ $WORKER = late ] && exit\n{prompt}")
 
     cluster.add_workers("plain", env=cluster.without_ariadne())
     refused = project.finish(benchmark(project, cluster, "--trials=2"))
@@ -227,9 +257,13 @@ def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, clus
     cluster.add_workers("doomed", slots=1, env=equipped)
     caller = benchmark(project, cluster, "--trials=2")
     pids = started()
+    logs = "runs/*/artifacts/t/agent.stdout.log"
+    (log,) = wait_until(lambda: [*filter(os.path.getsize, project.root.glob(f".ariadne/{logs}"))])
     cluster.workers["doomed"].kill()
     wait_until(lambda: not alive(pids) and events(project, "task.retrying"))
     lost = records(project)[0]
+    assert log.read_text() == "doomed\n" and lost["runId"] in log.parts
+    wait_until(lambda: "waiting for a worker" in project.ariadne("ps").out)
     # At the same address, which is where Dask would send the lost task by itself.
     port = lost["worker"]["address"].rpartition(":")[2]
     same_place = {"TMPDIR": str(cluster.folder / "doomed")}
@@ -272,6 +306,11 @@ def test_a_lost_scheduler_ends_the_batch_which_can_be_resumed_anywhere(project, 
     project.task("t", f'[ "$WORKER" = only ] && [ $ARIADNE_TRIAL = 2 ] || exit 0\n{prompt}')
     with DaskCluster(tmp_path, protocol="tls", env=tls) as cluster:
         cluster.add_workers("only", slots=1)
+        (tmp_path / "other").mkdir()
+        project.env |= certificates(tmp_path / "other")
+        refused = project.finish(benchmark(project, cluster, "--trials=3")).json["error"]
+        assert "TLS failed (self" in refused["message"] and "expired" in refused["correction"]
+        project.env |= tls
         caller = benchmark(project, cluster, "--trials=3")
         pids = started()
         cluster.scheduler.kill()
@@ -300,20 +339,28 @@ def test_a_local_cluster_stays_on_loopback_and_dies_with_its_caller(project):
     family = psutil.Process(caller.pid).children(recursive=True)
     sockets = [s for p in family if p.pid not in pids and is_python(p) for s in p.net_connections()]
     assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+    assert 200 not in {page_status(s.laddr.port) for s in sockets if s.status == "LISTEN"}
     assert (project.outside / "seed").read_text() == "[]\n"
     caller.kill()
     wait_until(lambda: not alive([*pids, *(process.pid for process in family)]))
+
+
+def page_status(port):
+    with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port)) as server:
+        server.request("GET", "/health")
+        return server.getresponse().status
 
 
 def is_python(process):
     return bool(alive([process.pid])) and "python" in process.name()
 
 
+@pytest.mark.limit("A cluster without a usable worker")
 def test_a_batch_whose_workers_are_stopped_or_broken_waits_only_so_long(project, tmp_path):
     project.configure(max_pause_ms=1000)
     prompt, started = stubborn(project, "tree")
     # A file where the worker's folder of records was.
-    spoil = 'cd "$SCRATCH"/*/*/private && chmod 700 . && cd ./* && rm -r trials && touch trials'
+    spoil = 'cd "$SCRATCH"/*/*/private && chmod 700 . && cd ./* && rm -r attempts && touch attempts'
     project.task("t", f"[ $WORKER = broken ] && {{ {spoil}; exit; }}\n{prompt}")
     with DaskCluster(tmp_path) as cluster:
         cluster.add_workers("stopped", "broken", slots=1, env={"SCRATCH": str(tmp_path / "broken")})

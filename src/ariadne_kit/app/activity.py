@@ -120,7 +120,7 @@ def _waiting_for(state: BatchState, unit: UnitState) -> str | None:
         return f"its agent, paused until {paused_until}"
     if unit.state == "retry_wait" and (retry_at := timestamp(unit.retry_at)) > now:
         return f"a retry at {retry_at}"
-    return "its turn"
+    return "its turn" if state.concurrency else "a worker"
 
 
 def _live_actors(folder: Path) -> tuple[LiveActor, ...]:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from ariadne_kit.benchmark.cluster.luggage import commands_of, refuse_secrets
+from ariadne_kit.benchmark.cluster.caller.assignments import commands_of, refuse_secrets
 from ariadne_kit.benchmark.cluster.messages import Needs
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Exec
@@ -19,7 +19,7 @@ from ariadne_kit.harness.plan import MAX_CONCURRENCY
 from .launch import Launch
 
 if TYPE_CHECKING:
-    from ariadne_kit.benchmark.cluster.pool import Cluster
+    from ariadne_kit.benchmark.cluster.caller.cluster import Cluster
 
 LOCAL = "local"
 
@@ -67,7 +67,14 @@ def on_cluster(launch: Launch, address: str | None) -> Launch:
 @asynccontextmanager
 async def join_cluster(launch: Launch, warn: Callable[[str], None]) -> AsyncIterator["Cluster"]:
     """Raises AriadneError if it cannot be reached, or has workers and none of them will do."""
-    from ariadne_kit.benchmark.cluster.pool import open_cluster
+    try:
+        from ariadne_kit.benchmark.cluster.caller.cluster import open_cluster
+    except ValueError as error:  # Dask reads its configuration as it is imported.
+        raise AriadneError(
+            "CLUSTER_CONFIG_INVALID",
+            str(error),
+            correction="Correct that file, or move it out of Dask's folders.",
+        ) from None
 
     assert launch.cluster
     needs = _needs(launch)

@@ -1,4 +1,4 @@
-"""What a caller and a worker say to each other."""
+"""What a caller and a worker say to each other: each `Request` gets a `Reply`."""
 
 import msgspec
 from msgspec import Struct
@@ -10,20 +10,14 @@ from ariadne_kit.runtime import CancelReason
 
 PROTOCOL_VERSION = 1
 PIECE_BYTES = 2**20
-PATIENCE_SECONDS = 30
+SILENCE_SECONDS = 30
 """For how long either side bears the other's silence."""
-
-
-class Needs(Struct, frozen=True, kw_only=True):
-    """What a benchmark's trials will look for on the machine that runs them."""
-
-    programs: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
-    agents: dict[str, AgentConfig] = {}
+TASK_PREFIX = "ariadne-attempt-"
+"""With the run id, the key of an attempt's Dask task."""
 
 
 class Assignment(Struct, frozen=True, kw_only=True):
-    """The argument of a trial's Dask task."""
+    """The argument of an attempt's Dask task."""
 
     address: str
     request: AttemptRequest
@@ -33,26 +27,34 @@ class Assignment(Struct, frozen=True, kw_only=True):
     """What was left of the batch's budget when the attempt began."""
 
 
-class Tagged(Struct, frozen=True, tag=True):
-    pass
+class Needs(Struct, frozen=True, kw_only=True):
+    """What a benchmark's attempts will look for on the machine that runs them."""
 
-
-class Enlist(Tagged, frozen=True):
-    """Opens a session, and is answered by a `Fitness`."""
-
-    needs: Needs
+    programs: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    agents: dict[str, AgentConfig] = {}
 
 
 class Fitness(Struct, frozen=True, kw_only=True):
+    """How a worker meets those needs."""
+
     hostname: str
     programs: dict[str, str]
     """The version of each that can be asked for one."""
     problems: tuple[str, ...]
 
 
-class Offer(Tagged, frozen=True):
-    """Is answered by whether the worker already has this input."""
+class Tagged(Struct, frozen=True, tag=True):
+    pass
 
+
+class OpenSession(Tagged, frozen=True):
+    """Is answered by a `Fitness`. If that has problems, there is no session."""
+
+    needs: Needs
+
+
+class HasInput(Tagged, frozen=True):
     name: str
 
 
@@ -63,8 +65,8 @@ class InputPiece(Tagged, frozen=True):
     last: bool
 
 
-class Listen(Tagged, frozen=True):
-    """Is answered by a list of `News`, as soon as there is any, or an empty one before long."""
+class Poll(Tagged, frozen=True):
+    """Is answered by a list of updates as soon as there are any, or an empty one before long."""
 
 
 class Cancel(Tagged, frozen=True):
@@ -74,15 +76,20 @@ class Cancel(Tagged, frozen=True):
     """Below the attempt's; None for the attempt itself."""
 
 
-class Hurry(Tagged, frozen=True):
+class SkipGrace(Tagged, frozen=True):
     """A second Ctrl-C: kill what is being ended, without waiting out its grace period."""
 
 
-class Leave(Tagged, frozen=True):
-    """Ends the session, and any trial that is still running in it."""
+class CloseSession(Tagged, frozen=True):
+    """Also ends any attempt that is still running in it."""
 
 
-Order = Enlist | Offer | InputPiece | Listen | Cancel | Hurry | Leave
+Request = OpenSession | HasInput | InputPiece | Poll | Cancel | SkipGrace | CloseSession
+
+
+class Reply(Struct, frozen=True):
+    value: msgspec.Raw
+    problem: str | None = None
 
 
 class Emitted(Tagged, frozen=True):
@@ -102,16 +109,11 @@ class ArtifactPiece(Tagged, frozen=True):
 
 
 class Ended(Tagged, frozen=True):
-    """The last news of a trial. With neither field, it was cancelled before it began."""
+    """The last update of an attempt. With neither field, it was cancelled before it began."""
 
     run_id: str
     record: bytes | None = None
     problem: str | None = None
 
 
-News = Emitted | ArtifactPiece | Ended
-
-
-class Reply(Struct, frozen=True):
-    value: msgspec.Raw
-    problem: str | None = None
+Update = Emitted | ArtifactPiece | Ended

@@ -24,12 +24,12 @@ from ariadne_kit.runtime import (
     open_nursery,
 )
 
-from .luggage import assignment_for
-from .member import Member
-from .messages import ArtifactPiece, Assignment, Cancel, Emitted, Ended, Hurry, News, Order
-from .mirror import Mirror
+from ..messages import ArtifactPiece, Assignment, Cancel, Emitted, Ended, Request, SkipGrace, Update
+from .assignments import assignment_for
+from .event_relay import EventRelay
+from .remote_worker import RemoteWorker
 
-_IMPATIENCE_SECONDS = 0.1
+_GRACE_POLL_SECONDS = 0.1
 # Writing this much takes less time than handing it to a thread.
 _SMALL_BYTES = 64 * 2**10
 
@@ -44,7 +44,7 @@ class Loss(Struct, frozen=True):
 INTERRUPTED = Loss("INTERRUPTED", "Interrupted.")
 
 
-class Trial:
+class RemoteAttempt:
     """Make one as the attempt's actor. Its first ending is its only one."""
 
     def __init__(self, request: AttemptRequest, redactor: Redactor) -> None:
@@ -55,14 +55,14 @@ class Trial:
         self._store = Store(Path(request.root))
         self._findings = Findings(request, (), redactor)
         self._running = running_record(request, self._findings, redactor)
-        self._mirror = Mirror(self._actor, self._cancel)
-        self._cancels, self._cancels_to_send = trio.open_memory_channel[Order](float("inf"))
+        self._relay = EventRelay(self._actor, self._cancel)
+        self._cancels, self._cancels_to_send = trio.open_memory_channel[Request](float("inf"))
         self._until_ended = trio.CancelScope()
 
-    async def run_on(self, member: Member, allowance: Budget) -> None:
-        """Until it has ended. Raises as a `Member` does, perhaps in a group."""
-        request, worker = self.request, member.worker
-        self._running = replace(self._running, worker=worker)
+    async def run_on(self, worker: RemoteWorker, allowance: Budget) -> None:
+        """Until it has ended. Raises as a `RemoteWorker` does, perhaps in a group."""
+        request = self.request
+        self._running = replace(self._running, worker=worker.record)
         self._store.write_run(self._running)
         self._actor.emit(
             AttemptPlaced(task_id=request.task.id, run_id=request.run_id, worker=worker.label)
@@ -72,28 +72,28 @@ class Trial:
         with self._until_ended:
             with self._actor.interruptible():
                 for path in assignment.request.inputs:
-                    await member.supply(path)
+                    await worker.send_input(path)
             if self._actor.cancel_reason:
                 self.end(INTERRUPTED)
                 return
-            await self._follow(member, assignment)
+            await self._follow(worker, assignment)
 
-    async def hear(self, news: News) -> None:
+    async def hear(self, update: Update) -> None:
         if self.ending:
             return
-        match news:
+        match update:
             case Emitted():
-                self._mirror.hear(news.data)
+                self._relay.hear(update.data)
             case ArtifactPiece():
                 try:
-                    if len(news.data) <= _SMALL_BYTES:
-                        self._save(news)
+                    if len(update.data) <= _SMALL_BYTES:
+                        self._save(update)
                     else:
-                        await trio.to_thread.run_sync(self._save, news)
+                        await trio.to_thread.run_sync(self._save, update)
                 except OSError as error:
                     self.end(error)
             case Ended():
-                self.end(self._ending_of(news))
+                self.end(self._ending_of(update))
 
     def end(self, ending: RunRecord | Loss | OSError) -> None:
         self.ending = self.ending or ending
@@ -101,7 +101,7 @@ class Trial:
 
     async def record(self) -> AttemptResult:
         """As with a local attempt, the result is on disk when this returns."""
-        self._mirror.close()
+        self._relay.close()
         assert self.ending
         if isinstance(self.ending, OSError):
             raise self.ending
@@ -113,20 +113,20 @@ class Trial:
         await trio.to_thread.run_sync(self._store.write_run, record)
         return AttemptResult.of(record)
 
-    async def _follow(self, member: Member, assignment: Assignment) -> None:
+    async def _follow(self, worker: RemoteWorker, assignment: Assignment) -> None:
         async def send_cancels() -> None:
-            async for order in self._cancels_to_send:
-                await member.order(order)
+            async for cancel in self._cancels_to_send:
+                await worker.ask(cancel)
 
         async with open_nursery() as nursery:
-            nursery.start_soon(member.submit, assignment)
+            nursery.start_soon(worker.submit, assignment)
             nursery.start_soon(send_cancels)
             with self._actor.interruptible():
                 await trio.sleep_forever()
             self._cancel(self._actor.cancel_reason or "supervisor")
             while not grace_is_skipped():
-                await trio.sleep(_IMPATIENCE_SECONDS)
-            self._cancels.send_nowait(Hurry())
+                await trio.sleep(_GRACE_POLL_SECONDS)
+            self._cancels.send_nowait(SkipGrace())
 
     def _cancel(self, reason: CancelReason, address: str | None = None) -> None:
         self._cancels.send_nowait(Cancel(self.request.run_id, reason, address))
@@ -157,7 +157,7 @@ class Trial:
         failure = Failure(
             category="user_interruption" if cancelled else "infrastructure",
             code=loss.code,
-            stage="agent_running" if self._mirror.agent_began else "created",
+            stage="agent_running" if self._relay.agent_began else "created",
             message=loss.message,
             task_id=self.request.task.id,
         )
@@ -166,8 +166,8 @@ class Trial:
         result = replace(
             record.results[0],
             trace=None,
-            usage=Usage() if self._mirror.agent_began else None,
-            partial_usage=self._mirror.spent,
+            usage=Usage() if self._relay.agent_began else None,
+            partial_usage=self._relay.spent,
             outage=None if cancelled else Outage(kind="machine", message=loss.message),
         )
         return replace(record, results=(result,))

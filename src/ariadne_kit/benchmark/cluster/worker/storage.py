@@ -1,4 +1,4 @@
-"""A worker's own folder: the inputs that it has been sent, and its running trials' records."""
+"""A worker's own folder: the inputs that it has been sent, and its running attempts' records."""
 
 import fcntl
 import os
@@ -13,13 +13,13 @@ import trio
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import remove_stale_workspaces
 
-from .messages import InputPiece
+from ..messages import InputPiece
 
 KEPT_INPUT_BYTES = 4 * 2**30
 _PREFIX = "ariadne-worker-"
 
 
-class Scratch:
+class Storage:
     """Locked for as long as its process lives, so that another worker can clear up after it."""
 
     def __init__(self, parent: Path) -> None:
@@ -29,9 +29,9 @@ class Scratch:
         self._folder = unnamed.rename(parent / f"{_PREFIX}{secrets.token_hex(8)}")
         # Inputs hold the hidden tests, which an agent that looks around must not come across.
         private = self._folder / "private" / secrets.token_hex(16)
-        self.inputs, self.trials = private / "inputs", private / "trials"
+        self.inputs, self.attempts = private / "inputs", private / "attempts"
         self.inputs.mkdir(parents=True)
-        self.trials.mkdir()
+        self.attempts.mkdir()
         private.parent.chmod(0o300)
 
     def has(self, name: str) -> bool:
@@ -77,6 +77,6 @@ class Scratch:
 async def _remove(folder: Path) -> None:
     with suppress(OSError, AriadneError):
         (folder / "private").chmod(0o700)
-        for root in folder.glob("private/*/trials/*"):
+        for root in folder.glob("private/*/attempts/*"):
             await remove_stale_workspaces(root)
     await trio.to_thread.run_sync(shutil.rmtree, folder, True)

@@ -1,13 +1,16 @@
-"""What of a project goes to a worker with each trial, which is never a secret."""
+"""What of a project goes to a worker with each attempt, which is never a secret."""
 
 import os
 import re
+import tarfile
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.config import AgentConfig, ProcessSpec, Shell
@@ -15,8 +18,9 @@ from ariadne_kit.harness.exhibits import FILE_LIMIT
 from ariadne_kit.harness.masking import masked
 from ariadne_kit.repo import Globs, is_sensitive
 from ariadne_kit.runtime import Redactor
+from ariadne_kit.text import listed
 
-from .messages import Assignment
+from ..messages import Assignment
 
 # Shorter than this, what follows `--password` is more likely another argument.
 _LITERAL = re.compile(r"[^$`]{8,}")
@@ -39,12 +43,19 @@ def assignment_for(request: AttemptRequest, address: str, redactor: Redactor) ->
 
 
 def left_behind(request: AttemptRequest) -> str | None:
-    """A warning, if the trial will lack something that it would have on this machine."""
-    if not (request.workspace.seal and request.workspace.seal.included):
-        return None
+    """A warning, if the attempt will lack something that it would have on this machine."""
+    seal = request.workspace.seal
+    return _lacking(seal.file(seal.included)) if seal and seal.included else None
+
+
+@cache
+def _lacking(archive: Path) -> str:
+    with tarfile.open(archive) as files:
+        names = [printable(name) for name in sorted(files.getnames())]
     return (
-        "The files that .worktreeinclude names are often secrets, so workers do not get them. "
-        "If trials need them, have a preparation command fetch them on the worker."
+        f"Trials on a cluster run without {listed(names)}, so they may end differently than here. "
+        "What .worktreeinclude names is often secret, and is not sent. "
+        "If trials need it, have a preparation command copy it from a place on the worker."
     )
 
 

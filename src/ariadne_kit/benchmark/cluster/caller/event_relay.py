@@ -28,7 +28,7 @@ _EVENTS = (
 _decode: Callable[[bytes], BaseEvent] = msgspec.json.Decoder(reduce(or_, _EVENTS)).decode
 
 
-class Mirror:
+class EventRelay:
     def __init__(self, attempt: Actor, cancel: Callable[[CancelReason, str], None]) -> None:
         """`cancel` passes on the cancelling of an address below the attempt's."""
         self.agent_began = False

@@ -58,6 +58,8 @@ async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
 
 async def _serve(slots: int, folder: str, security: Security) -> None:
     workers = math.ceil(slots / _SLOTS_PER_WORKER)
+    # Dask always opens ports for its web pages, which the key does not guard: leave them empty.
+    dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []})
     dask.config.set({"temporary-directory": folder})
     async with LocalCluster(
         asynchronous=True,

@@ -4,13 +4,16 @@ import asyncio
 import concurrent.futures
 import logging
 import operator
+import os
 import pkgutil
+import ssl
 import threading
 import warnings
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+import dask
 import trio
 from dask.task_spec import Task
 from distributed import Client, Security
@@ -19,8 +22,8 @@ from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError, ExitCode
 
-from . import outpost
-from .messages import PATIENCE_SECONDS
+from ..messages import SILENCE_SECONDS
+from ..versions import Versions
 
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 2
@@ -36,63 +39,65 @@ class WorkerLostError(Exception):
     """Its text says how, as the end of a sentence."""
 
 
-class Listed(Struct, frozen=True):
+class Listing(Struct, frozen=True):
     """A worker, as the scheduler knows it."""
 
     name: str
     slots: int
-    status: str
+    is_running: bool
+    """As opposed to paused for lack of memory, starting or closing."""
 
 
 @asynccontextmanager
-async def connect(address: str, security: Security | None = None) -> AsyncIterator["Connection"]:
+async def connect(address: str, security: Security | None = None) -> AsyncIterator["DaskClient"]:
     """Raises AriadneError. With no `security`, TLS goes by Dask's own configuration."""
     _silence_dask()
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="dask-client", daemon=True).start()
-    connection = Connection(loop)
+    client = DaskClient(loop)
     try:
-        await connection.open(address, security)
-        yield connection
+        await client.open(address, security)
+        yield client
     finally:
         with trio.move_on_after(_CLOSE_SECONDS, shield=True), suppress(Exception):
-            await connection.close()
+            await client.close()
         loop.call_soon_threadsafe(loop.stop)
 
 
-class Connection:
+class DaskClient:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.versions: Versions = {}
+        """The scheduler's."""
         self._loop = loop
         self._client: Any = None
         self._scheduler_id: str | None = None
 
     async def open(self, address: str, security: Security | None) -> None:
-        async def start() -> None:
-            settings = security or Security()
-            if address.startswith("tls://") and not _has_certificate(settings):
-                raise _no_certificate(address)
-            self._client = Client(
+        async def start() -> Any:
+            client = self._client = Client(
                 address,
                 asynchronous=True,
                 set_as_default=False,
                 name="ariadne",
-                security=settings,
+                security=security,
                 timeout=_CONNECT_SECONDS,
             )
-            await self._client
+            await client
+            # Calls open more connections, and would give up on a stalled scheduler too soon.
+            client.rpc.timeout = 2 * SILENCE_SECONDS
+            # Or what anyone's tasks print on this cluster would come out in the middle of our JSON.
+            for topic in ("print", "warn"):
+                client.subscribe_topic(topic, lambda _: None)
+            return await self._client.scheduler.versions()
 
+        if address.startswith("tls://") and not security:
+            _check_tls_settings(address)
         try:
-            await self._wait(start(), 2 * _CONNECT_SECONDS)
-        except AriadneError:
-            raise
+            found = await self._wait(start(), 2 * _CONNECT_SECONDS)
         except Exception as error:
-            raise AriadneError(
-                "CLUSTER_UNREACHABLE",
-                f"No Dask scheduler could be reached at {address}: {_cause(error)}.",
-                correction="Check that `dask scheduler` is running, and compare this address, "
-                "tcp:// or tls:// included, with the one that it prints.",
-                exit_code=ExitCode.UNFINISHED,
-            ) from None
+            raise _unreachable(address, error) from None
+        python = ".".join(found["host"]["python"].split(".")[:2])
+        self.versions = {"Python": python, "distributed": found["packages"]["distributed"]}
 
     async def close(self) -> None:
         async def close() -> None:
@@ -101,21 +106,21 @@ class Connection:
 
         await self._wait(close(), None)
 
-    async def workers(self) -> dict[str, Listed]:
+    async def workers(self) -> dict[str, Listing]:
         """By address. Raises SchedulerLostError."""
 
         async def ask() -> Any:
             return await self._running_client().scheduler.identity(n_workers=-1)
 
         try:
-            identity = await self._wait(ask(), PATIENCE_SECONDS)
+            identity = await self._wait(ask(), SILENCE_SECONDS)
         except Exception as error:
             raise SchedulerLostError(_cause(error)) from None
         self._scheduler_id = self._scheduler_id or identity["id"]
         if identity["id"] != self._scheduler_id:
             raise SchedulerLostError("it was restarted")
         return {
-            address: Listed(str(worker["name"]), worker["nthreads"], worker["status"])
+            address: Listing(str(worker["name"]), worker["nthreads"], worker["status"] == "running")
             for address, worker in identity["workers"].items()
         }
 
@@ -124,9 +129,9 @@ class Connection:
         worker: str,
         function: Callable[..., Any],
         *args: object,
-        seconds: int = PATIENCE_SECONDS,
+        seconds: int = SILENCE_SECONDS,
     ) -> Any:
-        """Call one of `outpost`'s functions. Raises WorkerLostError or SchedulerLostError."""
+        """Call a function there, outside any slot. Raises WorkerLostError or SchedulerLostError."""
 
         async def ask() -> Any:
             client = self._running_client()
@@ -145,29 +150,30 @@ class Connection:
             raise WorkerLostError(_cause(answer))
         return answer
 
-    async def run_trial(self, worker: str, run_id: str, session: str, assignment: bytes) -> None:
-        """Submit a trial's task, and withdraw it on the way out. Raises WorkerLostError."""
+    async def run_task(
+        self, worker: str, key: str, function: Callable[..., Awaitable[None]], *args: object
+    ) -> None:
+        """Submit a task for that worker alone, and withdraw it on the way out. Raises as `call`."""
+        # The scheduler unpickles each task and need not have Ariadne, so the function goes by name.
+        # `wait_for` is there to be a coroutine function, by which Dask knows an asynchronous task.
+        named = Task(None, pkgutil.resolve_name, f"{function.__module__}:{function.__name__}")
 
         async def submit() -> None:
-            # By name, so that the scheduler, which unpickles each task, need not have Ariadne.
-            name = f"{outpost.__name__}:{outpost.ariadne_trial.__name__}"
             future = self._running_client().submit(
-                operator.call,
-                Task(None, pkgutil.resolve_name, name),
-                session,
-                assignment,
-                key=outpost.TASK_PREFIX + run_id,
+                asyncio.wait_for,
+                Task(None, operator.call, named, *args),
+                None,
+                key=key,
                 workers=[worker],
                 allow_other_workers=False,
                 retries=0,
             )
-            # Not `await future`: Dask fetches results together, and cancelling one cancels all.
-            ended = asyncio.Event()
-            future.add_done_callback(lambda _: self._loop.call_soon_threadsafe(ended.set))
             try:
-                await ended.wait()
-                if future.status in ("error", "cancelled"):
-                    raise WorkerLostError(f"Dask reports a trial's task as {future.status}")
+                # Not `await future`: Dask fetches results together, and cancelling one cancels all.
+                if error := await future.exception():
+                    raise RuntimeError(f"an attempt's task failed in Dask ({_cause(error)})")
+                if future.cancelled():
+                    raise RuntimeError("an attempt's task was cancelled in Dask")
             finally:
                 future.release()
 
@@ -209,24 +215,54 @@ class Connection:
             future.cancel()
 
 
-def _has_certificate(security: Security) -> bool:
-    settings = security.get_tls_config_for_role("client")
-    return bool(settings["ca_file"] and settings["cert"])
+def _check_tls_settings(address: str) -> None:
+    """Dask's own complaints name neither the setting nor the file."""
+    if dask.config.get("distributed.client.security-loader", None):
+        return
+    for name in ("ca-file", "client.cert", "client.key"):
+        value = dask.config.get(f"distributed.comm.tls.{name}", None)
+        # The key may be in the certificate's file, and each may be written out in the setting.
+        if not value and name != "client.key":
+            problem = "is not set"
+        elif value and "\n" not in str(value) and not os.access(str(value), os.R_OK):
+            problem = f"names {value}, which cannot be read"
+        else:
+            continue
+        raise AriadneError(
+            "CLUSTER_TLS_MISSING",
+            f"{address} needs a certificate, and Dask's distributed.comm.tls.{name} {problem}.",
+            correction="In a YAML file in ~/.config/dask/, give ca-file, client.cert and "
+            "client.key as absolute paths, without `~`.",
+        )
 
 
-def _no_certificate(address: str) -> AriadneError:
+def _unreachable(address: str, error: Exception) -> AriadneError:
+    cause = _cause(error)
+    correction = (
+        "Check that `dask scheduler` is running, and compare this address, tcp:// or tls:// "
+        "included, with the one that it prints."
+    )
+    if isinstance(root := _root_of(error), ssl.SSLError):
+        cause = f"TLS failed ({getattr(root, 'verify_message', None) or root.reason or cause})"
+        correction = (
+            "Check that the scheduler speaks TLS, and that distributed.comm.tls names the same "
+            "certificates here as there, and that they have not expired."
+        )
     return AriadneError(
-        "CLUSTER_TLS_MISSING",
-        f"{address} needs a certificate, and Dask's configuration names none for a client.",
-        correction="Under distributed.comm.tls in ~/.config/dask/distributed.yaml, "
-        "set ca-file, client.cert and client.key.",
+        "CLUSTER_UNREACHABLE",
+        f"No Dask scheduler could be reached at {address}: {cause}.",
+        correction=correction,
+        exit_code=ExitCode.UNFINISHED,
     )
 
 
-def _cause(error: BaseException) -> str:
+def _root_of(error: BaseException) -> BaseException:
     """Dask wraps the telling error in one that lists objects and addresses."""
-    while inner := error.__cause__:
-        error = inner
+    return _root_of(error.__cause__) if error.__cause__ else error
+
+
+def _cause(error: BaseException) -> str:
+    error = _root_of(error)
     name = type(error).__name__
     if name in ("CommClosedError", "StreamClosedError", "KeyError", "CancelledError"):
         return "the connection was closed"
