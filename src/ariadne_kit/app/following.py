@@ -2,23 +2,14 @@
 
 import socket
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
 
-from ariadne_kit.bridge import (
-    BridgeError,
-    ReceivedEvent,
-    Selection,
-    Subscription,
-    SyncSubscription,
-    blocking,
-    subscribe,
-)
+from ariadne_kit.bridge import BridgeError, ReceivedEvent, Selection, Subscription, subscribe
 from ariadne_kit.runtime import Owner
 
-from . import steering
 from .journal_tail import JournalTail, has_finished, owner_of
 from .live import LIVE_NAME
 
@@ -64,16 +55,6 @@ class BatchFeed:
                     return []
                 await trio.sleep(_POLL_SECONDS)
 
-    def watch(self, *addresses: str) -> None:
-        """From now on, get the live output of these addresses, and of no others."""
-        if self._bridge:
-            self._bridge.watch(*addresses)
-
-    async def cancel(self, address: str) -> bool:
-        """Raises AriadneError if there is nothing to cancel."""
-        await steering.cancel(self._folder, address)
-        return True
-
 
 @asynccontextmanager
 async def follow_batch(
@@ -99,10 +80,3 @@ async def follow_batch(
             with suppress(BridgeError):
                 bridge = await stack.enter_async_context(subscribing)
         yield BatchFeed(folder, owner, tail, bridge)
-
-
-def follow_batch_sync(
-    folder: Path, since: int = 0, selection: Selection | None = None
-) -> AbstractContextManager[SyncSubscription]:
-    """`follow_batch`, for a thread without Trio."""
-    return blocking(follow_batch(folder, since, selection))

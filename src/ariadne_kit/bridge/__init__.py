@@ -7,7 +7,7 @@ its last `seq`. `_blocking` has both for programs without Trio. The protocol is 
 Only `__all__` is public. The other names are for Ariadne's own packages, and may change.
 """
 
-from ._blocking import SyncSubscription, blocking as blocking, open_bridge_sync, subscribe_sync
+from ._blocking import SyncSubscription, open_bridge_sync, subscribe_sync
 from ._client import Subscription, cancel_actor as cancel_actor, subscribe
 from ._endpoint import BridgeError, Endpoint
 from ._messages import EVENT_TYPES as EVENT_TYPES

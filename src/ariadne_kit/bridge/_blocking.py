@@ -3,36 +3,26 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractAsyncContextManager, closing, contextmanager
-from typing import Protocol, Self, final
+from contextlib import closing, contextmanager
+from typing import Self, final
 
 import trio
 
 from ariadne_kit.runtime import held_open, run_in_background
 
-from ._client import PATIENCE_SECONDS, Since, Source, subscribe
+from ._client import PATIENCE_SECONDS, Since, Source, Subscription, subscribe
 from ._endpoint import Endpoint
 from ._port import ListenOptions
 from ._received import ReceivedEvent
 from ._server import open_bridge
 
 
-class EventSource(Protocol):
-    """What `SyncSubscription` needs of a `Subscription`."""
-
-    async def read(self) -> list[ReceivedEvent]: ...
-
-    def watch(self, *addresses: str) -> None: ...
-
-    async def cancel(self, address: str) -> bool: ...
-
-
 @final
 class SyncSubscription:
     """A `Subscription` that blocks. One thread reads; any thread may call the rest."""
 
-    def __init__(self, source: EventSource) -> None:
-        self._source = source
+    def __init__(self, subscription: Subscription) -> None:
+        self._subscription = subscription
         self._unread: deque[ReceivedEvent] = deque()
         self._reading = trio.CancelScope()
         self._closed = False
@@ -46,7 +36,7 @@ class SyncSubscription:
     async def _read(self, timeout: float) -> list[ReceivedEvent]:
         # Even a timeout of 0 must leave time to hand over what has already come.
         with trio.move_on_after(max(timeout, 0.001)) as self._reading:
-            return [] if self._closed else await self._source.read()
+            return [] if self._closed else await self._subscription.read()
         if self._closed:
             return []
         raise TimeoutError(f"no event came in {timeout} s")
@@ -65,13 +55,13 @@ class SyncSubscription:
         """From now on, get the live output of these addresses, and of no others."""
 
         async def watch() -> None:
-            self._source.watch(*addresses)
+            self._subscription.watch(*addresses)
 
         run_in_background(watch)
 
     def cancel(self, address: str) -> bool:
         """See `Subscription.cancel`."""
-        return run_in_background(self._source.cancel, address)
+        return run_in_background(self._subscription.cancel, address)
 
     def close(self) -> None:
         """End the events here, also for a thread that is waiting for them."""
@@ -81,13 +71,6 @@ class SyncSubscription:
             self._reading.cancel()
 
         run_in_background(close)
-
-
-@contextmanager
-def blocking(block: AbstractAsyncContextManager[EventSource]) -> Iterator[SyncSubscription]:
-    """Hold an asynchronous source of events open for the length of a plain block."""
-    with held_open(block) as source, closing(SyncSubscription(source)) as subscription:
-        yield subscription
 
 
 @contextmanager
@@ -104,8 +87,8 @@ def subscribe_sync(
     block = subscribe(
         source, since=since, types=types, actors=actors, output=output, patience=patience
     )
-    with blocking(block) as subscription:
-        yield subscription
+    with held_open(block) as subscription, closing(SyncSubscription(subscription)) as blocking:
+        yield blocking
 
 
 @contextmanager

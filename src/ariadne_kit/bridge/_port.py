@@ -41,25 +41,25 @@ class Port:
     def __init__(self, options: ListenOptions | None = None) -> None:
         options = options or ListenOptions()
         allowed = {_checked_origin(origin) for origin in options.allow_origins}
-        self._tls, fingerprint = _load_tls(options)
+        self.tls, fingerprint = _load_tls(options)
         host, number = _parse_listen(options.listen or "0")
-        self._socket = _bind(host, number, may_leave_loopback=bool(self._tls) or options.insecure)
+        self.socket = _bind(host, number, may_leave_loopback=bool(self.tls) or options.insecure)
 
-        bound, number = self._socket.getsockname()[:2]
+        bound, number = self.socket.getsockname()[:2]
         if ipaddress.ip_address(bound).is_unspecified:
-            bound = _LOOPBACK[self._socket.family]
-        elif self._tls:
+            bound = _LOOPBACK[self.socket.family]
+        elif self.tls:
             bound = host  # As the certificate is likely to name it.
         place = f"[{bound}]:{number}" if ":" in bound else f"{bound}:{number}"
-        secure = "s" if self._tls else ""
+        secure = "s" if self.tls else ""
         # The prefix lets a redactor in any process know a token when it sees one.
         token = f"ariadne_{os.urandom(32).hex()}"
         self.endpoint = Endpoint(f"ws{secure}://{place}/", token, os.getpid(), fingerprint)
         # Some client libraries give the server as their origin. No page is ever served from here.
-        self._origins = frozenset({*allowed, normal_origin(f"http{secure}://{place}")})
+        self.origins = frozenset({*allowed, normal_origin(f"http{secure}://{place}")})
 
     def close(self) -> None:
-        self._socket.close()
+        self.socket.close()
 
     def __enter__(self) -> Self:
         return self

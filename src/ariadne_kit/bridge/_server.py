@@ -40,7 +40,7 @@ async def open_bridge(where: ListenOptions | str | None = None) -> AsyncIterator
 @asynccontextmanager
 async def serve_port(port: Port) -> AsyncIterator[Endpoint]:
     """`open_bridge`, on a port that was claimed earlier."""
-    hub = Hub(current_actor().root, port.endpoint.token, port._origins)
+    hub = Hub(current_actor().root, port.endpoint.token, port.origins)
     # Shielded, so that subscribers also hear how a cancelled block ended.
     serving = trio.CancelScope(shield=True)
     with port:
@@ -55,10 +55,10 @@ async def serve_port(port: Port) -> AsyncIterator[Endpoint]:
 
 
 async def _accept(port: Port, hub: Hub, serving: trio.CancelScope) -> None:
-    listener = trio.SocketListener(trio.socket.from_stdlib_socket(port._socket))
+    listener = trio.SocketListener(trio.socket.from_stdlib_socket(port.socket))
     with serving:
         async with trio.open_nursery() as connections:
-            await trio.lowlevel.wait_readable(port._socket)
+            await trio.lowlevel.wait_readable(port.socket)
             is_loaded = False
             while True:
                 try:
@@ -66,7 +66,7 @@ async def _accept(port: Port, hub: Hub, serving: trio.CancelScope) -> None:
                     if not is_loaded:
                         await trio.to_thread.run_sync(import_module, f"{__package__}._connection")
                         is_loaded = True
-                    connections.start_soon(_serve, await listener.accept(), port._tls, hub)
+                    connections.start_soon(_serve, await listener.accept(), port.tls, hub)
                 except (OSError, ImportError, RuntimeError):
                     # Out of descriptors or threads, most likely. The program must go on.
                     _logger.debug("Cannot accept a connection.", exc_info=True)
