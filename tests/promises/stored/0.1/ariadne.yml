@@ -34,5 +34,14 @@
    },
    "output": "codex"
   }
+ },
+ "benchmarking": {
+  "judge": {
+   "command": {
+    "kind": "shell",
+    "command": "echo '{\"score\": 85, \"lower_anchor\": 80, \"upper_anchor\": 90, \"reason\": \"Fine.\", \"evidence\": [\"x\"]}'"
+   },
+   "model_label": "referee"
+  }
  }
 }

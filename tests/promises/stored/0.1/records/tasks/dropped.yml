@@ -1,1 +1,1 @@
-{"prompt": "echo x > dropped"}
+{"prompt": "echo x > dropped; cp \"$PROJECT/.ariadne/batches/$ARIADNE_BATCH_ID/live.json\" \"$OUTSIDE\"", "benchmark": {"version": 1, "id": "quality", "rubric": {"0": "Worth 0.", "10": "Worth 10.", "20": "Worth 20.", "30": "Worth 30.", "40": "Worth 40.", "50": "Worth 50.", "60": "Worth 60.", "70": "Worth 70.", "80": "Worth 80.", "90": "Worth 90.", "100": "Worth 100."}, "context_files": ["README.md"], "failure_policy": {"agent_failed": "keep", "verification_failed": "keep", "timeout": "keep", "policy_failed": "keep"}}}

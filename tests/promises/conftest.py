@@ -1,0 +1,2 @@
+# A stored task has tests of its own.
+collect_ignore = ["stored"]
