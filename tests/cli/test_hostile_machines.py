@@ -98,9 +98,14 @@ def test_a_batch_is_resumed_after_its_machine_comes_back_under_another_name(tmp_
     folder = history.store.batches / batch_id
     (folder / "events.jsonl").write_text("".join(f"{json.dumps(e)}\n" for e in [started, *rest]))
     (folder / "batch.json").unlink()
+    record = project.record(run.tasks["a"])
+    record.update(status="running", owner=started["owner"])
+    project.write(run.tasks["a"]["manifest"], json.dumps(record))
     with (folder / "owner").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert history.state(batch_id).stopping is None
+        assert history.run(record["runId"]).status == "running"
+    assert history.run(record["runId"]).status == "abandoned"
     assert history.state(batch_id).stopping.reason == "abandoned"
     assert history.resumed_as(batch_id) is None
     (project.outside / "ready").touch()

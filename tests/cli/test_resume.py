@@ -1,6 +1,7 @@
 import json
 import os
 import resource
+import signal
 import subprocess
 
 import pytest
@@ -125,3 +126,22 @@ def test_rerun_starts_afresh_with_todays_configuration(failed):
     assert error_of(failed.ariadne("rerun", "--failed", "--json")) == (3, "RERUN_SELECTION_EMPTY")
     assert error_of(failed.ariadne("rerun", "-t", "z", "--json")) == (3, "RERUN_TASK_NOT_IN_BATCH")
     assert error_of(failed.ariadne("rerun", "--all", "--failed", "--json")) == (2, "USAGE")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_forbidden_file_left_in_the_checkout_does_not_pass_unnoticed_on_resume(tmp_path, stop):
+    project = Project(tmp_path)
+    project.configure(checks={"forbidden_files": [".env"]})
+    project.task("a", "test -e .env || { echo x > .env; sleep 100; }")
+    project.task("b", dependsOn=["a"])
+    process = project.start("run")
+    wait_until((project.root / ".env").exists)
+    process.send_signal(stop)
+    project.finish(process)
+    resumed = project.ariadne("resume", "--json")
+    if stop == signal.SIGINT:
+        assert (resumed.code, resumed.states) == (13, {"a": "failed", "b": "blocked"})
+        assert resumed.tasks["a"]["reason"] == "It broke files.forbidden before it was interrupted."
+    else:
+        assert resumed.json["batchStatus"] == "succeeded_with_warnings"
+        assert "no policy has checked it" in resumed.json["warnings"][0]

@@ -52,7 +52,7 @@ async def run_here(project):
     return state.units[0].attempts
 
 
-@pytest.mark.limit("Concurrency", mib=2048)
+@pytest.mark.limit("Concurrency", seconds=150, mib=2048)
 def test_256_attempts_run_at_once_and_257_are_refused(project):
     # Each waits at a closed gate, which opens only once all have arrived.
     os.mkfifo(gate := project.outside / "gate")
@@ -188,6 +188,9 @@ def test_a_workspace_that_takes_too_long_to_remove_is_left_for_clean(project, mo
     (attempt,) = trio.run(run_here, project, clock=clock)
     unstuck.set()
     assert attempt.outcome == "passed" and "ariadne worktree clean" in attempt.warnings[0]
+    # This process stands for the command, which would have ended by now.
+    for claim in project.root.glob(".ariadne/scratch/*/owner.json"):
+        claim.write_text(json.dumps({**json.loads(claim.read_text()), "identity": "another"}))
     assert project.ariadne("worktree", "clean").code == 0
     assert len(project.git("worktree", "list").splitlines()) == 1
 

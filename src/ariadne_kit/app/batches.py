@@ -1,9 +1,9 @@
 """Runs a batch: its locks, journal and bridge around the harness's supervisor."""
 
+import gc
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, nullcontext
 
 import trio
 from msgspec import to_builtins
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.attempt import AttemptRequest
+from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
 from ariadne_kit.harness.attempt.agents import prepare_agents
 from ariadne_kit.harness.batch import BATCH_ADDRESS, supervise
 from ariadne_kit.harness.batch_record import batch_outcome, batch_status, snapshot
@@ -34,23 +34,25 @@ from .safekeeping import Safekeeping
 from .sealing import Sealer, seal_trials
 
 Runner = Callable[[AttemptRequest], Awaitable[AttemptResult]]
-Watcher = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
+Display = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
 """Given the root actor and the live state, for as long as the batch runs."""
 Warn = Callable[[str], None]
 
 
 async def run_batch(
-    launch: Launch, *, bridge: BridgeOptions, watch: Watcher, warn: Warn
+    launch: Launch, *, bridge: BridgeOptions, watch: Display, warn: Warn
 ) -> BatchState:
     """Run to the end and record it. An AriadneError means that nothing was started."""
     store, launch = Store(launch.project.root), within_file_limit(launch, warn)
-    await prepare_agents(
-        launch.project, dict.fromkeys(u.agent for u in launch.units), launch.budget
-    )
+    agents = dict.fromkeys(unit.agent for unit in launch.units)
+    await prepare_agents(launch.project, agents, launch.budget)
     warm_up(1 if launch.cluster else min(launch.plan.concurrency, len(launch.units)))
     async with AsyncExitStack() as stack:
+        # All that can refuse comes before anything is recorded.
         port = stack.enter_context(bind_bridge(bridge, warn))
-        await _settle_the_past(store, launch, stack, warn)
+        if launch.relation and launch.relation.kind == "resume":
+            await stack.enter_async_context(hold_batch(store, launch.relation.source_batch_id))
+        await _clean_up_after_crashes(store, warn)
         source = await check_repository(launch)
         sealer = Sealer(launch.project, source.head if source else None)
         seals = await seal_trials(sealer, launch)
@@ -62,48 +64,93 @@ async def run_batch(
         store.prepare()
         if launch.works_in_checkout:
             await stack.enter_async_context(hold_checkout(store))
-        batch_id = new_id()
-        await stack.enter_async_context(hold_batch(store, batch_id))
-        folder = store.batches / batch_id
+
+        started = _batch_started(launch, source, seals)
+        await stack.enter_async_context(hold_batch(store, started.batch_id))
+        folder = store.batches / started.batch_id
         journal = Journal(folder / "events.jsonl", redactor=Redactor(os.environ))
         root = await stack.enter_async_context(open_runtime(journal))
-        announcement = replace(_announcement(launch, batch_id, source), seals=seals)
-        state = BatchState(journal.append(announcement, BATCH_ADDRESS))
+        state = BatchState(journal.append(started, BATCH_ADDRESS))
         stack.enter_context(journal.listen(lambda event, _: state.apply(event)))
         store.write_batch(snapshot(state))
         await stack.enter_async_context(serve_batch(folder, port, warn))
+        stack.enter_context(_short_collections())
+
+        batch = _Running(launch, sealer, state, journal, cluster.run if cluster else run_attempt)
+        judged = launch.measurement and launch.measurement.judge
         async with watch(root, state):
-            for message in launch.project.warnings:
+            for message in (*launch.project.warnings, *launch.warnings):
                 journal.append(BatchWarning(message=message), BATCH_ADDRESS)
             with cluster.serving(journal, state) if cluster else nullcontext():
-                run = cluster.run if cluster else Safekeeping(store, state, journal).run_attempt
-                judgement = await _supervise(launch, sealer, state, run)
-            await _finish(launch, state, journal, judgement, warn)
+                await supervise(state, batch.attempt, conclude=batch.judge if judged else None)
+            await batch.finish(warn)
     return state
 
 
-async def _supervise(launch: Launch, sealer: Sealer, state: BatchState, run: Runner) -> Json | None:
-    """Every attempt, and then the judge if one was asked for. Gives the batch's `benchmark`."""
-    judgement: Json | None = None
+class _Running:
+    """What the supervisor leaves to its caller: how an attempt is run, and how the batch ends."""
 
-    async def judge() -> None:
+    def __init__(
+        self, launch: Launch, sealer: Sealer, state: BatchState, journal: Journal, run: Runner
+    ) -> None:
+        self._launch = launch
+        self._sealer = sealer
+        self._state = state
+        self._journal = journal
+        self._run = run
+        self._store = Store(launch.project.root)
+        self._safekeeping = Safekeeping(self._store, state, journal)
+        self._judgement: Json | None = None
+
+    async def attempt(self, unit: UnitState, started: AttemptStarted) -> AttemptResult:
+        request = await request_for(self._sealer, self._state, unit, started)
+        try:
+            result = await self._run(request)
+        finally:
+            self._safekeeping.restore_after(unit.task.id)
+        if self._launch.works_in_checkout and self._state.started.source:
+            return replace(result, checkout_head=read_head(self._store.root))
+        return result
+
+    async def judge(self) -> None:
         from ariadne_kit.benchmark.judge import judge_batch
 
-        nonlocal judgement
-        history = History(Store(launch.project.root))
-        judgement = to_builtins(await judge_batch(launch.project, history, state))
+        judgement = await judge_batch(self._launch.project, History(self._store), self._state)
+        self._judgement = to_builtins(judgement)
 
-    judged = launch.measurement and launch.measurement.judge
-    await supervise(
-        state, partial(_attempt, launch, sealer, state, run), conclude=judge if judged else None
-    )
-    return judgement
+    async def finish(self, warn: Warn) -> None:
+        state, journal = self._state, self._journal
+        if not self._launch.works_in_checkout and await self._checkout_changed():
+            message = (
+                "The main checkout changed during the batch. Tasks ran on the commit it began at."
+            )
+            journal.append(BatchWarning(message=message), BATCH_ADDRESS)
+        finished = BatchFinished(
+            batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
+        )
+        try:
+            # First, so that whoever hears `batch.finished` can read them.
+            await trio.to_thread.run_sync(self._write_summary)
+        except Exception as error:
+            problem = AriadneError.of(error).message
+            warn(f"The batch's summary or report was not written: {problem} Try `ariadne report`.")
+        journal.append(finished, BATCH_ADDRESS)
+        journal.close()
+
+    def _write_summary(self) -> None:
+        record = replace(snapshot(self._state), benchmark=self._judgement)
+        self._store.write_batch(record)
+        write_report(History(self._store), record)
+
+    async def _checkout_changed(self) -> bool:
+        try:
+            now = await inspect_source(self._store.root, [self._launch.project.config_path])
+        except AriadneError:
+            return True
+        return now != self._state.started.source
 
 
-async def _settle_the_past(store: Store, launch: Launch, stack: AsyncExitStack, warn: Warn) -> None:
-    """Wait out, and clean up after, any command that was killed here."""
-    if launch.relation and launch.relation.kind == "resume":
-        await stack.enter_async_context(hold_batch(store, launch.relation.source_batch_id))
+async def _clean_up_after_crashes(store: Store, warn: Warn) -> None:
     if (store.home / "promotions").exists():
         from .review import recover
 
@@ -112,9 +159,9 @@ async def _settle_the_past(store: Store, launch: Launch, stack: AsyncExitStack, 
     await remove_stale_workspaces(store.root)
 
 
-def _announcement(launch: Launch, batch_id: str, source: Source | None) -> BatchStarted:
+def _batch_started(launch: Launch, source: Source | None, seals: dict[str, str]) -> BatchStarted:
     return BatchStarted(
-        batch_id=batch_id,
+        batch_id=new_id(),
         kind=launch.kind,
         ariadne_version=__version__,
         environment=Environment.current(),
@@ -122,6 +169,7 @@ def _announcement(launch: Launch, batch_id: str, source: Source | None) -> Batch
         config_path=launch.project.config_path,
         source=source,
         fingerprints=fingerprints(launch.project),
+        seals=seals,
         plan=launch.plan,
         units=launch.units,
         inherited=launch.inherited,
@@ -133,43 +181,11 @@ def _announcement(launch: Launch, batch_id: str, source: Source | None) -> Batch
     )
 
 
-async def _attempt(
-    launch: Launch,
-    sealer: Sealer,
-    state: BatchState,
-    run: Runner,
-    unit: UnitState,
-    started: AttemptStarted,
-) -> AttemptResult:
-    result = await run(await request_for(sealer, state, unit, started))
-    if launch.works_in_checkout and state.started.source:
-        return replace(result, checkout_head=read_head(launch.project.root))
-    return result
-
-
-async def _finish(
-    launch: Launch, state: BatchState, journal: Journal, judgement: Json | None, warn: Warn
-) -> None:
-    if not launch.works_in_checkout and await _checkout_changed(launch, state.started.source):
-        message = "The main checkout changed during the batch. Tasks ran on the commit it began at."
-        journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-    finished = BatchFinished(
-        batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
-    )
-    store, record = Store(launch.project.root), replace(snapshot(state), benchmark=judgement)
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """Hide modules and the plan from the garbage collector, whose scan of them stops the loop."""
+    gc.freeze()
     try:
-        # First, so that whoever hears `batch.finished` can read them.
-        await trio.to_thread.run_sync(store.write_batch, record)
-        await trio.to_thread.run_sync(write_report, History(store), record)
-    except Exception as error:
-        problem = AriadneError.of(error).message
-        warn(f"The batch's summary or report was not written: {problem} Try `ariadne report`.")
-    journal.append(finished, BATCH_ADDRESS)
-    journal.close()
-
-
-async def _checkout_changed(launch: Launch, before: Source | None) -> bool:
-    try:
-        return await inspect_source(launch.project.root, [launch.project.config_path]) != before
-    except AriadneError:
-        return True
+        yield
+    finally:
+        gc.unfreeze()

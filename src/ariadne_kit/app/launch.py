@@ -40,6 +40,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     """When resuming: the commits that HEAD may be at."""
     seals: dict[str, str] = {}
     """When resuming trials: what they were made from."""
+    warnings: tuple[str, ...] = ()
 
     @property
     def works_in_checkout(self) -> bool:

@@ -71,6 +71,7 @@ def launch_resume(
         inherited=inherited,
         allowed_heads=(started.source.head if started.source else None, *left_at),
         seals=started.seals,
+        warnings=_unchecked_work(state) if state.started.works_in_checkout else (),
     )
     return on_cluster(launch, cluster)
 
@@ -160,7 +161,28 @@ def _inherit(history: History, state: BatchState) -> tuple[Inherited, ...]:
             verdict=verdict,
             outcome=unit.outcome if verdict else None,
         )
+        if state.started.works_in_checkout and (breach := _interrupted_breach(unit)):
+            entries[unit.index] = replace(
+                entries[unit.index], verdict="failed", outcome="policy_failed", reason=breach
+            )
     return tuple(entries.values())
+
+
+def _interrupted_breach(unit: UnitState) -> str | None:
+    """Another try would start from the offending change, and no policy would see it."""
+    last = unit.attempts[-1]
+    if last.outcome == "interrupted" and last.failed_policies:
+        return f"It broke {listed(last.failed_policies)} before it was interrupted."
+    return None
+
+
+def _unchecked_work(state: BatchState) -> tuple[str, ...]:
+    return tuple(
+        f"Ariadne was killed while {unit.task.id} ran. What it changed is still in the checkout, "
+        "and no policy has checked it: look at `git status`."
+        for unit in state.units
+        if unit.state == "incomplete" and unit.task.workspace_mode == "mutable"
+    )
 
 
 def _standing_verdict(

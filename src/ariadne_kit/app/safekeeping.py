@@ -3,11 +3,9 @@
 from contextlib import suppress
 
 from ariadne_kit.documents import write_atomic
-from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
 from ariadne_kit.harness.batch import BATCH_ADDRESS
 from ariadne_kit.harness.batch_record import snapshot
 from ariadne_kit.harness.events import BatchWarning
-from ariadne_kit.harness.records import AttemptResult
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.harness.store import HOME, Store
 from ariadne_kit.runtime import Journal
@@ -23,13 +21,7 @@ class Safekeeping:
         self._live_path = store.batches / state.batch_id / LIVE_NAME
         self._live = self._live_path.read_bytes() if self._live_path.exists() else None
 
-    async def run_attempt(self, request: AttemptRequest) -> AttemptResult:
-        try:
-            return await run_attempt(request)
-        finally:
-            self._mend(request.task.id)
-
-    def _mend(self, task_id: str) -> None:
+    def restore_after(self, task_id: str) -> None:
         with suppress(OSError):  # The attempt's own record has met the same trouble, and says so.
             if not self._journal.restore():
                 return

@@ -61,6 +61,8 @@ class Inherited(Record, frozen=True, kw_only=True):
     attempts: tuple[AttemptResult, ...]
     verdict: Literal["succeeded", "failed"] | None = None
     outcome: Outcome | None = None
+    reason: str | None = None
+    """Why it failed, if that is not the last attempt's own failure."""
 
 
 class BatchEvent(Event, frozen=True, kw_only=True):
@@ -89,6 +91,11 @@ class BatchStarted(BatchEvent, frozen=True, kw_only=True, tag="batch.started"):
     measurement: Measurement | None = None
     max_pause_ms: int
     cluster: str | None = None
+
+    @property
+    def works_in_checkout(self) -> bool:
+        """Whether its attempts work in the user's own checkout."""
+        return self.kind == "workflow" and self.plan.isolation == "shared"
 
 
 class BatchWarning(BatchEvent, frozen=True, kw_only=True, tag="batch.warning"):
@@ -186,6 +193,8 @@ class AttemptJudged(UnitEvent, frozen=True, kw_only=True, tag="attempt.judged"):
     run_id: str
     score: int | None
     failure: str | None = None
+    usage: Usage | None = None
+    """What a built-in judge used."""
 
 
 class TaskRetrying(UnitEvent, frozen=True, kw_only=True, tag="task.retrying"):

@@ -84,7 +84,8 @@ class History:
     def run(self, run_id: str) -> RunRecord:
         """Raises AriadneError. A record whose owner died reads as `abandoned`."""
         record = self._read(self.store.runs / run_id / "run.json", RunRecord)
-        if record.status == "running" and not record.owner.is_alive():
+        batch_id = record.workflow.batch_id if record.workflow else run_id
+        if record.status == "running" and not self._is_running(batch_id, record.owner):
             summary = replace(record.summary, status="abandoned")
             return replace(record, status="abandoned", summary=summary)
         return record

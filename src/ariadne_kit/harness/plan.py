@@ -14,6 +14,7 @@ from ariadne_kit.runtime import Redactor, timestamp
 
 from .config import (
     DEFAULT_AGENT,
+    MAX_CONCURRENCY,
     FailureMode,
     Isolation,
     ProcessSpec,
@@ -26,7 +27,6 @@ from .config import (
 from .masking import masked
 
 PLAN_VERSION = 2
-MAX_CONCURRENCY = 256
 
 
 class Overrides(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ import math
 
 from ariadne_kit.runtime import seconds_of, timestamp
 
+from .config import MAX_RETRY_DELAY_MS
 from .events import (
     AgentPaused,
     AgentStopped,
@@ -21,7 +22,6 @@ from .records import Outage
 from .spending import dollars
 from .state import WAITING, BatchState, UnitState
 
-MAX_RETRY_DELAY_MS = 3_600_000
 MAX_BACKOFF_SECONDS = 300
 MAX_RERUNS = 2
 """Of a trial that failed for reasons that are not the agent's."""

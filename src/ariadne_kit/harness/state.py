@@ -13,6 +13,7 @@ from .events import (
     AgentPaused,
     AgentStopped,
     AttemptFinished,
+    AttemptJudged,
     AttemptPhase,
     AttemptPlaced,
     AttemptStarted,
@@ -116,7 +117,8 @@ class BatchState:
             unit.attempts += inherited.attempts
             self.attempts_by_task[unit.task.id] += len(inherited.attempts)
             if inherited.verdict:
-                unit.outcome, unit.reason = inherited.outcome, unit.attempts[-1].failure
+                unit.outcome = inherited.outcome
+                unit.reason = inherited.reason or unit.attempts[-1].failure
                 self._finish(unit, inherited.verdict)
 
     @property
@@ -145,6 +147,8 @@ class BatchState:
                 self._spend(self.running[event.run_id], event.usage)
             case AttemptFinished():
                 self._attempt_finished(self.running.pop(event.run_id), event)
+            case AttemptJudged(usage=Usage() as used):
+                self._count(used, before=Usage())
             case TaskRetrying():
                 self._retrying(self.units[event.unit], event)
             case TaskFinished():
@@ -195,8 +199,7 @@ class BatchState:
         if result.outage is None and result.outcome not in UNSCORED:
             agent = self.agents[unit.spec.agent]
             agent.unavailable_since, agent.pauses = None, 0
-        shared = self.started.kind == "workflow" and self.started.plan.isolation == "shared"
-        if shared and "workspace.read-only" in result.failed_policies:
+        if self.started.works_in_checkout and "workspace.read-only" in result.failed_policies:
             for other in self.units:
                 if other is not unit and (other.running or other.finished_seq > started_seq):
                     other.spoiled_by = other.spoiled_by or unit.task.id
@@ -204,10 +207,12 @@ class BatchState:
                         self.undecided[other.index] = None
 
     def _spend(self, unit: UnitState, so_far: Usage | None) -> None:
-        before, now = unit.spent or Usage(), so_far or Usage()
+        self._count(so_far or Usage(), before=unit.spent or Usage())
+        unit.spent = so_far
+
+    def _count(self, now: Usage, *, before: Usage) -> None:
         self.cost_usd = round(self.cost_usd + (now.cost_usd or 0) - (before.cost_usd or 0), 10)
         self.tokens += (now.total_tokens or 0) - (before.total_tokens or 0)
-        unit.spent = so_far
 
     def _settle_spending(self, unit: UnitState, result: AttemptResult) -> None:
         self._spend(unit, result.partial_usage or result.usage)

@@ -4,6 +4,8 @@ from .project import CONFIG_NAME, Project, load_config, load_project, preview_pr
 from .schema import (
     CURRENT_VERSION,
     DEFAULT_AGENT,
+    MAX_CONCURRENCY,
+    MAX_RETRY_DELAY_MS,
     AgentConfig,
     Benchmarking,
     Builtin,
@@ -39,6 +41,8 @@ __all__ = [
     "CONFIG_NAME",
     "CURRENT_VERSION",
     "DEFAULT_AGENT",
+    "MAX_CONCURRENCY",
+    "MAX_RETRY_DELAY_MS",
     "AgentConfig",
     "Benchmarking",
     "Builtin",

@@ -7,10 +7,12 @@ from msgspec import Meta, Struct
 
 CURRENT_VERSION = 5
 DEFAULT_AGENT = "default"
+MAX_CONCURRENCY = 256
+MAX_RETRY_DELAY_MS = 3_600_000
 
 Text = Annotated[str, Meta(min_length=1)]
 TimeoutMs = Annotated[int, Meta(ge=1, le=86_400_000)]
-Concurrency = Annotated[int, Meta(ge=1, le=256)]
+Concurrency = Annotated[int, Meta(ge=1, le=MAX_CONCURRENCY)]
 Count = Annotated[int, Meta(ge=0)]
 Dollars = Annotated[float, Meta(ge=0)]
 
@@ -66,6 +68,7 @@ class Builtin(Section, frozen=True):
     base_url: Text | None = None
     api_key_env: Text | None = None
     max_turns: Annotated[int, Meta(ge=1)] = 100
+    context_window: Annotated[int, Meta(ge=1)] | None = None
     graphs: tuple[Text, ...] = ()
     mcp_servers: dict[str, McpServer] = {}
 
@@ -135,6 +138,7 @@ class Judge(Section, frozen=True):
     command: ProcessSpec | None = None
     builtin: Builtin | None = None
     timeout_ms: TimeoutMs = 600_000
+    price: Price | None = None
 
 
 class Benchmarking(Section, frozen=True):
@@ -158,7 +162,7 @@ class Config(Section, frozen=True, kw_only=True):
 
 class Retry(Section, frozen=True, rename="camel"):
     attempts: Annotated[int, Meta(ge=1, le=10)] = 1
-    delay_ms: Annotated[int, Meta(ge=0, le=3_600_000)] = 0
+    delay_ms: Annotated[int, Meta(ge=0, le=MAX_RETRY_DELAY_MS)] = 0
     backoff: Literal["fixed", "exponential"] = "fixed"
     feedback: bool = False
 
