@@ -35,6 +35,23 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
 
 
+@nox.session(default=False, venv_backend="uv")
+def lowest(session: nox.Session) -> None:
+    """The tests, with each of our dependencies at the oldest version that we declare."""
+    pins = f"{session.create_tmp()}/lowest.txt"
+    options = ["--quiet", "--no-deps", "--extra=cluster", "--resolution=lowest-direct"]
+    session.run("uv", "pip", "compile", "pyproject.toml", *options, "-o", pins, silent=True)
+    install(session, "--constraint", pins)
+    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+
+
+@nox.session(default=False)
+def installed(session: nox.Session) -> None:
+    """Install the last commit as a wheel and from its Git URL, and use it as a newcomer would."""
+    session.install("pytest", "pytest-timeout", "pytest-trio")
+    session.run("pytest", "tests/live_install.py", *session.posargs)
+
+
 @nox.session(default=False)
 def llama(session: nox.Session) -> None:
     """Complete a tool call against a real llama-server, with the model in ARIADNE_TEST_GGUF."""

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import subprocess
 
 import pytest
 
@@ -240,3 +241,14 @@ def test_a_plan_shows_levels_and_groups_and_runs_nothing(project):
     assert ["shown once" in project.ariadne("plan").out for _ in range(2)] == [True, False]
     assert not (project.root / "ran").exists()
     assert not list((project.root / ".ariadne/batches").iterdir())
+
+
+def test_completion_offers_a_commands_own_flags_and_the_global_ones(project, tmp_path):
+    project.env["HOME"] = project.env["XDG_DATA_HOME"] = str(tmp_path / "home")
+    (tmp_path / "home").mkdir()
+    assert project.ariadne("--install-completion", "--shell", "bash").code == 0
+    (script,) = (tmp_path / "home").rglob("ariadne")
+    press_tab = 'source "$1"; COMP_WORDS=(ariadne run --); COMP_CWORD=2; _ariadne'
+    command = ["bash", "-c", press_tab + '; echo "${COMPREPLY[@]}"', "bash", script]
+    offered = subprocess.check_output(command, text=True).split()
+    assert {"--isolation", "--json", "--quiet", "--verbose", "--no-color"} <= set(offered)

@@ -76,10 +76,19 @@ def build_app() -> App:
     return app
 
 
+def _global_flags(
+    *, json: bool = False, quiet: bool = False, verbose: bool = False, no_color: bool = False
+) -> None:
+    """For the completion script alone: `Terminal` takes these before cyclopts sees a line."""
+
+
 def run_command_line(arguments: list[str]) -> int:
     """A command returns its exit code, or None for 0."""
+    app = build_app()
+    if "--install-completion" in arguments:
+        app.meta.default(_global_flags)
     try:
-        code = build_app()(
+        code = app(
             arguments,
             console=terminal.out if terminal.no_color else None,
             exit_on_error=False,
