@@ -11,6 +11,7 @@ from tests.benchmark.scripted import Bench, agents_of, rubric
 from tests.support.model_server import ModelServer, Reply
 from tests.support.processes import alive, pids_in, wait_until
 from tests.support.project import shell
+from tests.support.streams import replay
 
 VALID = {"score": 85, "lower_anchor": 80, "upper_anchor": 90, "reason": "Fine.", "evidence": ["x"]}
 REPLY = json.dumps(VALID)
@@ -195,3 +196,15 @@ def test_a_model_judges_trials_and_its_scores_leave_the_pass_rate_alone(tmp_path
         resumed = bench.ariadne("resume", "--json")
         assert (resumed.code, agents_of(resumed)["a"]["judge"]["scored"]) == (0, 3)
         assert (len(server.requests), len(bench.began)) == (5, 4)
+
+
+def test_a_budget_counts_the_judge(tmp_path):
+    with ModelServer([Reply(REPLY)] * 2) as server:
+        builtin = {"provider": "openai", "model": "m", "base_url": server.base_url("openai")}
+        judge = {"builtin": builtin, "model_label": "m", "price": {"input": 1e6, "output": 1e6}}
+        bench = Bench(tmp_path, agent={"output": "claude"}, benchmarking={"judge": judge})
+        bench.task("t", f"{replay('claude-ok')}; touch done", benchmark=rubric())
+        stopped = bench.benchmark("t", "--trials=2", "--agent=a", "--judge", "--max-cost=1")
+        agent = agents_of(stopped)["a"]
+        assert (stopped.code, agent["passes"], agent["judge"]["scored"]) == (18, 2, 1)
+        assert len(server.requests) == 1

@@ -31,7 +31,10 @@ class Answer(Struct, frozen=True, kw_only=True):
             return ExitCode.GATE
         if self.reliability.unscored:
             return ExitCode.UNFINISHED
-        return ExitCode.JUDGE if self.unjudged else ExitCode.OK
+        if not self.unjudged:
+            return ExitCode.OK
+        out_of_budget = any(failure.category == "budget" for failure in self.batch.failures)
+        return ExitCode.UNFINISHED if out_of_budget else ExitCode.JUDGE
 
     @property
     def unjudged(self) -> list[tuple[Trial, str]]:

@@ -15,6 +15,7 @@ from ariadne_kit.benchmark.judge import Judgement, read_judgement
 from ariadne_kit.benchmark.reliability import Reliability
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.batch_record import BatchRecord
+from ariadne_kit.harness.events import Budget
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.views import Json, batch_view, run_view
@@ -47,12 +48,12 @@ def print_forecast(launch: Launch) -> None:
 def announce(launch: Launch) -> None:
     """What someone should hear before the money is spent."""
     measurement = launch.measurement
-    if measurement is None or measurement.trials is None or launch.inherited:
-        return
-    ahead = forecast(launch.units, measurement.agents)
-    terminal.note(_extent(launch, ahead))
-    if len(measurement.agents) > 1:
-        terminal.note(reach(ahead))
+    assert measurement is not None
+    if measurement.trials and not launch.inherited:
+        ahead = forecast(launch.units, measurement.agents)
+        terminal.note(_extent(launch, ahead))
+        if len(measurement.agents) > 1:
+            terminal.note(reach(ahead))
     _warn_of_gaps(launch)
 
 
@@ -165,11 +166,18 @@ def _judgement_lines(found: Judgement) -> list[str]:
 def _warn_of_gaps(launch: Launch) -> None:
     assert launch.measurement is not None
     measured = [task for task in launch.plan.tasks if task.selected]
-    if unchecked := [task.id for task in measured if not task.verification]:
+    unchecked = [task.id for task in measured if not task.verification]
+    if unchecked and launch.measurement.trials:
         terminal.warn(f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0.")
-    bare = [task.id for task in measured if task.id not in launch.measurement.judged_tasks]
-    if launch.measurement.judge and bare:
+    judge, budget = launch.project.config.benchmarking.judge, launch.budget
+    if not (judge and launch.measurement.judge):
+        return
+    if bare := [task.id for task in measured if not launch.project.tasks[task.id].benchmark]:
         terminal.warn(f"With no `benchmark` block, these will not be judged: {listed(bare)}.")
+    if judge.command and budget != Budget():
+        terminal.warn("The judge is a command, so the budget cannot count what it spends.")
+    elif budget.max_cost_usd is not None and judge.price is None:
+        terminal.warn("The judge has no `price`, so --max-cost cannot count what it spends.")
 
 
 def _extent(launch: Launch, ahead: Forecast) -> str:

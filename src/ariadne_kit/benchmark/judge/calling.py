@@ -16,6 +16,7 @@ from ariadne_kit.harness.config import Builtin, Exec, Judge, Project
 from ariadne_kit.harness.masking import masked
 from ariadne_kit.harness.processes import Log, LoggedProcess
 from ariadne_kit.harness.records import ProcessRecord
+from ariadne_kit.harness.spending import priced
 from ariadne_kit.runtime import Command, CommandResult, OutputLog, Redactor, open_actor, timestamp
 from ariadne_kit.text import shortened
 
@@ -136,7 +137,7 @@ async def _ask(
         timed_out=clock.cancelled_caught,
         interrupted=exit_code is None and not clock.cancelled_caught,
     )
-    return logged.record(result), answer.usage if answer else None
+    return logged.record(result), priced(answer.usage, judge.price) if answer else None
 
 
 def _process_failure(process: ProcessRecord, judge: Judge) -> JudgeFailure | None:

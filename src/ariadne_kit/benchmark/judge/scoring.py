@@ -14,10 +14,11 @@ from ariadne_kit.agent import preload
 from ariadne_kit.documents import printable, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project
-from ariadne_kit.harness.events import AttemptJudged, BatchWarning
+from ariadne_kit.harness.events import AttemptJudged, BatchStopping, BatchWarning
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.records import Stage
+from ariadne_kit.harness.scheduler import over_budget
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.runtime import current_actor, open_nursery, timestamp
 
@@ -35,6 +36,10 @@ async def judge_batch(project: Project, history: History, state: BatchState) -> 
 
     async def work() -> None:
         while not actor.cancel_reason and (unit := next(waiting, None)):
+            if overspent := over_budget(state):
+                if state.stopping is None:
+                    actor.emit(BatchStopping(reason="budget", message=overspent))
+                return
             try:
                 await _judge(project, history, unit)
             except (AriadneError, OSError) as error:
@@ -107,6 +112,7 @@ async def _judge(project: Project, history: History, unit: UnitState) -> None:
             run_id=run.run_id,
             score=judgement.score,
             failure=failure.message if failure else None,
+            usage=call.usage,
         )
     )
 
