@@ -3,11 +3,12 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from ariadne_kit.cli import main
-from tests.solver.support import EXAMPLES
+from tests.solver.support import EXAMPLES, as_yaml
 from tests.support.model_server import Call, ModelServer, Reply
 
 ELECTRICAL = EXAMPLES / "electrical.yaml"
@@ -35,6 +36,21 @@ def test_solve(ariadnet):
     assert result["known"] == {"V": 12, "I": 24, "R": 0.5, "P": 288}
     assert result["issues"][0]["kind"] == "violation"
     assert result["explain"]["P"].startswith("P = 288 watt")
+
+
+def test_solve_says_why_a_value_is_left_open(ariadnet, tmp_path):
+    (tmp_path / "g.yaml").write_text(as_yaml("V = I*R"))
+    out = ariadnet("solve", tmp_path / "g.yaml", "V=0", "I=0")[1]
+    assert "unknown: R\n\nundetermined: e0 (V = I*R) holds whatever R is" in out
+
+
+def test_the_graph_and_the_command_in_the_docs_work(ariadnet, tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+    (sample,) = re.findall(r"```yaml\n(.*?)```", Path("docs/solver-graphs.md").read_text(), re.S)
+    (tmp_path / "g.yaml").write_text(sample)
+    assert ariadnet("check", tmp_path / "g.yaml")[::2] == (0, "")
+    (command,) = re.findall(r"^ariadnet (.*)", Path("docs/solver.md").read_text(), re.M)
+    assert "annual_rate = 0.0599" in ariadnet(*command.split())[1]
 
 
 def test_explain_and_missing_need_no_name(ariadnet):
@@ -65,11 +81,12 @@ def test_check_goes_on_past_a_bad_file(ariadnet, tmp_path):
 
 def test_a_graph_reaches_only_the_functions_that_the_named_file_defines(ariadnet, tmp_path):
     graph, code = tmp_path / "g.yaml", tmp_path / "functions.py"
-    code.write_text("from math import sqrt\ndef double(x): return 2 * x\n")
+    code.write_text("from math import sqrt\nprint('loading')\ndef double(x): return 2 * x\n")
     text = "variables: {x: , y: }\nrelations:\n"
     text += "- {id: f, kind: function, output: y, fn: %s, inputs: [x]}"
     graph.write_text(text % "double")
-    assert "y = 8" in ariadnet("solve", graph, "x=4", "--functions", code)[1]
+    out = ariadnet("solve", graph, "x=4", "--functions", code, "--json")[1]
+    assert json.loads(out)["known"]["y"] == 8
     graph.write_text(text % "sqrt")
     assert "'sqrt' was not passed in" in ariadnet("solve", graph, "--functions", code)[2]
 

@@ -36,6 +36,7 @@ HEAD = "variables:\n  x: a length\n  y: {min: 0}\nrelations:\n"
         ("variables:\n  x: {domain: positive, default: 0}", 2, "x must be positive"),
         ("variables:\n  if: a keyword", 2, "'if' is a keyword"),
         ("variables:\n  my-name: text", 2, "'my-name' cannot name a variable"),
+        ("variables: {x: }\nsettings: {timeout: .inf}", 2, "timeout"),
         ("variables: {x: [1", 1, "not valid YAML"),
     ],
 )

@@ -2,15 +2,15 @@ import json
 import os
 import subprocess
 import sys
-import urllib.error
-import urllib.request
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
 import trio
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 
 import ariadnet as an
 from ariadnet.mcp_server import create_server
@@ -61,6 +61,10 @@ async def test_an_embedded_server_keeps_sessions_apart_in_its_store():
         assert json.loads(result.content[0].text) == result.structured_content
         assert (await client.call_tool("get_state", {})).structured_content["known"] == {}
         assert (await client.call_tool("explain", {"name": "Vx"})).is_error
+        with pytest.raises(MCPError, match="unknown tool 'solve'; the tools are set_") as caught:
+            await client.call_tool("solve", {})
+        assert caught.value.code == -32602
+        assert [tool.name for tool in tools if tool.annotations.destructive_hint] == TOOLS[:2]
         described = (await client.call_tool("describe_graph", {})).structured_content
     assert described["variables"]["V"]["unit"] == "volt"
     assert set(store.load("a").values) == {"V", "R"}
@@ -96,13 +100,23 @@ async def test_a_heavy_solve_delays_nobody_and_a_cancel_stops_its_worker(transpo
             assert state.structured_content["known"]["on"] == 0
 
 
-def test_http_is_on_loopback_and_refuses_a_foreign_page():
-    headers = {"Origin": "http://elsewhere.example", "Content-Type": "application/json"}
+@pytest.mark.limit("Solver: a request to the MCP server over HTTP")
+def test_http_is_on_loopback_and_refuses_a_foreign_page_or_a_huge_request():
+    def status(size=0, **headers):
+        client = {"name": "test", "version": "1"}
+        params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+        headers |= {"Content-Type": "application/json", "Accept": "*/*"}
+        with closing(HTTPConnection(address.netloc)) as connection:
+            with suppress(ConnectionError):  # A refusal may come before all is sent.
+                connection.request("POST", address.path, body.ljust(size), headers)
+            return connection.getresponse().status
+
     with http_server(ELECTRICAL) as url:
-        assert url.startswith("http://127.0.0.1:")
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            opener.open(urllib.request.Request(url, b"{}", headers))
+        address = urlsplit(url)
+        assert address.hostname == "127.0.0.1"
+        assert (status(Origin="http://elsewhere.example"), status(Host="elsewhere")) == (403, 421)
+        assert (status(4 * 2**20), status(4 * 2**20 + 1)) == (200, 413)
 
 
 @pytest.mark.skipif(not TYPESCRIPT, reason="run `nox -s mcp_typescript`")

@@ -65,9 +65,10 @@ def test_one_unknown_has_exactly_these_roots(equation, domain, roots):
 @pytest.mark.parametrize(
     "equation", ["0 = 0*x", "x/x = 1", "x/x*pi = 3.141592653589793", "sin(x)**2 + cos(x)**2 = 1"]
 )
-def test_an_identity_leaves_the_unknown_without_an_issue(equation):
+def test_an_identity_leaves_the_unknown_without_an_issue_and_says_why(equation):
     solution = solve(equation)
     assert (solution.known, solution.issues) == ({}, ())
+    assert solution.undetermined == {"x": f"e0 ({equation}) holds whatever x is"}
 
 
 @pytest.mark.parametrize(
@@ -78,6 +79,7 @@ def test_an_identity_leaves_the_unknown_without_an_issue(equation):
         "exp(floor(x)) = 20.085536923187668",
         "min(x, pi) = 3.141592653589793",
         "sin(x) = 0.5",
+        "sqrt((x - 200)**2) + x = 200",
     ],
 )
 def test_endless_roots_are_ambiguous_and_the_list_says_it_is_partial(equation):
@@ -93,6 +95,44 @@ def test_cancellation_costs_no_digits_and_leaves_no_noise():
     assert solve("y = sqrt(2); z = y*y; w = z - 2")["w"] == 0
 
 
+@pytest.mark.parametrize("forward", [False, True])
+def test_digits_beyond_a_float_reach_the_next_relation(forward):
+    gamma = "1/sqrt(1 - v**2/299792458**2)"
+    first = an.Function("g", "g", gamma) if forward else an.Equation("g", f"g = {gamma}")
+    energy = an.Equation("k", "K = (g - 1)*2*299792458**2")
+    session = an.Graph(map(an.Variable, "vgK"), [first, energy]).session()
+    for speed in (1, 2):  # `g` is the float 1.0 both times.
+        assert repr(session.set("v", speed).known) == repr({"v": speed, "g": 1.0, "K": speed**2.0})
+    assert not session.solution.records["K"].exact
+
+
+def test_a_worker_is_given_those_digits_too():
+    solution = solve("g = sqrt(1 + 2e-20); sin(x) + y**3 = (g - 1)*1e20; x**3 + exp(y) = 2")
+    assert solution["x"] == pytest.approx(-1.1331394090692752, rel=1e-13)
+
+
+def test_a_stretch_that_is_zero_only_to_within_rounding_is_not_one_root():
+    assert kinds(solve("asin(sin(x)) = x", x=between(-1, 1))) == ["ambiguous"]
+
+
+@pytest.mark.parametrize("system", ["y = 1/(2 - 2)", "a/(b + c) = 2; b + c = 0"])
+def test_an_equation_without_a_value_says_why(system):
+    solution = solve(system)
+    assert (solution.known, kinds(solution)) == ({}, ["no_solution"])
+    assert solution.issues[0].message.endswith(": division by zero")
+
+
+def test_a_value_shared_along_a_curve_does_not_refute_that_curve():
+    solution = solve("exp(x)*exp(y) = 2; x + y = z")
+    assert (solution.known, solution.issues) == ({"z": pytest.approx(math.log(2))}, ())
+    assert list(solution.undetermined) == ["x", "y"]
+
+
+def test_an_issue_that_rests_on_a_search_is_not_proved():
+    (issue,) = solve("sin(x) + y**3 = 1; x**3 + exp(y) = 2; z = sqrt(x)").issues
+    assert (issue.kind, issue.proved) == ("no_solution", False)
+
+
 @pytest.mark.parametrize(
     ("system", "known"),
     [
@@ -101,6 +141,11 @@ def test_cancellation_costs_no_digits_and_leaves_no_noise():
         ("a + b = 4; 2*a + 2*b = 8; a + b + c = 10", {"c": 6}),
         ("x*y + c = 10; x*y = 4", {"c": 6}),
         ("(a + b)*c = 12; a + b = 4", {"c": 3}),
+        ("a/b = 2; a - 2*b + c = 3", {"c": 3}),
+        ("a/(a + b) = 0.4; 3*a - 2*b + c = 7", {"c": 7}),
+        ("v = 2*d; d/(d + v) = 0.3333333333333333", {}),
+        ("d = max(1e12, c); t = d + c", {}),
+        ("d = (7 + c + sqrt((7 - c)**2))/2; t = d + c", {}),
         ("i = 0; 5 = i*r + c", {"i": 0, "c": 5}),
         ("pi*a + b = 1; 2*pi*a + 2*b = 2", {}),
         ("x*y = 6; 2*x*y = 12", {}),
@@ -181,9 +226,11 @@ def test_max_system_size_is_reported_when_it_bites():
         ("2**x + 4**x = 72", 3),
         ("exp(x - 5000) + exp(2*x - 10000) = 2", 5000),
         ("atan(x)**2 + atan(x) = 2.64", math.tan(1.2)),
+        ("log(x/(1 - x)) = 2", 1 / (1 + math.exp(-2))),
+        ("atan(x/(3*x - 2)) = 0.1", 2 * math.tan(0.1) / (3 * math.tan(0.1) - 1)),
     ],
 )
-def test_a_polynomial_in_a_repeated_part_has_a_proved_root(equation, root):
+def test_an_unknown_inside_one_part_has_a_proved_root(equation, root):
     solution = solve(equation)
     assert solution["x"] == pytest.approx(root, rel=1e-13)
     assert solution.records["x"].proved

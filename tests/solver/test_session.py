@@ -37,6 +37,16 @@ def test_explain(session):
     ]
 
 
+def test_what_its_equations_leave_open_is_explained_and_can_be_asked_for_another_way():
+    session = graph_of("V = I*R; R = rho*L").session()
+    reason = "e0 (V = I*R) holds whatever R is, given V = 0 (user), I = 0 (user)"
+    assert session.update({"V": 0, "I": 0}).to_json()["undetermined"] == {"R": reason}
+    assert reason in session.explain("R")
+    assert session.missing_for("R") == [("rho", "L")]
+    assert session.update({"rho": 2, "L": 3}).undetermined == {}
+    assert solve("a + b = 1; 2*a + 2*b = 2").undetermined["a"].endswith("do not fix a, b")
+
+
 @pytest.mark.parametrize(
     ("given", "value"),
     [
@@ -176,6 +186,7 @@ def test_missing_for_respects_askable_and_defaults():
     assert session.missing_for("nonprofit") == []
 
 
+@pytest.mark.limit("Solver: `missing_for`")
 def test_missing_for_on_a_dense_graph_is_cut_and_says_so():
     rows = (" + ".join(f"{(i + 2) ** j % 97}*x{j}" for j in range(24)) + " = 1" for i in range(12))
     options = graph_of(";".join(rows)).session().missing_for("x0")

@@ -11,7 +11,7 @@ from ._relations import Forward
 from ._solution import DEFAULT, DERIVED, Fact, IssueKind
 from ._sweep import Context, Finding, Sweep
 
-# In expression nodes, over all the solves that try inputs out: about a second.
+# In expression nodes, over all the solves that try inputs out: a few seconds.
 _WORK = 400_000
 
 

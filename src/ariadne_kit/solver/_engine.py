@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from ._clock import Clock
 from ._conflicts import Inquiry, contested, with_dependents
-from ._issues import describe
+from ._issues import describe, why_undetermined
 from ._model import Model
 from ._planner import Plan, make_plan
 from ._recovery import conclude
@@ -55,10 +55,12 @@ class Engine:
             sweep.run(context, dirty)
         facts = sweep.facts.copy()
         findings = conclude(context, sweep, facts)
-        issues = _report(context, findings, given, facts) if findings else ()
+        faults = [finding for finding in findings if finding.outcome.issue]
+        issues = _report(context, faults, given, facts) if faults else ()
+        free = [finding.step for finding in findings if not finding.outcome.issue]
         clock.check_cancelled()
         self._sweep, self._has_retries = sweep, context.has_retries
-        return Solution(model, facts, issues)
+        return Solution(model, facts, issues, why_undetermined(model, free, facts))
 
 
 def _report(

@@ -43,8 +43,5 @@ def quote(value: object) -> str:
         return f"an integer of {value.bit_length()} bits"
     if not isinstance(value, str | int | float | None):
         return f"a {type(value).__name__}"
-    return shorten(repr(value[: _QUOTE_LIMIT + 1] if isinstance(value, str) else value))
-
-
-def shorten(text: str, limit: int = _QUOTE_LIMIT) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+    text = repr(value[:_QUOTE_LIMIT] if isinstance(value, str) else value)
+    return text if len(text) <= _QUOTE_LIMIT else f"{text[: _QUOTE_LIMIT - 1]}…"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 from . import _numbers as numbers
-from ._numbers import Real, Undefined, is_exact, settle
+from ._numbers import Precise, Real, Undefined, is_exact, settle
 from ._tree import ZERO, Node, const
 
 MAX_STRING = 10_000
@@ -51,7 +51,8 @@ def evaluate(node: Node, values: Mapping[str, Real], tolerance: float = 0.0) -> 
     """The value of a well-typed tree. Raises `Undefined`. `==` allows for `tolerance`."""
     op = node.op
     if op == "var":
-        return values[node.value]
+        value = values[node.value]
+        return value.wide if type(value) is Precise else value
     if op == "const":
         return node.value
     if op == "if":
@@ -103,7 +104,7 @@ def fold(node: Node, values: Mapping[str, Real]) -> Node:
     """A numeric tree with its known parts worked out. A product with a zero in it is zero."""
     op = node.op
     if op == "var":
-        return const(values[node.value]) if node.value in values else node
+        return const(evaluate(node, values)) if node.value in values else node
     if op == "const":
         return node
     args = [fold(arg, values) for arg in node.args]

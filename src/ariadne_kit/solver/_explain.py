@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from ._errors import shorten
-from ._issues import listed, name_relations
+from ariadne_kit.text import listed
+
+from ._issues import name_relations
 from ._model import Model
 from ._numbers import show
 from ._solution import DERIVED, Fact, Solution
@@ -41,7 +42,7 @@ def explain(model: Model, solution: Solution, name: str) -> Iterator[str]:
     while stack:
         name, branch, indent = stack.pop()
         fact, unit = facts[name], model.variables[name].unit
-        head = f"{branch}{name} = {shorten(show(fact.value), 200)}{f' {unit}' if unit else ''}"
+        head = f"{branch}{name} = {show(fact.value)}{f' {unit}' if unit else ''}"
         if fact.source != DERIVED:
             yield f"{head}  [{fact.source}]"
         elif name in shown:
@@ -73,6 +74,8 @@ def _how(fact: Fact) -> str:
 
 def _why_unknown(model: Model, solution: Solution, name: str) -> Iterator[str]:
     yield f"{name} is unknown"
+    if name in solution.undetermined:
+        yield f"  {solution.undetermined[name]}"
     for issue in solution.issues:
         if name in issue.variables:
             yield f"  {issue.kind}: {issue.message}"

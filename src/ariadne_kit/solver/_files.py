@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from ariadne_kit.documents import Document, Verbatim, parse_yaml, read_yaml
 from ariadne_kit.errors import AriadneError, closest
@@ -152,7 +153,8 @@ class _Reader:
         }
         relations = [self._relation(index, spec) for index, spec in enumerate(file.relations)]
         tests = [self._test(index, test) for index, test in enumerate(file.tests)]
-        given = file.settings or _Settings()
+        with self._at("settings"):
+            settings = Settings(**asdict(file.settings or _Settings()))
         try:
             return Graph(
                 self._variables.values(),
@@ -160,7 +162,7 @@ class _Reader:
                 name=file.name or default_name,
                 version=file.version or "",
                 description=file.description,
-                settings=Settings(**{key: getattr(given, key) for key in given.__struct_fields__}),
+                settings=settings,
                 tests=tests,
             )
         except RelationError as error:
@@ -183,7 +185,7 @@ class _Reader:
             if keys.type == "string":
                 keys.choices = self._as_written((*path, "choices"))
                 keys.default = self._as_written((*path, "default"))
-            return Variable(name, **{key: getattr(keys, key) for key in keys.__struct_fields__})
+            return Variable(name, **asdict(keys))
 
     def _refuse_split_numbers(self, path: _Path) -> None:
         """In `{max: 1,000}` YAML sees the number 1, and then a key `000`."""
@@ -259,7 +261,8 @@ class _Reader:
         except KeyError:
             raise GraphError(
                 f"the function {quote(spec.fn)} was not passed in",
-                correction=f"Load the graph from Python, with functions={{{spec.fn!r}: ...}}.",
+                correction="Name the file that defines it with --functions, or in Python, pass "
+                f"functions={{{spec.fn!r}: ...}}.",
             ) from None
         return Function(
             spec.id, spec.output, spec.expr, fn=fn, inputs=spec.inputs, description=spec.description

@@ -2,40 +2,51 @@
 
 from collections.abc import Iterable, Sequence
 
+from ariadne_kit.text import listed, shortened
+
 from ._conflicts import Blame
-from ._errors import shorten
-from ._methods.problem import Extent
+from ._methods.problem import MAX_ROOTS, Extent
 from ._model import Model
 from ._numbers import Scalar, public, show
+from ._planner import Step
 from ._relations import Constraint
 from ._solution import DERIVED, Fact, Issue, record
 from ._steps import Outcome, Values
 from ._sweep import Finding
 
-MAX_CANDIDATES = 64
 _LISTED = 8
 _EXPRESSION_LENGTH = 200
 
 
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return separator.join(items[:_LISTED]) + more
-
-
 def name_relations(model: Model, ids: Sequence[str]) -> str:
     if len(ids) > 3:
-        return listed(ids)
-    texts = (" ".join(model.relations[id].describe().split()) for id in ids)
-    return " and ".join(
-        f"{id} ({shorten(t, _EXPRESSION_LENGTH)})" for id, t in zip(ids, texts, strict=True)
-    )
+        return listed(ids, _LISTED)
+    texts = {id: shortened(model.relations[id].describe(), _EXPRESSION_LENGTH) for id in ids}
+    return " and ".join(f"{id} ({text})" for id, text in texts.items())
+
+
+def why_undetermined(model: Model, steps: list[Step], facts: dict[str, Fact]) -> dict[str, str]:
+    """For the unknowns of steps that had enough equations, found no fault and yet gave no value."""
+    reasons: dict[str, str] = {}
+    for step in steps:
+        names = [name for name in step.unknowns if name not in facts]
+        if not names or not all(name in facts for name in step.inputs):
+            continue
+        relations, unknowns = name_relations(model, step.relations), listed(names, _LISTED)
+        if len(step.relations) == 1:
+            reason = f"{relations} holds whatever {unknowns} is"
+        else:
+            reason = f"{relations} do not fix {unknowns}"
+        given = f", given {_cite(step.inputs, facts)}" if step.inputs else ""
+        reasons.update(dict.fromkeys(names, reason + given))
+    return reasons
 
 
 def _cite(names: Iterable[str], facts: dict[str, Fact]) -> str:
     def origin(fact: Fact) -> str:
-        return f"derived by {listed(fact.via[:_LISTED])}" if fact.source == DERIVED else fact.source
+        return f"derived by {listed(fact.via)}" if fact.source == DERIVED else fact.source
 
-    return listed([f"{n} = {shorten(show(facts[n].value))} ({origin(facts[n])})" for n in names])
+    return listed([f"{n} = {show(facts[n].value)} ({origin(facts[n])})" for n in names], _LISTED)
 
 
 def describe(
@@ -50,7 +61,7 @@ def describe(
     unknowns = tuple(name for name in step.unknowns if name not in facts)
     if outcome.candidates:
         unknowns = tuple(outcome.candidates[0])
-    nearest = sorted(outcome.candidates, key=_distance)[:MAX_CANDIDATES]
+    nearest = sorted(outcome.candidates, key=_distance)[:MAX_ROOTS]
     shown = [c for c in outcome.candidates if any(c is near for near in nearest)]
     candidates: list[Scalar | dict[str, Scalar]] = [
         public(c[unknowns[0]]) if len(c) == 1 else {n: public(v) for n, v in c.items()}
@@ -58,6 +69,8 @@ def describe(
     ]
     message = _message(model, finding, unknowns, _cite(step.inputs, facts))
     complete = outcome.extent is Extent.ALL and len(shown) == len(outcome.candidates)
+    # Another root further up might have led to no issue at all.
+    complete = complete and all(facts[name].proved for name in step.inputs)
     return Issue(
         outcome.issue,
         message + (_advice(blame) if blame else ""),
@@ -77,7 +90,7 @@ def _distance(candidate: Values) -> float:
 
 def _message(model: Model, finding: Finding, unknowns: Sequence[str], cited: str) -> str:
     step, outcome = finding
-    relations, names = name_relations(model, step.relations), listed(unknowns)
+    relations, names = name_relations(model, step.relations), listed(unknowns, _LISTED)
     given = f", given {cited}" if cited else ""
     detail = f": {outcome.detail}" if outcome.detail else ""
     unproved = "" if outcome.extent is Extent.ALL else " (by a search, which may miss a root)"
@@ -107,7 +120,7 @@ def _message(model: Model, finding: Finding, unknowns: Sequence[str], cited: str
 
 def _ambiguity(outcome: Outcome, names: str) -> str:
     def text(candidate: Values) -> str:
-        values = listed([shorten(show(value)) for value in candidate.values()])
+        values = listed([show(value) for value in candidate.values()], _LISTED)
         return values if len(candidate) == 1 else f"({values})"
 
     count = len(outcome.candidates)
@@ -128,8 +141,8 @@ def _advice(blame: Blame) -> str:
     if not blame.inputs:
         return ". No input is to blame: the relations conflict by themselves"
     if len(blame.inputs) == 1:
-        return f". Retract {listed(blame.retract)} to end it"
+        return f". Retract {listed(blame.retract, _LISTED)} to end it"
     return (
-        f". The inputs {listed(blame.inputs)} cannot all hold; "
-        f"one way out is to retract {listed(blame.retract)}"
+        f". The inputs {listed(blame.inputs, _LISTED)} cannot all hold; "
+        f"one way out is to retract {listed(blame.retract, _LISTED)}"
     )

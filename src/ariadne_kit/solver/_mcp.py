@@ -10,10 +10,12 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
 
 from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
 
+from ._errors import quote
 from ._graph import Graph
 from ._solution import JsonObject
 from ._stores import SessionStore
@@ -34,6 +36,7 @@ def create_server(graph: Graph, store: SessionStore | None = None) -> Server[Any
     """A server for the five tools and `describe_graph`. It runs under Trio or asyncio."""
     toolkit = Toolkit(graph, store)
     tools = [_as_tool(spec) for spec in (*tool_specs(graph), _DESCRIBE)]
+    names = [tool.name for tool in tools]
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
@@ -41,6 +44,10 @@ def create_server(graph: Graph, store: SessionStore | None = None) -> Server[Any
     async def call_tool(
         context: object, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        # Bad arguments are a result, for the model to correct; an unknown tool is not.
+        if params.name not in names:
+            message = f"unknown tool {quote(params.name)}; the tools are {', '.join(names)}"
+            raise MCPError(types.INVALID_PARAMS, message)
         arguments = dict(params.arguments or {})
         session = arguments.pop("session", None)
         if params.name == _DESCRIBE.name:
@@ -71,7 +78,7 @@ def _as_tool(spec: ToolSpec) -> types.Tool:
         input_schema={**spec.schema, "properties": properties},
         annotations=types.ToolAnnotations(
             read_only_hint=spec.read_only,
-            destructive_hint=False,
+            destructive_hint=not spec.read_only,
             idempotent_hint=True,
             open_world_hint=False,
         ),
@@ -93,7 +100,7 @@ async def serve_http(
 ) -> None:
     """Serve streamable HTTP under Trio, until cancelled. `on_ready` is given the URL.
 
-    There is no authentication. On loopback, a request from a foreign web page is refused.
+    There is no authentication. A request from a foreign web page is refused.
     """
     from hypercorn.config import Config
     from hypercorn.trio import serve
@@ -113,7 +120,8 @@ async def serve_http(
         f"{each}{end}" for each in (name, "127.0.0.1", "localhost", "[::1]") for end in ("", ":*")
     ]
     security = TransportSecuritySettings(
-        enable_dns_rebinding_protection=ipaddress.ip_address(address).is_loopback,
+        # Beyond loopback, clients may know this machine by any name.
+        validate_host=ipaddress.ip_address(address).is_loopback,
         allowed_hosts=hosts,
         allowed_origins=[f"http://{each}" for each in hosts],
     )

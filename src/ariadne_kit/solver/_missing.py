@@ -55,6 +55,12 @@ class _Search:
         self._model, self._target = model, target
         # A relation that has already failed to give its values will not do so on being asked again.
         failed = {id for issue in solution.issues for id in issue.relations}
+        failed.update(
+            id
+            for name in solution.undetermined
+            for id in model.touching[name]
+            if all(other == name or other in solution for other in model.relations[id].variables)
+        )
         ids = model.connected(
             [target],
             lambda name: name not in solution,
@@ -65,7 +71,7 @@ class _Search:
         self._slopes = slopes_at_a_solution(model, solution, ids)
         self._cost = 10 + sum(len(model.relations[id].variables) + 4 for id in ids)
         self._work = _WORK
-        self._verdicts: dict[frozenset[str], bool] = {}
+        self._verdicts: dict[tuple[str, ...], bool] = {}
         self.found: list[frozenset[str]] = []
 
     def _askable(self) -> list[str]:
@@ -82,15 +88,16 @@ class _Search:
         return [name for name in queue[1:] if model.variables[name].askable]
 
     def _suffices(self, names: Iterable[str]) -> bool:
-        key = frozenset(names)
+        chosen = frozenset(names)
+        key = tuple(sorted(chosen))  # A tenth of the memory, where sets have thousands of names.
         if key not in self._verdicts:
-            if any(found <= key for found in self.found):
+            if any(found <= chosen for found in self.found):
                 return True
             # The first set is worth a longer wait than the rest.
             if self._work < (0 if self.found else -16 * _WORK):
                 raise _Exhausted
             self._work -= self._cost
-            self._verdicts[key] = self._reaches_target(self._known | key)
+            self._verdicts[key] = self._reaches_target(self._known | chosen)
         return self._verdicts[key]
 
     def _reaches_target(self, known: set[str]) -> bool:

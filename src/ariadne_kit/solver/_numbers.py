@@ -1,8 +1,8 @@
 """Arithmetic that is exact while it can be, and has 160 bits after that.
 
 An `int` or a `Fraction` is exact. A `float` is a stored value that has been rounded. A *wide*
-number is mpmath's, and lives only inside one calculation: it neither underflows nor loses a
-float's digits to cancellation.
+number is mpmath's: it neither underflows nor loses a float's digits to cancellation. A `Precise`
+float carries one from the step that found it to the steps that use it.
 """
 
 import functools
@@ -10,7 +10,9 @@ import math
 import sys
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, final
+
+from ._errors import quote
 
 Exact: TypeAlias = int | Fraction
 Number: TypeAlias = int | Fraction | float
@@ -40,6 +42,35 @@ class TooLarge(Undefined):
         super().__init__("the result is too large (over 1.8e308)")
 
 
+@final
+class Precise(float):
+    """A float that keeps the wide number it was rounded from, so that `gamma - 1` has digits."""
+
+    __slots__ = ("wide",)
+    wide: Real
+
+    def __new__(cls, wide: Real) -> Self:
+        self = super().__new__(cls, wide)
+        self.wide = wide
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        # A change below a float's last place must still reach the values that depend on it.
+        return bool(self.wide == other.wide if type(other) is Precise else float(self) == other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = float.__hash__
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _from_parts, (self.wide._mpf_,)
+
+
+def _from_parts(parts: object) -> Precise:
+    return Precise(mp().make_mpf(parts))
+
+
 @functools.cache
 def mp() -> Any:
     """Our own mpmath context, so that nobody else's precision applies."""
@@ -55,6 +86,8 @@ def is_exact(value: Real) -> bool:
 
 
 def wide(value: Real) -> Real:
+    if type(value) is Precise:
+        return value.wide
     if type(value) is Fraction:
         return mp().mpf(value.numerator) / value.denominator
     return mp().mpf(value) if isinstance(value, int | float) else value
@@ -107,7 +140,7 @@ def store(value: Real) -> Number:
 
 
 def public(value: Stored) -> Scalar:
-    return float(value) if isinstance(value, Fraction) else value
+    return float(value) if isinstance(value, Fraction | Precise) else value
 
 
 def show(value: Stored) -> str:
@@ -115,7 +148,7 @@ def show(value: Stored) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        return repr(value)
+        return quote(value)
     return str(value) if isinstance(value, int) and abs(value) < 10**21 else f"{float(value):.15g}"
 
 

@@ -13,7 +13,7 @@ from ._matching import peel
 from ._methods.problem import Extent
 from ._planner import Plan, Step, make_plan
 from ._solution import DERIVED, Fact
-from ._steps import Outcome, Values, choose, shared
+from ._steps import NOTHING, Outcome, Values, choose, shared
 from ._sweep import Context, Finding, Sweep, facts_from
 
 _MAX_DEPTH = 12
@@ -22,7 +22,10 @@ _GRACE_ROUNDS = 8
 
 
 def conclude(context: Context, sweep: Sweep, facts: dict[str, Fact]) -> list[Finding]:
-    """The issues that remain after a sweep. What more can be derived is added to `facts`."""
+    """What is left after a sweep: the issues, and without one, the steps that fixed no value.
+
+    What more can be derived is added to `facts`.
+    """
     if not sweep.troubled:
         return [sweep.findings[index] for index in sorted(sweep.findings)]
     names = [name for index in sweep.troubled for name in sweep.plan.steps[index].unknowns]
@@ -68,7 +71,18 @@ class _Recovery:
                 return self._findings([])
 
     def _findings(self, more: list[Finding]) -> list[Finding]:
-        return [f for f in (*self._failed_checks, *self._stuck, *more) if f.outcome.issue]
+        findings = map(self._unless_on_curve, (*self._failed_checks, *self._stuck, *more))
+        return [f for f in findings if f.outcome.issue or f.step.kind == "solve"]
+
+    def _unless_on_curve(self, finding: Finding) -> Finding:
+        """A search found these equations to hold all along a curve, with one value the same
+        throughout. If they fail for that value, its rounding is to blame."""
+        step, outcome = finding
+        if outcome.issue in ("conflict", "no_solution") and len(step.unknowns) > 1:
+            for fact in (self._facts[name] for name in step.inputs if name in self._facts):
+                if fact.method == "newton" and set(step.relations) <= set(fact.via):
+                    return Finding(step, NOTHING)
+        return finding
 
     def _timeout(self) -> Finding:
         return Finding(self._joint_step(self._pending), Outcome(issue="timeout", retry=True))

@@ -7,7 +7,7 @@ from typing import ClassVar, Self, final
 from ._binding import require_numeric, resolve, type_of
 from ._errors import GraphError, quote
 from ._evaluate import compare, evaluate
-from ._numbers import Scalar, Stored, public, store
+from ._numbers import Scalar, Stored, public
 from ._parser import parse, parse_equation
 from ._tree import names_in, size
 from ._variables import MAX_NAME, Variable, unknown_variable
@@ -169,8 +169,8 @@ class Function(Forward):
         self._listed = frozenset(listed)
 
     def describe(self) -> str:
-        name = getattr(self.fn, "__name__", "fn")
-        return f"{self.output} = {(self.expr or '').strip() or f'{name}({_list(self.inputs)})'}"
+        call = f"{getattr(self.fn, '__name__', 'fn')}({', '.join(self.inputs)})"
+        return f"{self.output} = {(self.expr or call).strip()}"
 
     def bind(self, declared: Mapping[str, Variable]) -> Self:
         bound = copy.copy(self)
@@ -193,12 +193,7 @@ class Function(Forward):
 
     def compute(self, values: Mapping[str, Stored]) -> Mapping[str, Stored] | None:
         if self.tree is not None:
-            value = evaluate(self.tree, values)
-            return {self.output: value if isinstance(value, str | bool) else store(value)}
+            return {self.output: evaluate(self.tree, values)}
         assert self.fn is not None
         result = self.fn(*(public(values[name]) for name in self.inputs))
         return None if result is None else {self.output: self._variable.read_type(result)}
-
-
-def _list(names: Iterable[str]) -> str:
-    return ", ".join(names)

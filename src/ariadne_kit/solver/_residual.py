@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from . import _numbers as numbers
 from ._evaluate import OPERATIONS, evaluate
-from ._numbers import Real, Undefined, is_exact
+from ._numbers import Precise, Real, Undefined, is_exact
 from ._tree import Node
 
 STRICT = 1e-14
@@ -51,6 +51,10 @@ _FLOAT_FUNCTIONS: dict[str, Callable[..., Real]] = {
 _FLOATS = _Arithmetic(float, _FLOAT_FUNCTIONS, _EPSILON, _TINY, 4 * _EPSILON)
 _WIDE = _Arithmetic(numbers.wide, OPERATIONS, 2.0 ** (14 - numbers.WIDE_BITS), 0, 4 * _EPSILON)
 _WIDE_LITERAL = _WIDE._replace(stored_error=0)
+_CARRIED = _WIDE._replace()
+"""Trusts a `Precise` value beyond its float."""
+# Leaves room for what the steps before this one lost of their 160 bits.
+_CARRIED_ERROR = 2.0**-100
 _PRINTED = _WIDE._replace(stored_error=5e-15)
 """For values that were written out to 15 digits."""
 
@@ -72,6 +76,17 @@ def holds(residual: Node, values: Mapping[str, Real], tolerance: float) -> bool:
     except Undefined:
         return False
     return bool(abs(value) <= tolerance * term + error)
+
+
+def is_only_noise(residual: Node, values: Mapping[str, Real]) -> bool:
+    """Whether the rounding of earlier steps is all that keeps `residual` from zero."""
+    if not holds(residual, values, 0):
+        return False
+    try:
+        value, _, error = _measure(residual, values, _CARRIED)
+    except Undefined:
+        return True
+    return bool(abs(value) <= error)
 
 
 def holds_as_printed(residual: Node, values: Mapping[str, Real], tolerance: float) -> bool:
@@ -122,7 +137,9 @@ def _measure(node: Node, values: Mapping[str, Real], using: _Arithmetic) -> _Mea
         given = values[node.value] if op == "var" else node.value
         value = using.lift(given)
         size = abs(value)
-        if type(given) is float and using.stored_error:
+        if type(given) is Precise and using is _CARRIED:
+            return value, size, size * _CARRIED_ERROR
+        if isinstance(given, float) and using.stored_error:
             return value, size, size * using.stored_error + _TINY
         return value, size, size * using.rounding + using.underflow if given else 0
     if op == "+":

@@ -82,17 +82,26 @@ class Issue:
 
 def record(name: str, fact: Fact) -> Value:
     value, source, via, inputs, method, _, proved = fact
-    return Value(name, public(value), source, via, inputs, method, proved, type(value) is not float)
+    exact = not isinstance(value, float)
+    return Value(name, public(value), source, via, inputs, method, proved, exact)
 
 
 @final
 class Solution(Mapping[str, Scalar]):
     """Everything that follows from a session's values at one moment, as a mapping by name."""
 
-    def __init__(self, model: Model, facts: dict[str, Fact], issues: tuple[Issue, ...]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        facts: dict[str, Fact],
+        issues: tuple[Issue, ...],
+        undetermined: Mapping[str, str],
+    ) -> None:
         self._model = model
         self._facts = facts
         self.issues = issues
+        self.undetermined = undetermined
+        """Why a variable with enough equations is still unknown, as `R` is in `0 = 0*R`."""
 
     def __getitem__(self, name: str) -> Scalar:
         return public(self._facts[name].value)
@@ -124,6 +133,7 @@ class Solution(Mapping[str, Scalar]):
             "unknown": [*self.unknown],
             "sources": {name: f.source for name, f in facts.items() if f.source != DERIVED},
             "unproved": [name for name, fact in facts.items() if not fact.proved],
+            **({"undetermined": {**self.undetermined}} if self.undetermined else {}),
         }
 
     def __repr__(self) -> str:

@@ -7,15 +7,31 @@ from typing import cast
 
 import msgspec
 
-from ._errors import InputError, shorten
+from ariadne_kit.text import shortened
+
+from ._errors import InputError
 from ._evaluate import compare, evaluate
 from ._methods.problem import Extent, Point, Problem, Roots
 from ._model import Model
-from ._numbers import Number, Stored, TooLarge, Undefined, close, is_exact, public, show, store
+from ._numbers import (
+    Number,
+    Precise,
+    Real,
+    Stored,
+    TooLarge,
+    Undefined,
+    close,
+    is_exact,
+    public,
+    show,
+    store,
+    wide,
+)
 from ._planner import Step
 from ._relations import Constraint, Equation, Forward, Function, Relation
 from ._residual import holds, holds_as_printed
 from ._solution import IssueKind
+from ._tree import call
 
 Values = dict[str, Stored]
 
@@ -54,32 +70,44 @@ def judge(model: Model, step: Step, values: Values, roots: Roots) -> Outcome:
         return NOTHING
     equations = [model.equations[id] for id in step.relations]
     accepted: list[Values] = []
-    refusal, refuted = "", False
+    refusal, refuted = roots.undefined, False
+    # Elimination works on its coefficients as floats.
+    precise = roots.method != "elimination" and _are_precise(values)
     for point in roots.points:
-        candidate = _admit(model, point)
+        candidate = _admit(model, point, precise=precise)
         if isinstance(candidate, str):
             refusal = refusal or candidate
         elif _satisfies(model, equations, {**values, **candidate}):
             accepted.append(candidate)
         else:
             refuted = True
+    spare = len(equations) > len(step.unknowns) and roots.method != "enumeration"
+    if len(accepted) == 1 and refuted and not spare and roots.extent is Extent.FIRST:
+        # Of too many roots to list, the others failed only for being rounded.
+        return Outcome({}, roots.method, roots.extent, "ambiguous", candidates=accepted)
     if accepted or roots.extent is Extent.SAMPLES:
         return choose(accepted, roots.method, roots.extent)
     if refusal in (_TOO_LARGE, _TOO_SMALL):
         return Outcome(issue="error", detail=refusal)
-    spare = len(equations) > len(step.unknowns) and roots.method != "enumeration"
     if roots.contradiction or (refuted and spare):
         return Outcome(extent=roots.extent, method=roots.method, issue="conflict")
     return Outcome(extent=roots.extent, method=roots.method, issue="no_solution", detail=refusal)
 
 
-def _admit(model: Model, point: Point) -> Values | str:
-    """The point as its variables would hold it, or why they cannot."""
+def _are_precise(values: Values) -> bool:
+    return float not in map(type, values.values())
+
+
+def _admit(model: Model, point: Point, *, precise: bool = False) -> Values | str:
+    """The point as its variables would hold it, or why they cannot.
+
+    With `precise`, its wide numbers are right beyond a float's digits, and so are kept.
+    """
     admitted = {}
     for name, proposed in point.items():
         variable = model.variables[name]
         try:
-            value = proposed if isinstance(proposed, str | bool) else store(proposed)
+            value = _stored(proposed)
         except TooLarge:
             return _TOO_LARGE
         held = variable.admit(value)
@@ -88,9 +116,14 @@ def _admit(model: Model, point: Point) -> Values | str:
             if variable.admit(nearest) is not None:
                 return _TOO_SMALL
         if held is None:
-            return f"{name} would be {shorten(show(value))}, but must be {variable.limits()}"
-        admitted[name] = held
+            return f"{name} would be {show(value)}, but must be {variable.limits()}"
+        keep = precise and type(held) is float and held and not isinstance(proposed, float)
+        admitted[name] = Precise(wide(proposed)) if keep else held
     return admitted
+
+
+def _stored(value: Real) -> Stored:
+    return value if isinstance(value, str | bool) else store(value)
 
 
 def _satisfies(model: Model, equations: list[Equation], values: Values) -> bool:
@@ -175,15 +208,14 @@ def apply_relation(model: Model, step: Step, values: Values) -> Outcome:
         return Outcome(issue="error", detail=f"its result is invalid: {error.message}", retry=True)
     except Exception as error:
         return Outcome(
-            issue="error", detail=shorten(f"{type(error).__name__}: {error}", 500), retry=True
+            issue="error", detail=shortened(f"{type(error).__name__}: {error}", 500), retry=True
         )
 
 
 def _unequal(equation: Equation, values: Values) -> Outcome:
     *left, right = equation.residual.args
     try:
-        sides = [msgspec.structs.replace(equation.residual, args=tuple(left)), right.args[0]]
-        a, b = (show(store(evaluate(side, values))) for side in sides)
+        a, b = (show(store(evaluate(side, values))) for side in (call("+", *left), *right.args))
     except Undefined as error:
         return Outcome(issue="conflict", detail=f"it is undefined here ({error})")
     return Outcome(issue="conflict", detail=f"the left side is {a} but the right side is {b}")
@@ -197,12 +229,14 @@ def _forward(model: Model, relation: Forward, values: Values) -> Outcome:
     return agree(model, results, values, relation.kind)
 
 
-def agree(model: Model, results: Mapping[str, Stored], values: Values, method: str) -> Outcome:
+def agree(model: Model, results: Mapping[str, Real], values: Values, method: str) -> Outcome:
     """The results that are news, provided that the rest match what is known."""
-    for name, result in results.items():
+    for name, computed in results.items():
+        result = _stored(computed)
         if name in values and not compare(values[name], "==", result, model.settings.tolerance):
-            return Outcome(issue="conflict", detail=f"it gives {name} = {shorten(show(result))}")
-    admitted = _admit(model, {name: v for name, v in results.items() if name not in values})
+            return Outcome(issue="conflict", detail=f"it gives {name} = {show(result)}")
+    news = {name: result for name, result in results.items() if name not in values}
+    admitted = _admit(model, news, precise=_are_precise(values))
     if isinstance(admitted, str):
         return Outcome(issue="no_solution", detail=admitted)
     return Outcome(admitted, method)

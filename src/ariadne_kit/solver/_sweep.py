@@ -67,7 +67,7 @@ class Context:
         """Whether values are being tried out, so that the caller's functions must not be called."""
         self.has_retries = False
 
-    def attempt(self, step: Step, values: Values) -> Outcome | Problem:
+    def try_here(self, step: Step, values: Values) -> Outcome | Problem:
         """The outcome, or else the problem for a worker."""
         model = self.model
         if step.kind == "default":
@@ -83,11 +83,11 @@ class Context:
             return NOTHING if step.kind == "loose" else Outcome(issue="error", detail=detail)
         problem = as_problem(model, step, values)
         try:
-            return self.conclude(step, values, solve(problem, self.clock, inline=True))
+            return self.accept(step, values, solve(problem, self.clock, inline=True))
         except NeedsWorker:
             return problem
         except OutOfTime:
-            return self.conclude(step, values, Outcome(issue="timeout", retry=True))
+            return self.accept(step, values, Outcome(issue="timeout", retry=True))
         except (TooLarge, OverflowError):
             return Outcome(issue="error", detail=str(TooLarge()))
 
@@ -106,7 +106,7 @@ class Context:
             self.has_retries = self.has_retries or result.retry
         return result if result.issue else agree(self.model, result.values, values, relation.kind)
 
-    def conclude(self, step: Step, values: Values, result: Roots | Outcome) -> Outcome:
+    def accept(self, step: Step, values: Values, result: Roots | Outcome) -> Outcome:
         outcome = judge(self.model, step, values, result) if isinstance(result, Roots) else result
         if outcome.method != "inversion" or outcome.issue:
             self.memo.put(step, values, outcome)
@@ -146,7 +146,7 @@ class Sweep:
                     assert jobs is not None
                     (index, values), answer = jobs.next_result()
                     step = self.plan.steps[index]
-                    self._commit(index, context.conclude(step, values, answer))
+                    self._commit(index, context.accept(step, values, answer))
                     continue
                 index = heapq.heappop(self._queue)
                 self._queued.remove(index)
@@ -165,7 +165,7 @@ class Sweep:
         except KeyError:
             self._commit(index, None)
             return None
-        result = context.attempt(step, values)
+        result = context.try_here(step, values)
         if isinstance(result, Outcome):
             self._commit(index, result)
             return None

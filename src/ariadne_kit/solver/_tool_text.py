@@ -23,6 +23,7 @@ are likely to know.
 - Report every issue. For a conflict, ask which of its inputs is wrong. For an ambiguous result, \
 give the candidates and ask. Do not choose for the user.
 - A value listed as unproved satisfies its equations, but another may too. Say so.
+- A value listed as undetermined is left open by its equations. Give the reason, and ask for it.
 - Call explain when asked where a value comes from.
 - A result with "error" changed nothing. Correct the call and repeat it."""
 

@@ -11,8 +11,9 @@ from typing import Literal, final
 import msgspec
 
 from ariadne_kit.errors import AriadneError, closest
+from ariadne_kit.text import shortened
 
-from ._errors import InputError, quote, shorten
+from ._errors import InputError, quote
 from ._explain import explain
 from ._graph import Graph
 from ._numbers import bits, decimal, public
@@ -90,13 +91,10 @@ class Toolkit:
             with holding(slot.turn, stop):
                 return self._run(slot.session, name, arguments, session_id, stop)
         except AriadneError as error:
-            return {
-                "error": " ".join(
-                    filter(None, [error.message + "." * bool(error.correction), error.correction])
-                )
-            }
+            remedy = f". {error.correction}" if error.correction else ""
+            return {"error": error.message + remedy}
         except Exception as error:  # A store of the caller's own can raise anything.
-            return {"error": shorten(f"{type(error).__name__}: {error}", 500)}
+            return {"error": shortened(f"{type(error).__name__}: {error}", 500)}
 
     def _slot(self, session_id: str) -> _Slot:
         fits = isinstance(session_id, str) and 0 < len(session_id) <= MAX_SESSION_ID
@@ -174,7 +172,7 @@ def _decoded(value: object, what: str) -> object:
     try:
         return msgspec.json.decode(value)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{what} is not valid JSON: {shorten(str(error), 200)}") from None
+        raise InputError(f"{what} is not valid JSON: {shortened(str(error), 200)}") from None
 
 
 def _hint(word: object, choices: tuple[str, ...]) -> str:
@@ -199,12 +197,8 @@ def _edit(
         raise InputError(f"names must be a list, not {quote(names)}")
     for name in names:
         # A stored name that the graph no longer has can still be retracted.
-        values.pop(
-            name
-            if isinstance(name, str) and name in values
-            else session._model.variable(name).name,
-            None,
-        )
+        stored = isinstance(name, str) and name in values
+        values.pop(name if stored else session._model.variable(name).name, None)
     return values
 
 

@@ -1,6 +1,6 @@
 """The expression tree, and the rewriting that needs no arithmetic."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -28,6 +28,10 @@ def call(op: str, *args: Node) -> Node:
 
 
 ZERO, ONE = const(0), const(1)
+PIECEWISE = frozenset({"abs", "min", "max", "floor", "ceil", "round", "//", "%"})
+"""Operations whose behaviour on one stretch says nothing of another."""
+Flat = tuple[list[str], list[int], list[Any]]
+"""The operation, number of arguments and value of each node, arguments first."""
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -74,3 +78,22 @@ def replace(node: Node, trees: Mapping[str, Node]) -> Node:
     if not node.args:
         return node
     return Node(node.op, tuple([replace(arg, trees) for arg in node.args]), node.value)
+
+
+def flatten(trees: Iterable[Node]) -> Flat:
+    nodes, stack = [], list(trees)
+    while stack:
+        nodes.append(node := stack.pop())
+        stack += node.args
+    nodes.reverse()
+    return [n.op for n in nodes], [len(n.args) for n in nodes], [n.value for n in nodes]
+
+
+def unflatten(flat: Flat) -> tuple[Node, ...]:
+    stack: list[Node] = []
+    for op, count, value in zip(*flat, strict=True):
+        if count:
+            stack[-count:] = [Node(op, tuple(stack[-count:]), value)]
+        else:
+            stack.append(Node(op, (), value))
+    return tuple(stack)

@@ -37,7 +37,7 @@ class Domain(msgspec.Struct, frozen=True, gc=False):
     high: Exact | None = None
     nonzero: bool = False
     integer: bool = False
-    choices: tuple[Exact, ...] | None = None
+    choices: frozenset[Exact] | None = None
     guess: float | None = None
 
     @property
@@ -120,7 +120,7 @@ class Variable:
         object.__setattr__(self, "choices", tuple(map(public, choices)))
         if self.is_numeric:
             object.__setattr__(
-                self, "allowed", msgspec.structs.replace(self.allowed, choices=choices)
+                self, "allowed", msgspec.structs.replace(self.allowed, choices=frozenset(choices))
             )
 
     def _bounds(self) -> Domain:

@@ -6,8 +6,9 @@ An atom is a variable, or any subtree that does not multiply out, such as `sin(x
 from collections.abc import Iterable
 
 from .. import _numbers as numbers
+from .._evaluate import fold
 from .._numbers import Real
-from .._tree import Node, call, const, names_in
+from .._tree import Node, call, const, occurrences
 
 Monomial = frozenset[tuple[Node, int]]
 """Atoms with their powers, which may be negative."""
@@ -21,6 +22,8 @@ _MAX_POWER = 12
 def expand(node: Node) -> Form:
     """The form of a folded tree."""
     op = node.op
+    if op == "var":
+        return {frozenset([(node, 1)]): 1}
     if op == "const":
         return {UNIT: node.value} if node.value else {}
     if op == "neg":
@@ -38,13 +41,18 @@ def expand(node: Node) -> Form:
 
 
 def _collect(terms: Iterable[tuple[Monomial, Real]]) -> Form:
-    groups: dict[Monomial, list[Real]] = {}
+    form: Form = {}
+    repeated: dict[Monomial, list[Real]] = {}
     for monomial, factor in terms:
-        groups.setdefault(monomial, []).append(factor)
-    sums = (
-        (key, parts[0] if len(parts) == 1 else numbers.add(parts)) for key, parts in groups.items()
-    )
-    return {monomial: factor for monomial, factor in sums if factor}
+        if monomial in form:
+            repeated.setdefault(monomial, [form[monomial]]).append(factor)
+        else:
+            form[monomial] = factor
+    for monomial, factors in repeated.items():
+        form[monomial] = numbers.add(factors)
+        if not form[monomial]:
+            del form[monomial]
+    return form
 
 
 def _join(a: Monomial, b: Monomial) -> Monomial:
@@ -86,7 +94,7 @@ def as_variable(monomial: Monomial) -> str | None:
 
 
 def monomial_names(monomial: Monomial) -> set[str]:
-    return {name for atom, _ in monomial for name in names_in(atom)}
+    return {name for atom, _ in monomial for name in occurrences(atom)}
 
 
 def as_tree(form: Form) -> Node:
@@ -96,3 +104,16 @@ def as_tree(form: Form) -> Node:
         powers = [atom if power == 1 else call("**", atom, const(power)) for atom, power in atoms]
         terms.append(call("*", const(factor), *powers))
     return call("+", *terms) if terms else const(0)
+
+
+def cleared(form: Form) -> tuple[Form, Form] | None:
+    """The form times its divisor, and that divisor, if it has just one: `a/(a + b) - 0.4`."""
+    found = {(atom, p) for m in form for atom, p in m if p == (1 if atom.op == "inv" else -1)}
+    if len(found) != 1:
+        return None
+    ((atom, power),) = found
+    divisor = atom.args[0] if power == 1 else atom
+    divided = {m - found: factor for m, factor in form.items() if found <= m}
+    whole = {m: factor for m, factor in form.items() if not found <= m}
+    tree = call("+", as_tree(divided), call("*", divisor, as_tree(whole)))
+    return expand(fold(tree, {})), expand(divisor)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from .. import _numbers as numbers
 from .._evaluate import evaluate, fold
 from .._numbers import Number, Real, Undefined
-from .._residual import STRICT, holds
+from .._residual import STRICT, holds, is_only_noise
 from .._tree import Node
 from .._variables import Domain
 from .intervals import Enclosure
@@ -40,7 +40,7 @@ def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number
         return None
     if inversion.stretched:
         targets = [x for x in targets if holds(residual, {**known, name: x}, STRICT)]
-    if len(targets) == 1 and inversion.cancelled and holds(residual, {**known, name: 0}, 0):
+    if len(targets) == 1 and inversion.cancelled and is_only_noise(residual, {**known, name: 0}):
         # What is left of a difference of rounded values is noise, not a tiny root.
         targets = [0.0]
     return Roots([{name: target} for target in targets], "inversion", inversion.extent)
@@ -75,7 +75,7 @@ class _Inversion:
         others = [evaluate(arg, self._known) for i, arg in enumerate(node.args) if i != index]
         if op == "+":
             rest = -numbers.add(others)
-            self.cancelled = self.cancelled or float in map(type, self._known.values())
+            self.cancelled = any(isinstance(value, float) for value in self._known.values())
             return [numbers.add((target, rest)) for target in targets]
         if op == "*":
             rest = numbers.multiply(others)
@@ -85,20 +85,23 @@ class _Inversion:
                 raise _Anything
             return []
         results = []
+        wave = op in ("sin", "cos", "tan")
+        turns = self._turns(node, MAX_BRANCHES // len(targets) // 2) if wave else []
         for target in targets:
             try:
                 if op == "**":
                     results += (self._exponents if index else self._bases)(others[0], target)
-                elif op in ("sin", "cos", "tan"):
-                    results += self._angles(op, node.args[0], target, MAX_BRANCHES // len(targets))
+                elif wave:
+                    results += self._angles(op, target, turns)
                 else:
                     results += self._arguments(op, target)
             except numbers.TooLarge:
                 raise
             except Undefined:
                 continue
-        if len(results) > MAX_BRANCHES:
-            self.extent = Extent.FIRST
+            if len(results) > MAX_BRANCHES:
+                self.extent = Extent.FIRST
+                break
         return results[:MAX_BRANCHES]
 
     def _clamp(self, target: Real, low: Real, high: Real = math.inf) -> Real:
@@ -155,7 +158,7 @@ class _Inversion:
             return [whole] if base < 0 or numbers.power(base, whole) == target else [exponent]
         return [exponent]
 
-    def _angles(self, op: str, argument: Node, target: Real, room: int) -> list[Real]:
+    def _angles(self, op: str, target: Real, turns: list[int]) -> list[Real]:
         pi = +numbers.mp().pi
         if op == "tan":
             angles, period = [numbers.atan(target)], pi
@@ -164,14 +167,14 @@ class _Inversion:
             first = numbers.asin(target) if op == "sin" else numbers.acos(target)
             second = numbers.add((pi, -first)) if op == "sin" else -first
             angles, period = [first] if abs(target) == 1 else [first, second], 2 * pi
-        turns = self._turns(argument, float(period), room // 2)
         return [numbers.add((a, numbers.multiply((k, period)))) for k in turns for a in angles]
 
-    def _turns(self, argument: Node, period: float, room: int) -> list[int]:
-        """The periods that the argument can reach while the unknown stays in its domain."""
-        bounds = Enclosure(fold(argument, self._known)).over(*self._domain.span)
+    def _turns(self, wave: Node, room: int) -> list[int]:
+        """The periods that the wave's argument can reach while the unknown stays in its domain."""
+        bounds = Enclosure(fold(wave.args[0], self._known)).over(*self._domain.span)
         if bounds is None:
             return []
+        period = math.pi if wave.op == "tan" else math.tau
         low, high = (max(-1e15, min(end / period, 1e15)) for end in bounds)
         first, last = math.floor(low) - 1, math.ceil(high) + 1
         if last - first > room:

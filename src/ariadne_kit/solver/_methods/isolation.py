@@ -16,19 +16,17 @@ from .._clock import Clock
 from .._evaluate import evaluate
 from .._numbers import Real, Undefined
 from .._residual import STRICT, holds, sign
-from .._tree import Node, walk
+from .._tree import PIECEWISE, Node, walk
 from .._variables import Domain
 from . import intervals
 from .calculus import derivative, polish
 from .intervals import Enclosure, Interval
-from .problem import FREE, Extent, Roots
+from .problem import FREE, MAX_ROOTS, Extent, Roots
 
-MAX_ROOTS = 64
 _MAX_SPLITS = 1_000
 _SAMPLES = 600
 _MAX_TURNS = 40
 _LARGEST = sys.float_info.max
-_PIECEWISE = frozenset({"abs", "min", "max", "floor", "ceil", "round", "//", "%"})
 
 
 def isolate(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
@@ -38,6 +36,8 @@ def isolate(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
         return FREE
     unsettled = search.split()
     search.sample(unsettled)
+    if unsettled and not search.flat:
+        search.look_beside_roots()
     extent = Extent.FOUND if unsettled or search.doubtful else Extent.ALL
     if search.flat:
         extent = Extent.SAMPLES
@@ -85,10 +85,11 @@ class _Search:
         self.doubtful = False
 
     def is_identity(self) -> bool:
-        if any(node.op in _PIECEWISE for node in walk(self._f)):
+        if any(node.op in PIECEWISE for node in walk(self._f)):
             return False
-        probes = [self._value(x) for x in (0.137, 0.618, 1.713, 7.31, 113.7, -0.731, -3.17)]
-        defined = [value for value in probes if value is not None]
+        # The far ones tell `sqrt((x - 200)**2) + x = 200` from an identity.
+        probes = (0.137, 0.618, 1.713, 7.31, 113.7, -0.731, -3.17, 6.18e19, -6.18e19)
+        defined = [value for value in map(self._value, probes) if value is not None]
         return len(defined) > 1 and not any(defined)
 
     def _value(self, x: float) -> Real | None:
@@ -215,6 +216,17 @@ class _Search:
         for run in sorted(runs, key=lambda run: min(abs(math.log(abs(x) or 1)) for x in run)):
             if len(self.roots) < MAX_ROOTS:
                 self._sample_run(run)
+
+    def look_beside_roots(self) -> None:
+        """On a stretch that is zero only to within rounding, as of `asin(sin(x)) - x`, no sign
+        can be told, and sampling finds just one point."""
+        for root in map(float, self.roots[:8]):
+            for step in (-0.01 * (abs(root) or 1), 0.01 * (abs(root) or 1)):
+                near = [numbers.decimal(float(f"{root + k * step:.6g}")) for k in (1, 2)]
+                if all(x in self._domain and self._value(float(x)) == 0 for x in near):
+                    self.flat = True
+                    for x in near:
+                        self._keep(x)
 
     def _sample_run(self, points: list[float]) -> None:
         signs = []

@@ -13,10 +13,19 @@ from .._evaluate import evaluate, fold
 from .._matching import components, peel
 from .._numbers import Real, TooLarge, Undefined
 from .._residual import holds
-from .._tree import Node, names_in, size
+from .._tree import Node, names_in, occurrences, size
 from .calculus import derivative
 from .elimination import Row, eliminate
-from .expansion import UNIT, Form, Monomial, as_tree, as_variable, expand, monomial_names
+from .expansion import (
+    UNIT,
+    Form,
+    Monomial,
+    as_tree,
+    as_variable,
+    cleared,
+    expand,
+    monomial_names,
+)
 from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
 from .single import solve_single
 from .substitution import Reduction
@@ -40,8 +49,8 @@ def solve(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
                 return roots
     except TooLarge:
         raise
-    except Undefined:
-        return Roots([], "evaluation")
+    except Undefined as error:
+        return Roots([], "evaluation", undefined=str(error))
     return FREE
 
 
@@ -68,11 +77,13 @@ class _Part(NamedTuple):
     forms: list[Form]
 
     def rows(self, problem: Problem) -> list[Row[Monomial]]:
-        rows = []
-        for original, form in zip(self.originals, self.forms, strict=True):
-            factors = {monomial: value for monomial, value in form.items() if monomial}
-            rows.append(Row(factors, form.get(UNIT, 0), _largest_constant(original, problem)))
-        return rows
+        pairs = zip(self.forms, self.originals, strict=True)
+        return [_row(form, _largest_constant(original, problem)) for form, original in pairs]
+
+
+def _row(form: Form, scale: Real = 0) -> Row[Monomial]:
+    factors = {monomial: value for monomial, value in form.items() if monomial}
+    return Row(factors, form.get(UNIT, 0), scale)
 
 
 def _largest_constant(equation: Node, problem: Problem) -> Real:
@@ -88,8 +99,8 @@ def _useful_parts(problem: Problem) -> Iterator[_Part | None]:
     forms = [expand(tree) for tree in trees]
     names = {}
     for index, form in enumerate(forms):
-        used = {name for monomial in form for name in monomial_names(monomial)}
-        if len(used) < len(names_in(trees[index])):
+        used = set[str]().union(*map(monomial_names, form))
+        if len(used) < len(set(occurrences(trees[index]))):
             trees[index] = fold(as_tree(form), {})
         if used:
             names[index] = sorted(used)
@@ -108,7 +119,7 @@ def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Root
     problem = Problem(tuple(part.trees), unknowns, {}, whole.tolerance)
     if len(unknowns) == 1:
         return solve_single(problem, clock, inline=inline)
-    if all(not monomial or as_variable(monomial) for form in part.forms for monomial in form):
+    if all(map(_is_linear, part.forms)):
         return _solve_linear(part, whole, len(unknowns), clock, inline)
     independent = problem
     if len(unknowns) <= _EXACT_UNKNOWNS:
@@ -126,6 +137,10 @@ def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Root
     if inline:
         raise NeedsWorker
     return _solve_nonlinear(problem, found, clock)
+
+
+def _is_linear(form: Form) -> bool:
+    return all(not monomial or as_variable(monomial) for monomial in form)
 
 
 def _solve_linear(part: _Part, whole: Problem, count: int, clock: Clock, inline: bool) -> Roots:
@@ -175,6 +190,9 @@ def _solve_short(
             roots = solve(replace(problem, equations=cancelled), clock, inline=inline)
             if not roots.is_free:
                 return roots
+    roots = _solve_ratios(independent, clock, inline)
+    if not roots.is_free:
+        return roots
     for tree in trees:
         if len(names := names_in(tree)) == 1:
             unknown = {name: problem.unknowns[name] for name in names}
@@ -184,6 +202,28 @@ def _solve_short(
             if not roots.is_free:
                 return replace(roots, method="elimination")
     return None if _may_determine(independent, clock, inline) else FREE
+
+
+def _solve_ratios(problem: Problem, clock: Clock, inline: bool) -> Roots:
+    """For equations that are linear but for a divisor each, such as a share or a mixing ratio."""
+    forms, divisors = [], []
+    for form in map(expand, problem.equations):
+        product, divisor = cleared(form) or (form, {UNIT: 1})
+        forms.append(product)
+        divisors.append(divisor)
+    if not all(map(_is_linear, (*forms, *divisors))):
+        return FREE
+
+    def rank(*more: Form) -> int | None:
+        rows = eliminate([*map(_row, (*forms, *more))], problem.tolerance, clock, inline=inline)
+        return None if rows is None else len(rows)
+
+    if (own := rank()) is None:
+        return _CONTRADICTION
+    if any(divisor.keys() != {UNIT} and rank(divisor) == own for divisor in divisors):
+        raise Undefined("division by zero")
+    trees = tuple(fold(as_tree(form), {}) for form in forms)
+    return solve(replace(problem, equations=trees), clock, inline=inline)
 
 
 def _without_common_factor(tree: Node, problem: Problem) -> Node:
@@ -223,7 +263,9 @@ def _solve_reduced(problem: Problem, clock: Clock, inline: bool) -> Roots | None
     unknowns = {name: problem.unknowns[name] for name in reduction.unknowns}
     reduced = Problem(tuple(reduction.equations), unknowns, {}, problem.tolerance)
     roots = solve_single(reduced, clock, inline=inline)
-    if roots.is_free:
+    # Equations that restate each other but for a rounded input leave a false remainder.
+    probes = (reduction.extend(dict.fromkeys(unknowns, x)) for x in (0.137, 113.7))
+    if roots.is_free or (not roots.points and all(p and _satisfies(p, problem) for p in probes)):
         return None
     points = [full for point in roots.points if (full := reduction.extend(point)) is not None]
     return Roots(points, "substitution", roots.extent, roots.contradiction)
@@ -252,4 +294,8 @@ def _is_root(point: Point, problem: Problem) -> bool:
     return all(
         domain.admit(numbers.store(point[name])) is not None
         for name, domain in problem.unknowns.items()
-    ) and all(holds(equation, point, problem.tolerance) for equation in problem.equations)
+    ) and _satisfies(point, problem)
+
+
+def _satisfies(point: Point, problem: Problem) -> bool:
+    return all(holds(equation, point, problem.tolerance) for equation in problem.equations)

@@ -40,6 +40,18 @@ def nestings(f: Node, name: str) -> Iterator[Nesting]:
     for part, count in Counter(node for node in walk(f) if node.args).items():
         if count > 1 and count * len(occurrences(part)) == uses:
             yield Nesting(_swap(f, {part: unknown}), part)
+    if (inner := _wrapped(f)) is not None:
+        yield Nesting(_swap(f, {inner: unknown}), inner)
+
+
+def _wrapped(node: Node) -> Node | None:
+    """The innermost argument of a function that holds every use, as in `log(x/(1 - x)) - 2`."""
+    inner = None
+    while len(holders := [arg for arg in node.args if occurrences(arg)]) == 1:
+        if node.op not in ("+", "*", "neg") and holders[0].args:
+            inner = holders[0]
+        node = holders[0]
+    return inner
 
 
 def _swap(node: Node, parts: Mapping[Node, Node]) -> Node:

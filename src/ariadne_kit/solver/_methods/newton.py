@@ -8,12 +8,11 @@ from .. import _numbers as numbers
 from .._evaluate import evaluate
 from .._numbers import Undefined
 from .._residual import holds
-from .._tree import walk
+from .._tree import PIECEWISE, walk
 from .arrays import Array, Mask, System
 from .descent import DENSE_UNKNOWNS, Descent, dense
-from .problem import Extent, Point, Problem, Roots
+from .problem import MAX_ROOTS, Extent, Point, Problem, Roots
 
-MAX_ROOTS = 64
 _MAX_STARTS = 512
 _MIN_STARTS = 6
 # Starts times the cost of one evaluation: a fixed amount of work, so that results repeat.
@@ -47,8 +46,8 @@ class _Search:
     def run(self, rounds: int) -> Roots:
         count = min(max(_WORK // self._system.cost, _MIN_STARTS), _MAX_STARTS)
         roots: list[Array] = []
-        for attempt in range(rounds):
-            arrived = self._descend(self._starts(count, attempt))
+        for widening in range(rounds):
+            arrived = self._descend(self._starts(count, widening))
             if (shared := self._shared_along_curve(arrived)) is not None:
                 return Roots([shared], "newton", Extent.FOUND)
             roots = self._confirm(arrived)
@@ -66,7 +65,9 @@ class _Search:
         Far enough out, the constants are lost in rounding, and any larger multiple fits too.
         """
         x = self._descent.run(starts)
-        if x.size and self._small:
+        rows, columns = self._system.shape
+        # Where the equations are too few, a far point is as good a root as any.
+        if x.size and self._small and rows >= columns:
             large = abs(x) > 1e-7 * abs(x).max(axis=0)
             farther, nearer = (self._fits(np.where(large, k * x, x)) for k in (2.0, 2.0**-40))
             x = x[:, ~farther | nearer]
@@ -79,12 +80,12 @@ class _Search:
     def _point(self, x: Array) -> Point:
         return dict(zip(self._names, x.tolist(), strict=True))
 
-    def _starts(self, count: int, attempt: int) -> Array:
+    def _starts(self, count: int, widening: int) -> Array:
         """The guess first, then random points of many magnitudes, with and without a common one."""
         random, shape = self._random, (len(self._names), count)
         low, high = self._low[:, None], self._high[:, None]
         kind = np.arange(count) // 2 % 8
-        reach = np.array([0.0, 0.5, 1, 1, 2, 3, 4, 8])[kind] * (1 + attempt / 2)
+        reach = np.array([0.0, 0.5, 1, 1, 2, 3, 4, 8])[kind] * (1 + widening / 2)
         common = random.uniform(-1, 1, count) * reach
         own = random.uniform(-1, 1, shape) * np.where(kind % 2, reach, 0.5)
         size = 10 ** (np.where(kind % 2, 0, common) + own)
@@ -101,7 +102,7 @@ class _Search:
         x = np.where(bounded & ((x <= low) | (x >= high) | (kind < 5)), anywhere, x)
         x = np.where(x <= low, low + size, np.where(x >= high, high - size, x))
         x = np.clip(x, low, high)
-        if attempt == 0:
+        if widening == 0:
             middle = np.where(bounded, (low + high) / 2, np.clip(0, low + 1, high - 1))[:, 0]
             guesses = [domain.guess for domain in self._problem.unknowns.values()]
             x[:, 0] = x[:, 1] = [
@@ -254,7 +255,9 @@ class _Search:
             loose = [x for x in sample if self._null_space(x).size and self._slides(x)]
             if 2 * len(loose) < len(sample):
                 return None
-        if len(arrived) < 2:
+        # `max(x, 1e12)` is the same at every point tried, and yet not fixed.
+        nodes = (node for tree in self._problem.equations for node in walk(tree))
+        if len(arrived) < 2 or any(node.op in PIECEWISE for node in nodes):
             return {}
         points = np.array(arrived)
         middle = np.median(points, axis=0)

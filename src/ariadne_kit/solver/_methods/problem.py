@@ -5,10 +5,12 @@ from enum import Enum
 import msgspec
 
 from .._numbers import Number, Real
-from .._tree import Node
+from .._tree import Flat, Node, flatten, unflatten
 from .._variables import Domain
 
 Point = dict[str, Real]
+MAX_ROOTS = 64
+"""The most that a search looks for, and that an issue lists."""
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -17,6 +19,16 @@ class Problem(msgspec.Struct, frozen=True):
     unknowns: dict[str, Domain]
     known: dict[str, Number]
     tolerance: float
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Pickled node by node, a large block costs more than in proportion to its size.
+        return _unpickled, (flatten(self.equations), self.unknowns, self.known, self.tolerance)
+
+
+def _unpickled(
+    trees: Flat, unknowns: dict[str, Domain], known: dict[str, Number], tolerance: float
+) -> Problem:
+    return Problem(unflatten(trees), unknowns, known, tolerance)
 
 
 class Extent(Enum):
@@ -38,6 +50,8 @@ class Roots(msgspec.Struct, frozen=True):
     extent: Extent = Extent.ALL
     contradiction: bool = False
     """Whether there are no points because the equations disagree with each other."""
+    undefined: str = ""
+    """Why there are none, if an equation has no value whatever the unknowns are."""
 
     @property
     def is_free(self) -> bool:

@@ -76,8 +76,8 @@ def _roots(
         return roots or _search(fold(equation, known), name, domain, clock)
     except TooLarge:
         raise
-    except Undefined:
-        return Roots([], "evaluation")
+    except Undefined as error:
+        return Roots([], "evaluation", undefined=str(error))
 
 
 def _holds_anywhere(equation: Node, name: str, known: Mapping[str, Number]) -> bool:
@@ -121,13 +121,13 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
 
 
 def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
-    """Solves for a repeated part first, and then for the unknown inside it."""
+    """Solves for a part that holds the unknown first, and then for the unknown inside it."""
     for outer, inner in nestings(f, name):
         try:
-            levels = solve_ratio(outer, name, clock)
+            levels = solve_ratio(outer, name, clock) or _inverted(outer, name, Domain(), {})
         except TooLarge:
             continue
-        if levels is None or levels.is_free:
+        if levels is None or levels.is_free or levels.extent is not Extent.ALL:
             continue
         real = [point[name] for point in levels.points if holds(outer, point, STRICT)]
         gaps = [fold(call("+", inner, const(-level)), {}) for level in real]
@@ -143,10 +143,10 @@ def _inverted(f: Node, name: str, domain: Domain, known: Mapping[str, Number]) -
 
 
 def _options(domain: Domain) -> Sequence[Number] | None:
-    low, high = domain.span
-    if domain.choices is None and domain.integer and high - low <= _MAX_ENUMERATED:
+    (low, high), choices = domain.span, domain.choices
+    if choices is None and domain.integer and high - low <= _MAX_ENUMERATED:
         return range(int(low), int(high) + 1)
-    return domain.choices
+    return sorted(choices) if choices and len(choices) <= _MAX_ENUMERATED else None
 
 
 def _factor_by_factor(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
