@@ -1,12 +1,20 @@
 """A real batch, running in another process."""
 
 import json
+import re
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.support.processes import wait_until
 
 WAIT = 'until [ -e "$OUTSIDE/go" ]; do sleep 0.1; done'
 """A prompt that lasts until `release`."""
+
+
+def manual_samples():
+    page = (Path(__file__).parents[2] / "docs/events.md").read_text()
+    follow, serve = re.findall(r"^```python\n(.*?)^```", page, re.S | re.M)
+    return {"follow": follow, "serve": serve}
 
 
 def release(project):

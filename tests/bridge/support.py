@@ -90,11 +90,11 @@ async def refusal(url, **options):
         return error.response.status_code, json.loads(error.response.body)["error"]["code"]
 
 
-async def raw_subscriber(endpoint):
+async def raw_subscriber(endpoint, query=""):
     """A socket that has finished the handshake, and reads no further."""
     stream = await trio.open_tcp_stream("127.0.0.1", port_of(endpoint))
     await stream.send_all(
-        f"GET /?token={endpoint.token} HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
+        f"GET /?token={endpoint.token}{query} HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\n"
         "Connection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
         "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
     )

@@ -10,7 +10,6 @@ import trio
 from msgspec import structs
 
 from ariadne_kit.bridge import BridgeError, ListenOptions, Port, _port, cancel_actor
-from ariadne_kit.bridge._hub import HANDSHAKE_SECONDS, STRANGER_LIMIT, SUBSCRIBER_LIMIT
 from tests.bridge.support import (
     emit,
     outsider,
@@ -111,9 +110,10 @@ async def test_broken_connections_affect_only_themselves():
         assert [event["seq"] for event in await bystander.take(1000)] == list(range(1, 1001))
 
 
+@pytest.mark.limit("Subscribers of a bridge")
 async def test_a_full_bridge_still_takes_cancels_and_a_place_is_freed_on_leaving():
     async with served() as (_, endpoint), AsyncExitStack() as stack:
-        for _ in range(SUBSCRIBER_LIMIT):
+        for _ in range(128):
             last = await stack.enter_async_context(await raw_subscriber(endpoint))
         assert await refusal(endpoint.link) == (503, "BRIDGE_FULL")
         assert await cancel_actor(endpoint, "nothing") is False
@@ -123,22 +123,54 @@ async def test_a_full_bridge_still_takes_cancels_and_a_place_is_freed_on_leaving
                 pass
 
 
+@pytest.mark.limit("Subscribers of a bridge")
+async def test_the_places_for_cancelling_are_limited_too():
+    async with served() as (_, endpoint), AsyncExitStack() as stack:
+        for _ in range(128 + 16):
+            await stack.enter_async_context(
+                await raw_subscriber(endpoint, "&types=cancel.finished")
+            )
+        with pytest.raises(BridgeError, match="already has 128 subscribers"):
+            await cancel_actor(endpoint, "nothing")
+
+
+@pytest.mark.limit("A message to the bridge")
+async def test_a_message_may_have_64_kib():
+    cancel = '{"type": "cancel", "actor": "a", "id": 1}'
+    async with served() as (_, endpoint), outsider(endpoint.link) as sender:
+        await sender.send(cancel.ljust(65536))
+        assert (await sender.frame())[0]["type"] == "cancel.finished"
+        await sender.send(cancel.ljust(65537))
+        assert (await sender.rest(), sender.socket.close_code) == ([], 1009)
+
+
+@pytest.mark.limit("Names in one filter of a subscription")
+@pytest.mark.parametrize("name", ["types", "actor", "output"])
+async def test_a_filter_may_have_256_names(name):
+    async with served() as (_, endpoint):
+        link = f"{endpoint.link}&{name}={','.join(f'batch/task-{n}' for n in range(256))}"
+        assert await refusal(link) is None
+        assert await refusal(f"{link},more") == (400, "BRIDGE_REQUEST_INVALID")
+
+
+@pytest.mark.limit("Bridge connections that have not yet subscribed")
 async def test_idle_sockets_are_limited_in_number_and_lock_nobody_out():
     async with served() as (_, endpoint), AsyncExitStack() as stack:
         idle = []
-        for _ in range(STRANGER_LIMIT + 1):
+        for _ in range(65):
             stream = await trio.open_tcp_stream("127.0.0.1", port_of(endpoint))
             idle.append(await stack.enter_async_context(stream))
-        with trio.fail_after(HANDSHAKE_SECONDS - 1):
+        with trio.fail_after(9):
             assert await until_closed(idle[0]) == b""
         assert await refusal(endpoint.link) is None
 
 
+@pytest.mark.limit("Bridge connections that have not yet subscribed")
 async def test_only_a_connection_that_has_not_subscribed_times_out(mock_clock):
     async with served() as (root, endpoint):
         idle = await trio.open_tcp_stream("127.0.0.1", port_of(endpoint))
         async with idle, outsider(endpoint.link) as subscriber:
-            mock_clock.jump(HANDSHAKE_SECONDS + 1)
+            mock_clock.jump(10)
             mock_clock.rate = 1
             assert await until_closed(idle) == b""
             emit(root, 1)

@@ -7,6 +7,7 @@ from ariadne_kit.agent import Usage, UsageReported, create_client
 from ariadne_kit.bridge import open_bridge, open_bridge_sync, subscribe, subscribe_sync
 from ariadne_kit.runtime import open_nursery, open_runtime
 from ariadne_kit.solver import loads
+from tests.bridge.batches import manual_samples
 from tests.support.model_server import ModelServer, Reply
 
 GRAPH = """
@@ -39,6 +40,17 @@ def test_a_plain_program_serves_its_solver_and_its_agent(tmp_path):
         list(session_of(model, tmp_path).run_sync("Say hello."))
         types = types_until("turn.completed", events)
     assert types.index("message.delta") < types.index("message.completed")
+
+
+def test_the_manuals_program_serves_what_is_done_in_its_block(capsys):
+    def work():
+        with subscribe_sync(capsys.readouterr().out.strip(), since="now") as events:
+            loads(GRAPH).session().set("x", 2)
+            heard.extend(types_until("solve.finished", events))
+
+    heard = []
+    exec(manual_samples()["serve"].replace("...", "work()"), {"work": work})
+    assert heard == ["solve.started", "solve.finished"]
 
 
 async def test_a_trio_program_serves_its_agent_and_a_client_cancels_the_run(tmp_path):

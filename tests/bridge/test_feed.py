@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from ariadne_kit.bridge import Port, open_bridge, serve_port
-from ariadne_kit.bridge._feed import TRANSIENT_BYTES, Feed
+from ariadne_kit.bridge._feed import Feed
 from ariadne_kit.bridge._selection import Selection
 from ariadne_kit.runtime import ActorStarted, Journal, open_actor, open_runtime
 from tests.bridge.support import (
@@ -93,13 +93,14 @@ async def test_live_output_goes_only_to_those_who_ask_and_keeps_its_place(query,
         assert [event.get("seq") or event["text"] for event in await client.rest()] == expected
 
 
+@pytest.mark.limit("Live output that one subscriber has not read")
 async def test_unread_live_output_is_dropped_and_stored_events_are_not():
     async with open_runtime() as root:
         feed = Feed(root.journal, root.journal.cursor(), Selection(output=("a",)))
         for _ in range(100):
             root.journal.append(output("x" * 50_000), "a")
             emit(root, 1)
-        assert feed.queued_bytes < TRANSIENT_BYTES + 51_000
+        assert 2**20 <= feed.queued_bytes < 2**20 + 51_000
         events = [json.loads(event) for event in await feed.read()]
         assert [event["seq"] for event in events if "seq" in event] == list(range(1, 101))
 

@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 
 from ariadne_kit.app.live import BridgeOptions, bind_bridge
 from ariadne_kit.bridge import BridgeError, Port
-from tests.bridge.batches import WAIT, release, running
+from tests.bridge.batches import WAIT, manual_samples, release, running
 from tests.support.processes import STUBBORN_TREE, TREE_SIZE, alive, pids_in, wait_until
 from tests.support.project import Project
 
@@ -109,8 +109,11 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
         followers = [
             project.start("events", "--follow"),
             project.start("events", "-f", "--type", "batch.*", "--output", "batch/a/1"),
-            subprocess.Popen(
-                [sys.executable, SUBSCRIBER], cwd=project.root, stdout=subprocess.PIPE, text=True
+            *(
+                subprocess.Popen(
+                    [sys.executable, *program], cwd=project.root, stdout=subprocess.PIPE, text=True
+                )
+                for program in ([SUBSCRIBER], ["-u", "-c", manual_samples()["follow"]])
             ),
         ]
         firsts = [follower.stdout.readline() for follower in followers]
@@ -124,7 +127,7 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
             with follower:
                 outputs.append(first + follower.stdout.read())
             assert follower.returncode == 0
-        whole, with_output, example = outputs
+        whole, with_output, example, sample = outputs
 
     assert (received, outsider.close_code) == (project.events(), 1000)
     assert whole == batch.journal == project.ariadne("events").out
@@ -132,6 +135,8 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
     assert (started["type"], ended["type"]) == ("batch.started", "batch.finished")
     assert "".join(event["text"] for event in spoken) == "[REDACTED]\nspoken\n"
     assert example == f"Following {batch.id}\na: succeeded\nThe batch ended: succeeded\n"
+    attempts = (event for event in received if event["type"].startswith("attempt."))
+    assert sample == "".join(f"{event['seq']} {event['type']} a\n" for event in attempts)
 
     assert not (batch.folder / "live.json").exists()
     files = [path for path in project.root.parent.rglob("*") if path.is_file()]
