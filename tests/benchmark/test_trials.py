@@ -1,6 +1,7 @@
 """`ariadne benchmark --trials`, `compare`, and what they write."""
 
 import os
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -151,6 +152,14 @@ def test_dependencies_run_afresh_in_each_trial_and_days_can_be_compared(tmp_path
     assert "More than the agent changed between the batches: task top." in compared.out
     assert "The base or the hidden files of top changed. HEAD moved" in compared.out
     assert "passed 67 points less often" in compared.out
+
+
+def test_an_agent_that_cannot_start_is_pointed_out_before_and_after(tmp_path):
+    bench = Bench(tmp_path, agent={"command": {"kind": "exec", "file": "no-such-agent"}})
+    bench.task("t")
+    finished = bench.ariadne("benchmark", "t", "--trials=1", "--agent=a")
+    assert "The agent a can only fail: no-such-agent is not on the PATH." in finished.err
+    assert re.search(r"Never finished \(a, 1 trial\): .*could not start", finished.out)
 
 
 def test_trials_are_interleaved_in_a_seeded_order(tmp_path):

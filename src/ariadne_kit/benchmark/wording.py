@@ -158,6 +158,7 @@ def remarks(answer: Answer) -> list[str]:
     return [
         *(failure.message for failure in answer.batch.failures),
         *_reasons("Unscored", [(t, t.reason) for t in unscored]),
+        *_reasons("Never finished", [(t, t.reason) for t in _never_finished(trials)]),
         *_reasons("Broke a policy", [(t, _violation(t)) for t in trials if t.failed_policies]),
         *_reasons("Not judged", answer.unjudged),
         *answer.batch.warnings,
@@ -191,6 +192,13 @@ def _reasons(title: str, trials: Sequence[tuple[Trial, str | None]]) -> list[str
     if rest := len(counts) - len(lines):
         lines.append(f"{title}: {counted(rest, 'other reason')}; see the HTML report.")
     return lines
+
+
+def _never_finished(trials: Sequence[Trial]) -> list[Trial]:
+    """Of agents that only ever crashed or timed out, which may be the fault of their set-up."""
+    scored = [trial for trial in trials if trial.standing != "unscored"]
+    working = {t.agent for t in scored if t.outcome not in ("agent_failed", "timeout")}
+    return [trial for trial in scored if trial.agent not in working]
 
 
 def _violation(trial: Trial) -> str | None:

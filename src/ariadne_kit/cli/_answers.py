@@ -165,6 +165,10 @@ def _judgement_lines(found: Judgement) -> list[str]:
 
 def _warn_of_gaps(launch: Launch) -> None:
     assert launch.measurement is not None
+    for name in () if launch.cluster else dict.fromkeys(unit.agent for unit in launch.units):
+        command = launch.project.config.agents[name].command
+        if command and "/" not in (program := command.argv[0]) and not shutil.which(program):
+            terminal.warn(f"The agent {name} can only fail: {program} is not on the PATH.")
     measured = [task for task in launch.plan.tasks if task.selected]
     unchecked = [task.id for task in measured if not task.verification]
     if unchecked and launch.measurement.trials:
