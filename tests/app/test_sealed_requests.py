@@ -1,13 +1,18 @@
 """A sealed request holds all that its attempt needs."""
 
+import gc
+import os
 import shutil
 import subprocess
+import time
+from datetime import timedelta
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from ariadne_kit.app.requests import lone_request
+from ariadne_kit.app.review import prune_cache
 from ariadne_kit.app.sealing import Sealer
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
@@ -106,9 +111,10 @@ async def test_a_submodule_that_is_gone_from_head_is_still_filled(project, tmp_p
     assert "not initialised are empty: lib" in result.warnings[0]
 
 
-async def test_an_agent_can_commit_without_an_identity(project):
+async def test_an_agent_can_commit_without_an_identity_or_a_key(project):
     project.task("t")
-    script = 'touch a; git add a; env -i PATH="$PATH" git -c user.useConfigOnly commit -m a'
+    script = """printf '[commit]\\ngpgSign\\n[user]\\nuseConfigOnly\\n' > "$TMPDIR/.gitconfig"
+        touch a; git add a; env -i PATH="$PATH" HOME="$TMPDIR" git commit -m a"""
     result = await attempt(await request_of(project.root, script))
     assert (result.outcome, result.changed_files) == ("passed", 1)
 
@@ -156,3 +162,27 @@ async def test_the_built_in_agent_is_refused_a_protected_file(project):
         result = await attempt(await request_of(project.root, agent=AgentConfig(builtin=builtin)))
     assert result.outcome == "passed", result.failure
     assert "The agent was stopped from changing conftest.py." in result.warnings
+
+
+@pytest.mark.limit("Cached inputs of sealed trials (`.ariadne/cache/sealed/`)")
+async def test_cached_inputs_expire_and_are_pruned_but_never_while_in_use(project):
+    project.task("t")
+    cache = project.root / ".ariadne/cache/sealed"
+    cache.mkdir(parents=True)
+    for name, days in (("old", 14.01), ("recent", 13.99)):
+        (cache / name).write_text("12345")
+        os.utime(cache / name, (time.time() - days * 86_400,) * 2)
+    loaded = load_project(project.root)
+    sealer = Sealer(loaded)
+    seal = await sealer.seal(loaded.tasks["t"])
+    assert await prune_cache(project.root, older_than=None, dry_run=False) == 0
+    assert set(cache.iterdir()) == {cache / "recent", *seal.files}
+
+    del sealer
+    gc.collect()
+    assert await prune_cache(project.root, older_than=timedelta(days=1), dry_run=True) == 5
+    assert await prune_cache(project.root, older_than=timedelta(days=1), dry_run=False) == 5
+    assert set(cache.iterdir()) == set(seal.files)
+    await prune_cache(project.root, older_than=None, dry_run=False)
+    assert list(cache.iterdir()) == []
+    assert (await attempt(await request_of(project.root))).outcome == "passed"

@@ -5,7 +5,13 @@ import os
 import subprocess
 from types import SimpleNamespace
 
-from ariadne_kit.repo import InheritedResult, WorkspaceRequest, inspect_source, make_workspace
+from ariadne_kit.repo import (
+    InheritedResult,
+    Target,
+    WorkspaceRequest,
+    inspect_source,
+    make_workspace,
+)
 
 _run_numbers = itertools.count(1)
 
@@ -75,6 +81,11 @@ async def attempt(root, agent, *, prepare=None, passed=True, **request):
             task_id=request.get("task", "task"), run_id=run_id, result_revision=revision
         ),
     )
+
+
+async def preflight(root, *attempts):
+    head = sh(root, "git rev-parse HEAD")
+    return await (await Target.open(root)).preflight(head, [each.result for each in attempts])
 
 
 def files_in(root, revision):

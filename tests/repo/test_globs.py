@@ -1,5 +1,7 @@
 import pytest
 
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.harness.config import load_project
 from ariadne_kit.repo import Globs, is_sensitive
 
 
@@ -40,3 +42,17 @@ def test_a_folder_is_searched_only_when_named(pattern, folder, named):
 def test_templates_are_not_sensitive():
     names = [".env", "a/.env.local", "id_rsa", ".env.example", ".env.local.sample", "id_rsa.pub"]
     assert list(filter(is_sensitive, names)) == names[:3]
+
+
+@pytest.mark.limit("Choices that the braces of one file pattern make")
+@pytest.mark.parametrize("pattern", ["{1..1001}", "{1..9999999999}", "{a,b}" * 60])
+def test_braces_make_a_thousand_choices_at_most(tmp_path, pattern):
+    (tmp_path / ".ariadne/tasks").mkdir(parents=True)
+    (tmp_path / ".ariadne/tasks/t.yml").write_text("prompt: Work.")
+    (tmp_path / "ariadne.yml").write_text(
+        "version: 5\nagent: {command: {kind: shell, command: 'true'}}\n"
+        f"checks:\n  forbidden_files:\n  - '{{1..1000}}'\n  - '{pattern}'\n"
+    )
+    with pytest.raises(AriadneError, match="more than 1,000 choices") as caught:
+        load_project(tmp_path)
+    assert caught.value.line == 6

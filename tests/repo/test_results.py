@@ -104,14 +104,6 @@ async def test_conflicting_ancestors_are_both_named(root):
     assert caught.value.message == "The results of left and right conflict in b.txt."
 
 
-async def test_a_huge_diff_is_cut_for_show_but_not_in_the_patch(root):
-    done = await attempt(root, "seq 300000 > big; echo z > z")
-    big, small = done.artifact.changes
-    assert (big.additions, big.diff.truncated, small.diff.truncated) == (300000, True, False)
-    assert (root / done.artifact.preview_artifact).stat().st_size <= 128 * 1024
-    sh(root, f"git apply {done.artifact.patch_artifact}; seq 300000 | cmp - big")
-
-
 async def test_the_users_settings_cannot_break_it(root, tmp_path, monkeypatch):
     other = make_repository(tmp_path / "other", "touch other")
     sh(tmp_path, r"mkdir hooks; printf '#!/bin/sh\nexit 1' > hooks/post-checkout; chmod +x hooks/*")
@@ -121,6 +113,8 @@ async def test_the_users_settings_cannot_break_it(root, tmp_path, monkeypatch):
         "splitIndex=true\nuntrackedCache=true\n[diff]\nnoprefix=true\nexternal=false\ncontext=0\n"
         "[color]\nui=always\n[commit]\ngpgsign=true\n[user]\nuseConfigOnly=true\n"
         "[status]\nshowUntrackedFiles=no\nbranch=true\nshowStash=true\n"
+        f'[hook "log"]\ncommand=touch {tmp_path}/hooked\nevent=reference-transaction\n'
+        "event=post-index-change\nevent=post-checkout\n"
     )
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
     monkeypatch.setenv("GIT_DIR", str(other / ".git"))
@@ -130,6 +124,7 @@ async def test_the_users_settings_cannot_break_it(root, tmp_path, monkeypatch):
         ("a.txt", 1),
         ("new", 1),
     ]
+    assert not (tmp_path / "hooked").exists()
     assert "GIT_DIR" not in done.workspace.environment({"GIT_DIR": "x"})
     sh(root, f"git apply {done.artifact.patch_artifact}; test -f new")
 
@@ -143,3 +138,11 @@ async def test_awkward_names_survive_a_merge_and_a_transplant(root):
     )
     assert set(files_in(root, both.revision)) == {*names, "d\\e/f", "a.txt", "b.txt", "z"}
     assert all(change.diff for change in left.artifact.changes)
+
+
+async def test_a_header_that_straddles_two_blocks_of_the_patch_is_found(root):
+    header = len((await attempt(root, "echo > a")).shown)
+    done = await attempt(root, f"printf '%{2**20 - header - 5}s\\n' '' > a; echo z > z")
+    patch = (root / done.artifact.patch_artifact).read_bytes()
+    assert patch.index(b"diff --git a/z") == 2**20 - 5
+    assert [each.diff.bytes for each in done.artifact.changes] == [2**20 - 5, header + 1]

@@ -80,3 +80,13 @@ async def test_without_git_or_policies_nothing_is_read_or_written(tmp_path):
         )
         await workspace.close(passed=True)
     assert not list(tmp_path.iterdir())
+
+
+async def test_the_side_folder_is_no_change_and_goes_with_the_workspace(tmp_path):
+    workspace = await open_workspace(tmp_path, strategy="shared", read_only=True)
+    before = await workspace.baseline(prepared=False)
+    file = workspace.side_folder() / "prompt.md"
+    file.touch()
+    assert (await workspace.compare(before, await workspace.snapshot())).changes == ()
+    await workspace.close(passed=True)
+    assert not file.parent.exists()

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -67,3 +68,20 @@ async def test_a_missing_required_filter_is_named(tmp_path):
     sh(tmp_path, "git config filter.crypt.required true")
     with pytest.raises(AriadneError, match=r"a\.x needs the Git filter crypt, but absent-crypt"):
         await check_worktree_support(tmp_path, lfs_pointers=False)
+
+
+async def test_reftable_is_refused_with_the_way_to_convert_it(root):
+    sh(root, "git config core.repositoryformatversion 1; git config extensions.refStorage reftable")
+    with pytest.raises(AriadneError, match="git refs migrate"):
+        await inspect_source(root)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give files away")
+async def test_git_decides_whether_another_users_repository_is_trusted(root, tmp_path, monkeypatch):
+    sh(root, "chown -R 12345 .")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    with pytest.raises(AriadneError, match=r"safe\.directory"):
+        await inspect_source(root)
+    (tmp_path / "settings").write_text("[safe]\ndirectory = *\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
+    assert (await inspect_source(root)).branch == "main"

@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import trio
@@ -50,13 +52,35 @@ async def test_eight_at_once(root):
     assert worktree_count(root) == 1
 
 
-@pytest.mark.parametrize(
-    "damage", ["rm .git", "rm .git; git init -q", "git worktree lock .", "mkdir d; chmod 0 d"]
-)
+@pytest.mark.parametrize("damage", ["rm .git", "rm .git; git init -q", "git worktree lock ."])
 async def test_a_damaged_worktree_is_captured_and_removed(root, damage):
     done = await attempt(root, f"echo x > x; {damage}")
     assert done.changes == {"x": "added"}
     assert (done.workspace.record.state, worktree_count(root)) == ("removed", 1)
+
+
+LOCK_AWAY = """
+import functools, json, pathlib, sys, trio
+from tests.repo.support import attempt
+
+agent = "mkdir new listed; touch x file new/a listed/a; chmod 0 file new old; chmod 400 listed"
+done = trio.run(functools.partial(attempt, pathlib.Path(sys.argv[1]), agent, strategy=sys.argv[2]))
+print(json.dumps([done.changes, done.warnings, done.workspace.record.cleanup_error]))
+"""
+
+
+@pytest.mark.parametrize("strategy", ["worktree", "shared"])
+def test_what_the_agent_makes_unreadable_is_named(tmp_path, strategy):
+    as_a_user = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] * (os.getuid() == 0)
+    if as_a_user and not shutil.which("setpriv"):
+        pytest.skip("root reads everything")
+    make_repository(tmp_path, "mkdir old; touch old/a")
+    command = [*as_a_user, sys.executable, "-c", LOCK_AWAY, tmp_path, strategy]
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[2])
+    sh(tmp_path, "chmod -R u+rwx .")
+    changes, warnings, cleanup_error = json.loads(output)
+    assert (changes, cleanup_error) == ({"x": "added"}, None)
+    assert "cannot read file, listed/a, new/, old/, old/a, so" in warnings
 
 
 async def test_a_project_that_is_itself_a_linked_worktree(root, tmp_path):
@@ -231,3 +255,10 @@ async def test_line_endings_that_git_would_rewrite_are_not_the_agents_change(tmp
     make_repository(tmp_path, r"printf 'a\r\n' > dos.txt; echo b > b.txt")
     sh(tmp_path, "echo '* text' > .gitattributes; git add .gitattributes; git commit -qm text")
     assert (await attempt(tmp_path, script)).changes == {"b.txt": "modified"}
+
+
+async def test_an_edit_that_keeps_size_and_time_is_seen_whatever_the_settings(root):
+    sh(root, "git config core.trustctime false; git config core.checkStat minimal")
+    script = "echo x > new; touch -r b.txt new; mv new b.txt"
+    done = await attempt(root, script, prepare="touch -t 200001010000 b.txt")
+    assert done.changes == {"b.txt": "modified"}

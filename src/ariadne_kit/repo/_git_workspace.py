@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import Owner, timestamp
-from ariadne_kit.text import listed
+from ariadne_kit.text import listed, shortened
 
 from . import _administration as administration
 from ._capture import ArtifactWriter
@@ -43,7 +43,7 @@ class GitWorkspace(Workspace):
         assert isinstance(before, TreeSnapshot) and isinstance(after, TreeSnapshot)
         if paths := sorted(after.unreadable - before.unreadable):
             self.warnings.append(
-                f"Ariadne may not read {self._listed(paths)}, so the change leaves out "
+                f"Ariadne cannot read {self._listed(paths)}, so the change leaves out "
                 "what is there, and no policy sees it."
             )
         if paths := changed_names(before.set_aside, after.set_aside):
@@ -60,7 +60,7 @@ class GitWorkspace(Workspace):
     ) -> Capture: ...
 
     def _listed(self, paths: Sequence[str]) -> str:
-        return listed([shown_path(path, self._snapshots.prefix) for path in paths])
+        return listed([shortened(shown_path(path, self._snapshots.prefix), 200) for path in paths])
 
 
 class IsolatedWorkspace(GitWorkspace):

@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import trio
 
@@ -15,6 +16,8 @@ from ._checkout import STATE_FOLDER, find_checkout
 
 _FIRST_PAUSE = 0.002
 _LONGEST_PAUSE = 0.05
+# A lock can only be polled, so of this process's tasks that want one, the rest wait in line.
+_queues: WeakValueDictionary[tuple[object, Path], trio.Semaphore] = WeakValueDictionary()
 
 
 @asynccontextmanager
@@ -23,9 +26,27 @@ async def hold_lock(path: Path, *, wait: float, busy: AriadneError) -> AsyncIter
 
     If we are killed, the lock lasts until the `git` that ran under it has been ended too.
     """
+    deadline = trio.current_time() + wait
+    queue = _queues.setdefault((trio.lowlevel.current_trio_token(), path), trio.Semaphore(1))
+    try:
+        queue.acquire_nowait()
+    except trio.WouldBlock:
+        with trio.move_on_at(deadline) as waiting:
+            await queue.acquire()
+        if waiting.cancelled_caught:
+            raise busy from None
+    try:
+        async with _hold_file(path, deadline, busy):
+            yield
+    finally:
+        queue.release()
+
+
+@asynccontextmanager
+async def _hold_file(path: Path, deadline: float, busy: AriadneError) -> AsyncIterator[None]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        deadline, pause = trio.current_time() + wait, _FIRST_PAUSE
+        pause = _FIRST_PAUSE
         while not _try_lock(descriptor):
             if trio.current_time() >= deadline:
                 raise busy

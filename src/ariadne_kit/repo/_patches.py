@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -20,7 +21,8 @@ _SENSITIVE = Globs(
     (".env", ".env.*", "*.pem", "*.key", "id_rsa", "id_ed25519", "credentials.json")
 )  # fmt: skip
 _TEMPLATE_ENDINGS = (".example", ".sample", ".template", ".dist", ".defaults")
-_HEADER = b"diff --git "
+_HEADER = b"\ndiff --git "
+_BINARY = b"\nGIT binary patch\n"
 _CUT = b"[The rest of this diff is too large to show.]\n"
 
 Redact = Callable[[bytes], bytes]
@@ -64,12 +66,11 @@ def shown_diffs(patch: Path, hidden: Sequence[bool], redact: Redact) -> list[Sho
     shown: list[ShownDiff | None] = [None] * len(hidden)
     room = _SHOWN_DIFF_LIMIT
     with patch.open("rb") as file:
-        for number, lines in itertools.groupby(_numbered_lines(file), key=lambda pair: pair[0]):
-            if room <= 0:
-                break
-            if not hidden[number]:
-                diff = _shown((line for _, line in lines), min(room, _FILE_DIFF_LIMIT), redact)
-                shown[number] = diff
+        for number, (start, end) in enumerate(_sections(file)):
+            if room > 0 and not hidden[number]:
+                limit = min(room, _FILE_DIFF_LIMIT)
+                file.seek(start)
+                diff = shown[number] = _shown(file.read(min(end - start, limit + 1)), limit, redact)
                 room -= len(diff.text)
     return shown
 
@@ -81,9 +82,7 @@ def joined(diffs: Sequence[ShownDiff | None], hidden: Sequence[bool]) -> bytes:
 
 
 def preview(text: bytes) -> bytes:
-    if len(text) <= _PREVIEW_LIMIT:
-        return text
-    return text[: text.rfind(b"\n", 0, _PREVIEW_LIMIT - len(_CUT)) + 1] + _CUT
+    return text if len(text) <= _PREVIEW_LIMIT else _lines(text, _PREVIEW_LIMIT - len(_CUT)) + _CUT
 
 
 def write_private(path: Path, data: bytes) -> None:
@@ -91,24 +90,34 @@ def write_private(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def _numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each line with its file's number. A very long line comes in pieces."""
-    number, header, at_start = -1, b"", True
-    while line := file.readline(_FILE_DIFF_LIMIT):
-        # A file that became a link has two sections with the same header.
-        if at_start and line.startswith(_HEADER) and line != header:
-            number, header = number + 1, line
-        at_start = line.endswith(b"\n")
-        yield number, line
+def _sections(file: BinaryIO) -> list[tuple[int, int]]:
+    """Where each file's part of the patch starts and ends."""
+    starts: dict[bytes, int] = {}
+    for start in list(_header_offsets(file)):
+        file.seek(start)
+        # A file that became a link has two parts with the same header.
+        starts.setdefault(file.readline(), start)
+    return list(itertools.pairwise([*starts.values(), file.seek(0, os.SEEK_END)]))
 
 
-def _shown(lines: Iterator[bytes], limit: int, redact: Redact) -> ShownDiff:
-    kept = bytearray()
-    for line in lines:
-        if line == b"GIT binary patch\n":
-            kept += b"Binary files differ\n"
-            break
-        if len(kept) + len(line) > limit:
-            return ShownDiff(redact(bytes(kept)) + _CUT, truncated=True)
-        kept += line
-    return ShownDiff(redact(bytes(kept)), truncated=False)
+def _header_offsets(file: BinaryIO) -> Iterator[int]:
+    """By blocks, because a patch may have millions of lines."""
+    window = b"\n"
+    while block := file.read(2**20):
+        window = window[1 - len(_HEADER) :] + block
+        for found in re.finditer(_HEADER, window):
+            yield file.tell() - len(window) + found.start() + 1
+
+
+def _shown(text: bytes, limit: int, redact: Redact) -> ShownDiff:
+    header, binary, _ = text.partition(_BINARY)
+    if binary:
+        return ShownDiff(redact(header) + b"\nBinary files differ\n", truncated=False)
+    if len(text) > limit:
+        return ShownDiff(redact(_lines(text, limit)) + _CUT, truncated=True)
+    return ShownDiff(redact(text), truncated=False)
+
+
+def _lines(text: bytes, limit: int) -> bytes:
+    """As many whole lines as fit."""
+    return text[: text.rfind(b"\n", 0, limit) + 1]

@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
-from ariadne_kit.runtime import timestamp
+from ariadne_kit.runtime import open_nursery, timestamp
 
 from . import _administration as administration
 from ._archives import archived_paths, lay_archive
@@ -111,7 +111,6 @@ class SealedWorkspace(IsolatedWorkspace):
         tree = result if before.tree == start else await self._transplant(objects, start, kept)
         captured = _paths(kept)
         left_out = _paths(self._deltas) - captured
-        await trio.to_thread.run_sync(self._rebuilder.note_result, result, captured, left_out)
         draft = draft_artifact(changed=tree != start, omitted=omitted)
         draft = replace(
             draft,
@@ -119,8 +118,12 @@ class SealedWorkspace(IsolatedWorkspace):
             applicable=False,
             ineligible_reason=draft.ineligible_reason or "A trial leaves a patch, but no commit.",
         )
-        await writer.write_patch(start, tree)
-        return await writer.write_result(start, tree, draft)
+        async with open_nursery() as nursery:
+            nursery.start_soon(
+                trio.to_thread.run_sync, self._rebuilder.note_result, result, captured, left_out
+            )
+            await writer.write_patch(start, tree)
+            return await writer.write_result(start, tree, draft)
 
     def edits(self, protects: Callable[[str], bool]) -> list[Edit]:
         """New files count even if Git ignores them."""
@@ -131,9 +134,10 @@ class SealedWorkspace(IsolatedWorkspace):
 
         edits = []
         for delta in (each for each in _without_renames(self._deltas) if wanted(each.paths[0])):
-            old, new = self._store.content(delta.old), self._store.content(delta.new)
-            if delta.new and delta.new.mode == SYMLINK:
-                new = self._read(delta.new.path) or new
+            old = self._store.content(delta.old)
+            new = self._store.content(delta.new, at_most=_LARGEST_READ)
+            if delta.new and (new is None or delta.new.mode == SYMLINK):
+                new = self._read(delta.new.path) or new or b""
             edits.append(Edit(describe(delta, prefix), old, new))
         for path in filter(wanted, self._rebuilder.new_ignored_files()):
             change = describe(Delta(None, Entry(path, 0o100644, "")), prefix)

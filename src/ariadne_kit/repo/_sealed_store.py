@@ -1,5 +1,6 @@
 """A sealed workspace's own objects, which its commands never see and so cannot derail."""
 
+import math
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -111,10 +112,15 @@ class SealedStore:
         root = self.checkout.open()[tree].peel(pygit2.Tree)
         return {p for p in paths if not p or (p in root and isinstance(root[p], pygit2.Tree))}
 
-    def content(self, entry: Entry | None) -> bytes | None:
+    def content(self, entry: Entry | None, *, at_most: float = math.inf) -> bytes | None:
+        """None for no file, or one that is too large."""
         if entry is None:
             return None
-        return b"" if entry.mode == GITLINK else self.checkout.open()[entry.object_id].read_raw()
+        if entry.mode == GITLINK:
+            return b""
+        repository = self.checkout.open()
+        _, size = repository.odb.read_header(entry.object_id)
+        return repository[entry.object_id].read_raw() if size <= at_most else None
 
     async def write(self, tree: str, paths: Iterable[str]) -> None:
         """Write these files of `tree` into `top`, over whatever is in their way."""

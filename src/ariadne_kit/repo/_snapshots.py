@@ -31,9 +31,12 @@ RECORD_FOLDERS = frozenset(
 )  # fmt: skip
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _STATUS = ("--porcelain=v2", "-z", "--no-renames", "--no-ahead-behind", "--ignore-submodules=none")
-# `git status` passes over a folder that it may not read, and says so only on stderr.
+# `git status` passes over what it cannot read, and says so only on stderr, in lines that it cuts.
 _PASSED_OVER = re.compile(
-    r"^(?:warning: could not open directory '(.*/)'|(?!warning: )(.*)): Permission denied$", re.M
+    r"^(?:warning: could not open directory '(.*/)': (?!No such).*"
+    r"|warning: could not open directory '(.{2000,}/).*"
+    r"|(?!warning: )(.*): Permission denied)$",
+    re.MULTILINE,
 )
 
 
@@ -111,8 +114,10 @@ class Snapshotter:
 
     async def new_folders(self) -> list[str]:
         """The outermost folders that hold unignored files but no tracked one."""
-        lines = await self.git.fields("status", *_STATUS, "--untracked-files=normal")
-        return [line[2:] for line in lines if line.startswith("? ") and line.endswith("/")]
+        # Not `git status`, which would also read every file of a new checkout.
+        options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
+        paths = await self.git.fields("ls-files", "-z", *options)
+        return [path for path in paths if path.endswith("/")]
 
     async def take(self) -> TreeSnapshot:
         status = await self._first_status()

@@ -6,6 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ariadne_kit.documents import Document
+from ariadne_kit.errors import AriadneError
+from ariadne_kit.repo import Globs
 from ariadne_kit.shell import parse_commands
 
 from . import versions
@@ -174,6 +176,12 @@ def _check_patterns(document: Document, key: str, patterns: tuple[str, ...]) -> 
                 expected="a glob that is not absolute, has no `..` and does not start with `!`",
                 correction="Write it from the project root, such as `secrets/` or `**/*.pem`.",
             )
+        try:
+            Globs([pattern]).check()
+        except AriadneError as error:
+            raise document.error(
+                ("checks", key, index), error.message, code=error.code, correction=error.correction
+            ) from None
 
 
 def _refuse_typography(document: Document, key: str) -> None:
