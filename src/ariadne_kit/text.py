@@ -97,6 +97,12 @@ def short_id(record_id: str) -> str:
     return shlex.quote(record_id[-10:])
 
 
+def unit_name(task_id: str, agent: str | None, trial: int | None, serves: str | None = None) -> str:
+    """Such as `lint`, or in a benchmark `lint (codex, trial 2)`."""
+    part = f" of {serves}" if serves else ""
+    return f"{task_id} ({agent}, trial {trial}{part})" if trial else task_id
+
+
 def status_words(status: str) -> str:
     """Any stored state, outcome or phase, as a screen or a page says it."""
     return _STATUS_WORDS.get(status) or re.sub(r"[_-]", " ", status)

@@ -117,10 +117,17 @@ async def test_flags_with_which_an_agent_does_no_work(root, line, words):
 
 async def test_the_builtin_agents_key(root, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
     hosted = {"builtin": {"provider": "anthropic", "model": "m"}}
     local = {"builtin": hosted["builtin"] | {"base_url": "http://127.0.0.1:1"}}
     configure(root, agent=hosted, agents={"local": local})
     assert await statuses(root) == {"agent.key": "fail"}
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up\N{HORIZONTAL ELLIPSIS}")
+    assert "characters that no key has" in (await problems(root))["agent.key"].message
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:2")
+    assert await statuses(root) == {}
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-value")
     report = await examine(root)
     assert report.passed

@@ -221,6 +221,24 @@ def test_a_large_batch_spends_its_budget_on_failures(records, monkeypatch):
     assert len(targets) > 2000 and set(re.findall(r'href="#([^"]+)"', page)) <= targets
 
 
+@pytest.mark.limit("Tasks in a report's drawn graph / timeline with phases")
+def test_more_tasks_get_a_map_and_slots(records):
+    def page(count):
+        plain = replace(records.batch.tasks[0], dependencies=())
+        tasks = tuple(replace(plain, id=f"t{n}") for n in range(count))
+        records.text(replace(records.batch, tasks=tasks))
+        text = records.path.read_text()
+        return 'class="map"' in text, "Slot 1" in text
+
+    assert [*map(page, (40, 41, 60, 61))] == [(False, False), *[(False, True)] * 2, (True, True)]
+
+
+def test_a_brief_attempt_can_be_seen_beside_a_long_wait(records):
+    records.text(replace(records.batch, started_at="2020-01-01T00:00:00.000Z"))
+    bars = re.findall(r'class="span" x="(.*?)%" width="(.*?)%"', records.path.read_text())
+    assert set(bars) == {("98.5", "1.5")}
+
+
 def test_a_failed_render_leaves_the_old_report(tmp_path):
     (tmp_path / "page.html").write_text("{{ 'x' * 100000 }}{{ 1 // 0 }}")
     (report := tmp_path / "report.html").write_text("old")

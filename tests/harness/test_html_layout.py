@@ -63,6 +63,16 @@ def test_a_diff_is_matched_to_files_in_a_subfolder_and_with_quoted_names():
     assert {path: section.lines[-1].text for path, section in sections.items()} == texts
 
 
+@pytest.mark.limit("A line of a diff in a report")
+def test_a_line_is_cut_past_2000_bytes():
+    diff = added("a/x b/x", "y" * 1999, "z" * 2000)
+    [section] = read_sections(io.BytesIO(diff.encode()), {"x"}, 10_000).values()
+    assert [line.text for line in section.lines[1:]] == [
+        "y" * 1999,
+        "z" * 1999 + " [… 1 more byte]",
+    ]
+
+
 def test_one_huge_file_leaves_room_for_the_next():
     diff = added("a/big b/big", "y" * 10**6, *["x"] * 10_000) + added("a/small b/small", "seen")
     big, small = read_sections(io.BytesIO(diff.encode()), {"big", "small"}, 10_000).values()

@@ -15,7 +15,7 @@ def test_a_result_is_read_compared_exported_and_applied(project):
         await user.sees("1 Results to review")
         await user.press("tab enter", "Results: unapplied (1)")
         await user.press("enter", "4 files, +303 -0", "attempt 2 of 2")
-        await user.press("c", "same a.txt", "different c.txt", "checks failed")
+        await user.press("c", "same a.txt", "different c.txt", "verification failed")
         await user.press("G", "+ try 1", "+ try 2")
         await user.press("escape enter", "file 1 of 4")
         await user.press("n", "file 2 of 4", "1 + 1", without=["Needle"])
@@ -44,6 +44,18 @@ def test_a_result_is_read_compared_exported_and_applied(project):
     use(project, story)
     assert project.read("c.txt") == "try 2\n"
     assert project.git("status", "--porcelain", "--untracked-files=no") == ""
+
+
+def test_a_diff_shows_what_would_hide_code_also_from_a_shared_checkout(project):
+    project.configure()
+    project.task("edit", r"printf 'a\342\200\256b\033[2Jc\r\n' > 'é \"x\".txt'")
+    assert project.run().code == 0
+
+    async def story(user):
+        await user.press("enter", "v review")
+        await user.press("v", "1 + a⟨U+202E⟩b␛[2Jc␍")
+
+    use(project, story)
 
 
 def test_a_conflict_is_explained_and_leftovers_go_only_when_confirmed(project):

@@ -1,16 +1,20 @@
 """Planning, launching, watching and steering."""
 
+import asyncio
 import json
 import os
 import signal
+import threading
 
 import pytest
 
 from ariadne_kit.app.detached import Order, start_detached
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.plan import Overrides
+from ariadne_kit.tui.screens import launch
 from tests.support.model_server import Call, ModelServer, Reply
 from tests.support.processes import alive, pids_in, wait_until
+from tests.support.project import shell
 from tests.support.streams import builtin, configure_agents, replay
 from tests.tui.support import WAIT, release, use
 
@@ -57,10 +61,10 @@ def test_a_planned_batch_is_watched_steered_and_outlives_the_interface(project):
     async def come_back(user):
         await user.press("tab enter", "[bold]said[/] plain")
         release(project)
-        await user.sees("1 succeeded", "R resume")
+        await user.sees("1 passed", "R resume")
         await user.press("R", "2 tasks to run", "1 kept", "a-talker ✓ be kept")
         await user.press("enter", "ariadne resume", "Enter start")
-        await user.press("enter", "3 succeeded", "A rerun all", without=["R resume"])
+        await user.press("enter", "3 passed", "A rerun all", without=["R resume"])
 
     use(project, come_back)
     assert verdicts(project) == {"b-victim": "succeeded", "c-dependent": "succeeded"}
@@ -82,6 +86,48 @@ def test_a_benchmark_from_elsewhere_is_attached_to_and_cancelled(project):
     assert project.finish(process).code == 130
 
 
+def test_two_agents_are_measured_and_what_is_complete_is_not_offered_for_resuming(project):
+    config = json.loads(project.read("ariadne.yml"))
+    project.write("ariadne.yml", json.dumps(config | {"agents": {"idle": {"command": shell(":")}}}))
+    name = "a-task-whose-name-is-longer-than-a-narrow-terminal"
+    project.task(name, "touch done", verify=["test -f done"])
+
+    async def story(user):
+        await user.press("p", "0 chosen")
+        await user.press("m", "5 trials to run", "on this machine")
+        await user.press("e", "Trials ← 5 →")
+        await user.press("h h h h j j l", "--all --agent=default --agent=idle --trials=1")
+        await user.press("enter", "2 trials to run")
+        await user.press("enter", "Start 2 trials with default, idle?")
+        await user.press("enter", "✓ measured", "A rerun all", without=["R resume"])
+        await user.press("s", "default idle Pass rate 100% 0%")
+        await user.resize(40, 30, "default Pass rate: 100%", "idle Pass rate: 0%")
+        await user.press("escape", "… default #1", "… idle #1")
+        await user.press("R", "BATCH_NOT_RESUMABLE")
+
+    use(project, story)
+
+
+def test_a_slow_start_does_not_keep_anyone_from_quitting(project, monkeypatch):
+    project.task("one")
+    released = threading.Event()
+    monkeypatch.setattr(launch, "start_detached", lambda *_: released.wait(100))
+
+    async def story(user):
+        await user.press("p", "0 chosen")
+        await user.press("enter", "1 task to run")
+        await user.press("enter", "Enter start")
+        await user.press("enter", "It goes on if you quit")
+        await user.pilot.press("q")
+        while user.pilot.app.return_code is None:
+            await asyncio.sleep(0.05)
+
+    try:
+        use(project, story)
+    finally:
+        released.set()
+
+
 def test_agents_show_their_transcript_and_never_zero_for_unknown(project):
     replies = [Reply("Let me look.", [Call("run_command", {"command": "cat README.md"})])]
     with ModelServer([*replies, Reply("Half a thought", ending="hang")]) as server:
@@ -100,7 +146,7 @@ def test_agents_show_their_transcript_and_never_zero_for_unknown(project):
             await user.press("g", "Let me look.", "$ cat README.md", "│ hello", "≥ 110 tokens")
             await user.press("j", "Editing.", "$ echo fixed >> a.txt", "$0.0017")
             await user.press("o", '"type":"result"')
-            await user.press("j", "succeeded c", "cost unknown", without=["$0.00 "])
+            await user.press("j", "passed c", "cost unknown", without=["$0.00 "])
             await user.press("enter", "The agent's commands", "cost unknown")
             await user.press("t", "[agent] transcript")
             await user.press("escape c enter", "2 interrupted", "A rerun all")
@@ -117,8 +163,8 @@ def test_failures_are_rerun_after_a_preview(project):
     async def story(user):
         await user.press("h", "Batches: all (1)")
         await user.press("f f", "failed, not rerun (1)")
-        await user.press("tab", "Tasks: all (2)")
-        await user.press("f f", "Tasks: failed (1)")
+        await user.press("tab", "Attempts: all (2)")
+        await user.press("f f", "Attempts: failed (1)")
         await user.press("enter", "Steps", "│ missing file")
         await user.press("tab", "[agent] verify 1 stdout", "Nothing on stdout.")
         await user.press("tab", "[verify 1] stderr", "It exited with 1.")
@@ -131,7 +177,7 @@ def test_failures_are_rerun_after_a_preview(project):
         (project.outside / "fixed").touch()
         project.task("shaky", verify=['test -e "$OUTSIDE/fixed"'])
         await user.press("enter", "The plan has just changed.")
-        await user.press("enter", "✓ succeeded · ✓ 1 succeeded")
+        await user.press("enter", "✓ passed · ✓ 1 passed")
         await user.press("escape", "0 Failed batches", "rerun: shaky")
 
     use(project, story)

@@ -18,6 +18,7 @@ def colours(user):
     return {c for s in styles for c in (s.color, s.bgcolor) if c and not c.is_default}
 
 
+@pytest.mark.limit("TUI: least terminal")
 def test_every_size_shows_what_matters_in_ascii_and_without_colour(project):
     project.configure()
     project.task("edit", "echo 日本語 >> README.md; seq 5000")
@@ -30,13 +31,14 @@ def test_every_size_shows_what_matters_in_ascii_and_without_colour(project):
             rows = user.screen.splitlines()
             return [next(n for n, r in enumerate(rows) if t in r) for t in ("Needs att", "Batch ")]
 
-        await user.sees("+ succeeded edit", "Status + succeeded", "1 warning")
+        await user.sees("+ passed edit", "Status + passed", "1 warning")
         beside, detail = places()
         assert beside == detail
-        await user.resize(60, 30, "Needs attention", "Status + succeeded")
+        await user.resize(60, 30, "Needs attention", "Status + passed")
         assert places()[0] < places()[1]
         await user.resize(39, 12, "This terminal is 39x12")
-        await user.resize(40, 12, "Needs attention", "+ succeeded edit", "? help")
+        await user.resize(40, 11, "This terminal is 40x11")
+        await user.resize(40, 12, "Needs attention", "+ passed edit", "? help")
         tour = [
             ("w", "The record is damaged"),
             ("escape question_mark", "What needs your attention"),
@@ -54,6 +56,11 @@ def test_every_size_shows_what_matters_in_ascii_and_without_colour(project):
             assert not colours(user)
 
     use(project, story, size=(100, 30), ascii=True, color=False)
+
+
+def test_it_starts_without_the_libraries_of_reports_and_statistics():
+    code = "import sys, ariadne_kit.tui; print({'jinja2', 'numpy', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([ARIADNE[0], "-c", code], text=True) == "set()\n"
 
 
 def test_a_broken_configuration_is_explained_and_noticed_when_mended(project):

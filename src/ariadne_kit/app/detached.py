@@ -14,7 +14,8 @@ import msgspec
 from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.harness.config import load_project
+from ariadne_kit.harness.config import DEFAULT_AGENT, load_project
+from ariadne_kit.harness.events import Measurement
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.plan import Overrides
 from ariadne_kit.harness.store import Store
@@ -31,9 +32,9 @@ _WARNING = "Warning: "
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    """A `run`, `resume` or `rerun`, which can be previewed here and carried out elsewhere."""
+    """A command that starts a batch, which can be previewed here and carried out elsewhere."""
 
-    command: Literal["run", "resume", "rerun"]
+    command: Literal["run", "benchmark", "resume", "rerun"]
     batch_id: str = ""
     """The batch to resume or rerun."""
     tasks: tuple[str, ...] = ()
@@ -41,6 +42,12 @@ class Order(Struct, frozen=True, kw_only=True):
     """What to rerun when no tasks are named."""
     overrides: Overrides = Overrides()
     """A resume takes only the concurrency and `allow_dirty_base`."""
+    trials: int | None = None
+    """Of a benchmark."""
+    rival: str | None = None
+    """The agent that a benchmark compares with the first."""
+    cluster: str | None = None
+    """For a resume."""
     max_cost: float | None = None
     config: str | None = None
 
@@ -48,6 +55,15 @@ class Order(Struct, frozen=True, kw_only=True):
         """What the command would plan now. Raises AriadneError as it would, and writes nothing."""
         if self.command == "run":
             return launch_workflow(load_project(root, self.config), self.tasks, self.overrides)
+        if self.command == "benchmark":
+            from .benchmarks import launch_benchmark
+            from .tasks import everyday_tasks
+
+            measurement = Measurement(trials=self.trials, agents=self._agents)
+            project = load_project(root, self.config)
+            left_out = everyday_tasks(project)
+            names = self.tasks or [name for name in project.tasks if name not in left_out]
+            return launch_benchmark(project, names, measurement, self.overrides)
         history = History(Store.find(root))
         if self.command == "rerun":
             scope = self.tasks or self.scope
@@ -58,19 +74,23 @@ class Order(Struct, frozen=True, kw_only=True):
             config=self.config,
             concurrency=self.overrides.concurrency,
             allow_dirty_base=self.overrides.allow_dirty_base,
+            cluster=self.cluster,
         )
 
     @property
+    def _agents(self) -> tuple[str, ...]:
+        first = self.overrides.agent
+        return (first or DEFAULT_AGENT, self.rival) if self.rival else (first,) if first else ()
+
+    @property
     def arguments(self) -> list[str]:
-        words: list[str] = [self.command]
-        if self.command == "run":
-            words += self.tasks or ["--all"]
-        else:
-            words.append(self.batch_id)
+        words = [self.command, *([self.batch_id] if self.batch_id else self.tasks or ["--all"])]
         if self.command == "rerun":
             words += [f"--task={task}" for task in self.tasks] or [f"--{self.scope}"]
-        flags = msgspec.structs.asdict(self.overrides)
-        for name, value in (flags | {"max_cost": self.max_cost, "config": self.config}).items():
+        words += (f"--agent={name}" for name in self._agents)
+        flags = msgspec.structs.asdict(self.overrides) | {"agent": None}
+        flags |= {name: getattr(self, name) for name in ("trials", "cluster", "max_cost", "config")}
+        for name, value in flags.items():
             if value is not None and value is not False:
                 flag = f"--{name.replace('_', '-')}"
                 words.append(flag if value is True else f"{flag}={value}")

@@ -18,7 +18,14 @@ from ariadne_kit.app.init import (
     read_command,
     task_for,
 )
-from ariadne_kit.harness.config import AgentConfig, Builtin, Checks, Isolation, ProcessSpec
+from ariadne_kit.harness.config import (
+    MAX_CONCURRENCY,
+    AgentConfig,
+    Builtin,
+    Checks,
+    Isolation,
+    ProcessSpec,
+)
 from ariadne_kit.harness.config.names import ID_PATTERN, ID_RULE
 
 T = TypeVar("T")
@@ -53,7 +60,7 @@ def ask_custom_setup(detection: Detection) -> Setup:
         preparation=preparation,
         verification=verification,
         tasks=_tasks(checks, verification),
-        concurrency=_number("Tasks at a time", 1, 1, 256),
+        concurrency=_number("Tasks at a time", 1, 1, MAX_CONCURRENCY),
         attempts=_number("Tries for each task (a retry is told what failed)", 1, 1, 10),
         checks=_policies(default.checks, in_git=detection.source is not None),
         agent_timeout_ms=_minutes("the agent", default.agent_timeout_ms),

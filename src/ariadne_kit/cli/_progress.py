@@ -17,16 +17,14 @@ from ariadne_kit.harness.events import (
 )
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.runtime import BaseEvent, ProcessSwept, seconds_of
-from ariadne_kit.text import counted, duration
+from ariadne_kit.text import counted, duration, unit_name
 
 from ._terminal import terminal
 
 
 def unit_label(state: BatchState, unit: UnitState) -> str:
-    if state.started.kind == "trials":
-        part = f" of {unit.spec.serves}" if unit.spec.serves else ""
-        return f"{unit.task.id} ({unit.spec.agent}, trial {unit.spec.trial}{part})"
-    return unit.task.id
+    trial = unit.spec.trial if state.started.kind == "trials" else None
+    return unit_name(unit.task.id, unit.spec.agent, trial, unit.spec.serves)
 
 
 def trials_left(state: BatchState, event: BaseEvent) -> str:

@@ -6,7 +6,7 @@ from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.records import ProcessRecord, RunRecord
 from ariadne_kit.harness.spending import describe
 from ariadne_kit.harness.transcript import Step
-from ariadne_kit.text import counted, duration, short_id
+from ariadne_kit.text import counted, duration, short_id, unit_name
 
 from ._table import print_table
 from ._terminal import terminal
@@ -147,7 +147,7 @@ def _print_output(process: ProcessRecord, *, told: bool) -> None:
 
 
 def _label(task: BatchTask) -> str:
-    return f"{task.id} ({task.agent}, trial {task.trial})" if task.trial else task.id
+    return unit_name(task.id, task.agent, task.trial)
 
 
 def _task_row(task: BatchTask) -> tuple[object, ...]:

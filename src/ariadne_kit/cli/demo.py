@@ -115,6 +115,7 @@ def _print_next_steps(root: Path, batch: "BatchRecord") -> None:
         f"ariadne report --run {runs['fix-settings']}": "why fix-settings failed",
         f"ariadne diff {runs['fix-invoice']}": "what the agent changed",
         f"ariadne apply {runs['fix-invoice']}": "commit it, with the two fixes under it",
+        "ariadne tui": "all of this on one screen",
     }
     terminal.print(f"\nTry next:\n  cd {shlex.quote(str(root))}")
     for command, purpose in steps.items():

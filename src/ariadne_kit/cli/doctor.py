@@ -1,19 +1,17 @@
 """`ariadne doctor`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from ariadne_kit.errors import ExitCode
-from ariadne_kit.text import counted, plain
+from ariadne_kit.text import colour, counted, plain
 
+from ._flags import ConfigFlag
 from ._terminal import terminal
 
 if TYPE_CHECKING:
     from ariadne_kit.app.doctor import Report
 
-_STYLES = {"pass": "green", "warning": "yellow", "fail": "bold red"}
 _PHASES = {
     "workspace_creating": "Making a worktree…",
     "preparing": "Running preparation…",
@@ -22,17 +20,11 @@ _PHASES = {
 _INDENT = " " * 9
 
 
-async def doctor(
-    *,
-    config: Annotated[str | None, Parameter(name=["--config", "-c"])] = None,
-    verify: bool = False,
-) -> int:
+async def doctor(*, config: ConfigFlag = None, verify: bool = False) -> int:
     """Check the configuration, the tasks, the commands and the repository. No agent is started.
 
     Parameters
     ----------
-    config
-        The configuration file, if it is not ariadne.yml.
     verify
         Also run preparation and verification in a fresh workspace.
     """
@@ -78,7 +70,7 @@ def print_checks(report: "Report", *, passes: bool) -> None:
         if check.status == "pass" and not passes:
             continue
         line = Text.assemble(
-            (f"{check.status:<9}", _STYLES[check.status]),
+            (f"{check.status:<9}", colour(check.status)),
             (f"{check.id}: ", "dim"),
             f"[{check.code}] " if check.code else "",
             plain(check.message),

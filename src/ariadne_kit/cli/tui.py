@@ -40,7 +40,7 @@ def tui(
         verbose=terminal.verbose,
     )
     code, running = run_interface(settings)
-    for name in (short_id(batch_id) for batch_id in running):
+    for name in map(short_id, running):
         terminal.note(
             f"Batch {name} is still running.\n"
             f"  Watch it: ariadne tui {name}\n  Stop it:  ariadne cancel {name}"

@@ -1,17 +1,19 @@
 """Splits a stored diff by file, and numbers its lines, for a report and for the TUI."""
 
 import codecs
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 from ariadne_kit.repo import FileChange
-from ariadne_kit.text import visible
+from ariadne_kit.text import counted, visible
 
 _LONGEST_LINE = 2000
 # About what a line takes beyond its text, as markup or in memory.
 _LINE_COST = 60
+_BLOCK = 2**16
 _HEADER = b"diff --git "
 _HUNK = re.compile(r"@@ -(\d{1,18})(?:,\d+)? \+(\d{1,18})")
 _EXECUTABLE = "100755"
@@ -83,6 +85,7 @@ def read_sections(
             sections.append(Section(_path_in(line)))
         elif sections and sections[-1].cost >= min(share, room):
             sections[-1].cut = True
+            _skip_to_header(file)
         elif sections:
             sections[-1].add(line)
     prefix = _project_prefix([section.path for section in sections], paths)
@@ -115,9 +118,18 @@ def _lines(file: BinaryIO, longest: int) -> Iterator[bytes]:
     while line := file.readline(longest):
         rest, skipped = line, 0
         while rest and not rest.endswith(b"\n"):
-            rest = file.readline(2**16)
+            rest = file.readline(_BLOCK)
             skipped += len(rest.removesuffix(b"\n"))
-        yield line + f" [… {skipped:,} more bytes]\n".encode() if skipped else line
+        yield line + f" [… {counted(skipped, 'more byte')}]\n".encode() if skipped else line
+
+
+def _skip_to_header(file: BinaryIO) -> None:
+    """From the start of a line. Megabytes may be left of a file, too many to read line by line."""
+    while block := file.read(_BLOCK):
+        block += file.readline()
+        if (at := (b"\n" + block).find(b"\n" + _HEADER)) >= 0:
+            file.seek(at - len(block), os.SEEK_CUR)
+            return
 
 
 def _path_in(header: bytes) -> str:

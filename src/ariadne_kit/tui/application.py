@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 from textual.app import App
@@ -66,12 +67,14 @@ class Interface(App[None], inherit_bindings=False):
             await asyncio.to_thread(self.bench.take_pulse)
 
     @property
-    def is_busy(self) -> bool:
-        return any(isinstance(page, Page) and page.busy for page in self.screen_stack)
+    def _busy_pages(self) -> list[Page[Any]]:
+        return [page for page in self.screen_stack if isinstance(page, Page) and page.busy]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "quit":
+            return not any(page.holds_exit for page in self._busy_pages)
         # Textual's own screen binds Tab to these, and nothing here takes the focus.
-        return not self.is_busy and action not in ("focus_next", "focus_previous")
+        return not self._busy_pages and action not in ("focus_next", "focus_previous")
 
     def action_help(self) -> None:
         if isinstance(page := self.screen, HelpPage):
@@ -98,7 +101,7 @@ class Interface(App[None], inherit_bindings=False):
 
     async def leave(self, code: int) -> None:
         """For a signal: an apply that is under way is seen to its end first."""
-        while self.is_busy:
+        while not self.check_action("quit", ()):
             await asyncio.sleep(0.05)
         self.exit(return_code=code)
 

@@ -10,8 +10,8 @@ from ariadne_kit.repo import FileChange
 
 from .look import Line
 
-# A result may keep a diff of 1 MiB for each of 2,000 files.
-_ROOM = 32 * 2**20
+# A stored diff has at most 8 MiB, but that can be millions of short lines.
+_ROOM = 16 * 2**20
 _LONGEST_LINE = 2**20
 _LOOKS = {"add": ("+", "green"), "del": ("-", "red"), "same": (" ", "")}
 

@@ -1,14 +1,13 @@
 """An order that is still being put together, shared by the screens that show and edit it."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ariadne_kit.app.detached import Order
 from ariadne_kit.app.launch import Launch, check_repository
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.spending import dollars
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, listed
 
 from .look import Line, dotted, marked
 from .workbench import Workbench, on_trio
@@ -24,10 +23,11 @@ class Preview(NamedTuple):
     """Such as `3 tasks`."""
 
 
-@dataclass
 class Draft:
-    bench: Workbench
-    order: Order
+    def __init__(self, bench: Workbench, order: Order) -> None:
+        self.bench, self.order = bench, order
+        self.first_order = order
+        """As it was before any option was changed."""
 
     async def preview(self) -> Preview:
         launch, refusal = await asyncio.to_thread(self.order.preview, self.bench.root), None
@@ -45,15 +45,17 @@ class Draft:
 
 
 def settings_line(order: Order, preview: Preview) -> Line:
-    plan, kept = preview.launch.plan, len(preview.kept)
+    launch, plan = preview.launch, preview.launch.plan
+    kept = sum(bool(entry.verdict) for entry in launch.inherited)
+    place = f"on the cluster {launch.cluster}" if launch.cluster else "on this machine"
     return Line(
         dotted(
             (f"{preview.extent} to run", "bold"),
-            f"{kept} kept" if kept else None,
-            "sealed" if preview.launch.kind == "trials" else plan.isolation,
+            f"{kept:,} kept" if kept else None,
+            f"sealed, {place}" if launch.kind == "trials" else plan.isolation,
             f"{plan.concurrency} at once",
             "fail fast" if plan.failure_mode == "fail-fast" else None,
-            order.overrides.agent,
+            listed(launch.measurement.agents) if launch.measurement else order.overrides.agent,
             f"at most {dollars(order.max_cost)}" if order.max_cost else None,
         )
     )

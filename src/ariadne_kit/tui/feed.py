@@ -4,17 +4,16 @@ import os
 from collections import deque
 from pathlib import Path
 
+from ariadne_kit.agent import MessageCompleted, MessageDelta, ToolCalled
 from ariadne_kit.app.following import follow_batch
 from ariadne_kit.bridge import ReceivedEvent, Selection
 from ariadne_kit.harness.events import EVENT_TYPES, AttemptFinished, BatchStarted
 from ariadne_kit.harness.journal_file import decode_event
 from ariadne_kit.harness.state import BatchState
-from ariadne_kit.runtime import BackgroundCall, BaseEvent, Redactor
+from ariadne_kit.runtime import BackgroundCall, BaseEvent, ProcessStarted, Redactor
 
-_BATCH_TYPES = tuple(str(event.__struct_config__.tag) for event in EVENT_TYPES)
-_SELECTION = Selection(
-    types=(*_BATCH_TYPES, "process.started", "message.delta", "message.completed", "tool.called")
-)
+_HEARD = (*EVENT_TYPES, ProcessStarted, MessageDelta, MessageCompleted, ToolCalled)
+_SELECTION = Selection(types=tuple(str(event.__struct_config__.tag) for event in _HEARD))
 _MESSAGE_CHARACTERS = 8000
 
 

@@ -13,33 +13,15 @@ from textual.filter import LineFilter
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import FileChange
 from ariadne_kit.runtime import seconds_of
-from ariadne_kit.text import plain
+from ariadne_kit.text import colour, plain, status_words, tone, visible
 
 Part = str | tuple[str, str] | Text
 """Words, alone or with their style."""
 
 # Every status has a mark and a word, so colour never carries meaning alone.
-_LOOKS = {
-    ("✓", "green"): "passed succeeded completed pass applied removed same measured",
-    ("!", "yellow"): "succeeded_with_warnings partially_failed interrupted incomplete abandoned "
-    "warning infra_failed stale retained different stopping conflicted",
-    ("✗", "red"): "failed fail timeout agent_failed verification_failed policy_failed "
-    "preparation_failed internal_failed spawn-failed",
-    ("●", "cyan"): "running creating preparing capturing",
-    ("◆", "cyan"): "unapplied",
-    ("○", "yellow"): "blocked retry_wait paused",
-}
-_LOOK_OF = {word: look for look, words in _LOOKS.items() for word in words.split()}
-_WORDS = {
-    "succeeded_with_warnings": "with warnings",
-    "partially_failed": "partly failed",
-    "verification_failed": "checks failed",
-    "retry_wait": "will retry",
-    "not-applicable": "not applicable",
-    "ready": "queued",
-    "pending": "waiting",
-}
-_ASCII = str.maketrans("✓✗●◆○›·…─│━≥→←↑↓▏", "+x**o>-~-|#>><^v|")
+_MARKS = {"good": "✓", "warn": "!", "bad": "✗", "live": "●"}
+_OWN_MARKS = {"unapplied": "◆", "blocked": "○", "retry_wait": "○", "paused": "○"}
+_ASCII = str.maketrans("✓✗●◆○›·…─│━≥→←↑↓▏⟨⟩", "+x**o>-~-|#>><^v|<>")
 _LABEL_WIDTH = 12
 _DOT = " · "
 
@@ -100,9 +82,9 @@ def packed(text: Text, width: int) -> list[Text]:
 
 
 def badge(status: str, words: str | None = None) -> Text:
-    mark, style = _LOOK_OF.get(status, ("○", "dim"))
-    words = _WORDS.get(status, status.replace("_", " ")) if words is None else words
-    return styled((f"{mark} {words}".rstrip(), style))
+    mark = _OWN_MARKS.get(status) or _MARKS.get(tone(status) or "", "○")
+    words = status_words(status) if words is None else words
+    return styled((f"{mark} {words}".rstrip(), colour(status) or "dim"))
 
 
 def heading(words: str) -> list[Line]:
@@ -126,6 +108,10 @@ def marked(status: str, text: Part) -> Line:
     return Line(styled(text), lead=styled(badge(status, ""), " "))
 
 
+def command_line(command: str | Text, style: str = "") -> Line:
+    return Line(command, style, ("$ ", "dim"))
+
+
 def error_lines(error: AriadneError) -> list[Line]:
     place = f"{error.source}:{error.line}" if error.source and error.line else error.source
     return [
@@ -140,11 +126,6 @@ def error_lines(error: AriadneError) -> list[Line]:
             ("Code", error.code),
         ),
     ]
-
-
-def short_id(record_id: str) -> str:
-    """Its end, which every command takes."""
-    return record_id[-10:]
 
 
 def ago(stamp: str | None) -> str:
@@ -166,7 +147,7 @@ def change_size(change: FileChange) -> Text:
 
 def change_path(change: FileChange) -> str:
     path = f"{change.original_path} → {change.path}" if change.original_path else change.path
-    return path.replace("\n", "\\n")
+    return visible(path).replace("\n", "\\n")
 
 
 def change_lines(changes: tuple[FileChange, ...]) -> Iterator[Line]:

@@ -70,6 +70,8 @@ class Page(Screen[None], Generic[Loaded]):
     follows_records: ClassVar[bool] = True
     loads_when_covered: ClassVar[bool] = False
     tick_seconds: ClassVar[float] = 0.5
+    holds_exit: ClassVar[bool] = True
+    """Whether what it is busy with must end before the program does."""
 
     def __init__(self, bench: Workbench, crumb: str) -> None:
         super().__init__()

@@ -17,8 +17,8 @@ from .look import Line, Part, packed, styled
 Item = TypeVar("Item")
 
 _GAP = 2
-_LEAST_FLEXIBLE = 16
-_FAIR_FLEXIBLE = 20
+# A flexible column keeps the fair width while another can go, and the least always.
+_FAIR_FLEXIBLE, _LEAST_FLEXIBLE = 20, 10
 _LONGEST_PARAGRAPH = 20_000
 
 
@@ -190,6 +190,10 @@ class Table(Pane, Generic[Item]):
         self._first = 0
         self._widest: dict[Column, int] = {}
 
+    def on_resize(self) -> None:
+        self._widest.clear()
+        self.redraw()
+
     @property
     def chosen(self) -> Item | None:
         return self.items[self.cursor] if self.items else None
@@ -246,7 +250,7 @@ class Table(Pane, Generic[Item]):
     def _fit(self, rows: list[list[Text]], room: int) -> dict[int, int]:
         """Widths by position. They only grow, so that a live table does not shiver."""
         columns, widths = self.columns, {}
-        fair = _FAIR_FLEXIBLE if room > 44 else _LEAST_FLEXIBLE
+        fair = min(_FAIR_FLEXIBLE, room // 2 - _GAP)
         for at, column in enumerate(columns):
             known = self._widest.get(column, 0)
             if widest := max(known, *(row[at].cell_len for row in rows)):

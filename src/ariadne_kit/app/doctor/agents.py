@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Builtin, ProcessSpec
 from ariadne_kit.harness.config.config_file import agent_program
 
-from .findings import Finding, failed, passed, warning
+from .findings import Finding, failed, from_error, passed, warning
 
-_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
 _CODEX_WRITES = r"workspace-write|danger-full-access|--dangerously-bypass|--yolo"
 _CLAUDE_SKIPS = r"--dangerously-skip-permissions|bypassPermissions"
 _CLAUDE_EDITS = (
@@ -70,14 +70,16 @@ def _claude_flags(check: str, arguments: tuple[str, ...]) -> Iterator[Finding]:
 
 def check_builtin(prefix: str, builtin: Builtin, root: Path) -> Iterator[Finding]:
     """Never contacts the provider, and never shows the key."""
+    from ariadne_kit.harness.attempt.agents.readiness import client_for
+
     check = f"{prefix}.key"
-    variable = builtin.api_key_env or _KEY_VARIABLES[builtin.provider]
-    if builtin.base_url and not builtin.api_key_env:
-        yield passed(check, "No key is sent to this server, because api_key_env is not set.")
-    elif os.environ.get(variable, "").strip():
-        yield passed(check, f"{variable} is set.")
-    else:
-        yield failed(check, f"{variable} is not set.", f"Export {variable} with your API key.")
+    try:
+        if problem := client_for(builtin).key_problem:
+            yield failed(check, problem, "Export your API key under that name.")
+        else:
+            yield passed(check, "It has a key, or its server is not known to need one.")
+    except AriadneError as error:
+        yield from_error(check, error)
     for number, graph in enumerate(builtin.graphs, start=1):
         check = f"{prefix}.graph.{number}"
         if os.path.isfile(root / graph):

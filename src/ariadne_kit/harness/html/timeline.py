@@ -15,6 +15,8 @@ from .times import seconds
 # Past this many tasks, a line is one of the slots that they took turns in, and shows no phases.
 MOST_TASK_LINES = 40
 _MOST_TICKS = 6
+# So that an attempt of a second can be seen beside one of an hour.
+_LEAST_BAR, _LEAST_BAR_IN_SLOT = 1.5, 0.05
 _TICK_SECONDS = (
     0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
     60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200,
@@ -82,7 +84,9 @@ def draw_timeline(batch: BatchRecord, rows: Sequence[Row], evidence: Evidence) -
         record = evidence.record(span.attempt.run_id) if by_task else None
         phases = phases_of(record, origin, length) if isinstance(record, RunRecord) else ()
         x, width = _percent(span.start - origin, length), _percent(span.end - span.start, length)
-        return Bar(span.row, span.attempt, verdict_of(span.attempt), x, max(width, 0.05), phases)
+        width = max(width, _LEAST_BAR if by_task else _LEAST_BAR_IN_SLOT)
+        x = min(x, round(100 - width, 3))
+        return Bar(span.row, span.attempt, verdict_of(span.attempt), x, width, phases)
 
     slots = list(_slots(spans))
     lines: dict[Row | int, Line] = {}

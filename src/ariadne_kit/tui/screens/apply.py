@@ -10,7 +10,17 @@ from ariadne_kit.repo import Conflict
 from ariadne_kit.text import listed
 
 from ..layouts import ReadingPage, TextPage
-from ..look import BLANK, Line, change_lines, error_lines, facts, heading, marked, styled
+from ..look import (
+    BLANK,
+    Line,
+    change_lines,
+    command_line,
+    error_lines,
+    facts,
+    heading,
+    marked,
+    styled,
+)
 from ..page import Keys, key
 from ..workbench import Workbench, on_trio
 
@@ -97,7 +107,7 @@ class ApplyPage(ReadingPage[ApplyPreview]):
             lines += _conflict_lines(error.promotion.conflicts or ())
             if failure.manual_recovery_required:
                 lines += heading("To put the checkout right")
-                lines += (Line(each, lead=("$ ", "dim")) for each in failure.recovery_commands)
+                lines += map(command_line, failure.recovery_commands)
         self.open(TextPage(self.bench, "Not applied", lines))
         self.loaded = None
 

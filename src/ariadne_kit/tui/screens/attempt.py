@@ -7,11 +7,23 @@ from typing import ClassVar, NamedTuple
 from ariadne_kit.app.review import Result, attempts_of, load_result, summarise
 from ariadne_kit.harness.records import RunRecord
 from ariadne_kit.harness.spending import describe
-from ariadne_kit.text import duration
+from ariadne_kit.text import duration, unit_name
 
 from ..diffs import changes_of
 from ..layouts import ReadingPage
-from ..look import BLANK, Line, ago, badge, change_lines, dotted, facts, heading, marked, styled
+from ..look import (
+    BLANK,
+    Line,
+    ago,
+    badge,
+    change_lines,
+    command_line,
+    dotted,
+    facts,
+    heading,
+    marked,
+    styled,
+)
 from ..output import AGENT, Choice, Output, OutputReader, Stream, recorded_processes, tabs
 from ..page import Keys, key
 from ..workbench import Workbench
@@ -32,7 +44,12 @@ class Examined(NamedTuple):
 class AttemptPage(ReadingPage[Examined]):
     about = "One try of one task: a summary, then the output of each of its processes."
     BINDINGS: ClassVar[Keys] = [
-        key("tab,right", "process(1)", "process", "The next process: preparation, agent, checks"),
+        key(
+            "tab,right",
+            "process(1)",
+            "process",
+            "The next process: preparation, agent, verification",
+        ),
         key("shift+tab,left", "process(-1)", "", "The previous process"),
         key("o", "stream('stdout')", "stdout", "Its standard output"),
         key("e", "stream('stderr')", "stderr", "Its standard error"),
@@ -64,7 +81,7 @@ class AttemptPage(ReadingPage[Examined]):
 
     def show(self, loaded: Examined) -> None:
         run, output = loaded.result.record, loaded.output
-        self.crumb = run.task_id
+        self.crumb = attempt_title(run)
         count = f" of {len(loaded.attempts)}" * (len(loaded.attempts) > 1)
         headline = dotted(
             badge(attempt_standing(run)),
@@ -85,7 +102,7 @@ class AttemptPage(ReadingPage[Examined]):
             kept = record.stderr_preview if output.stream == "stderr" else record.stdout_preview
             if not output.lines and kept.text:  # The log is gone, but the record has its ends.
                 lines = kept.text.splitlines()
-            command = Line(record.display_command, "dim", ("$ ", "dim"))
+            command = command_line(record.display_command, "dim")
             lines = [command, *lines, BLANK, marked(record.status, (f"It {record.ending}.", "dim"))]
         self.pager.show(lines, (run.run_id, output.process, output.stream), tails=True)
 
@@ -100,7 +117,7 @@ class AttemptPage(ReadingPage[Examined]):
             "earlier": result.run_id != attempts[0],
             "later": result.run_id != attempts[-1],
             "transcript": self.loaded.output.has_transcript,
-            "review": bool(result.artifact or changes_of(result)),
+            "review": bool(changes_of(result) or result.promotion == "unapplied"),
             "diff": bool(changes_of(result)),
         }.get(action, True)
 
@@ -150,7 +167,7 @@ def attempt_standing(run: RunRecord) -> str:
 def attempt_title(run: RunRecord) -> str:
     link = run.workflow
     if link and run.workspace and run.workspace.strategy == "sealed":
-        return f"{run.task_id} {link.agent} #{link.trial}"
+        return unit_name(run.task_id, link.agent, link.trial)
     return f"{run.task_id} try {link.attempt}" if link and link.attempt > 1 else run.task_id
 
 
@@ -169,7 +186,7 @@ def attempt_lines(run: RunRecord) -> list[Line]:
     if result:
         lines += [*heading("Steps"), *_step_lines(run)]
         policies = [policy for policy in result.policies if policy.outcome != "not-applicable"]
-        lines += heading(f"Policies: {result.score.value} of {result.score.maximum}")
+        lines += heading(f"Policy score: {result.score.value} of {result.score.maximum}")
         lines += (marked(p.outcome, styled(p.rule_id, "  ", (p.summary, "dim"))) for p in policies)
     if result and (trace := result.trace):
         lines += [*heading(summarise(trace.task_changes)), *change_lines(trace.task_changes)]
@@ -177,16 +194,15 @@ def attempt_lines(run: RunRecord) -> list[Line]:
             lines += heading("The agent's commands")
             for command in commands:
                 note = "  refused" if command.confidence == "blocked" else ""
-                lines.append(
-                    Line(styled(command.representation, (note, "red")), lead=("$ ", "dim"))
-                )
+                lines.append(command_line(styled(command.representation, (note, "red"))))
     is_kept = workspace is not None and workspace.state == "retained"
     lines += heading("Record")
     lines += facts(
         ("Agent", (link.model_label or link.agent) if link else None),
+        ("Worker", run.worker.label if run.worker else None),
         ("Usage", _usage(run)),
         ("Started", ago(run.started_at)),
-        ("Run", run.run_id),
+        ("Id", run.run_id),
         ("Workspace", workspace.workspace_path if workspace and is_kept else None),
     )
     return lines[1:] if lines[0] == BLANK else lines

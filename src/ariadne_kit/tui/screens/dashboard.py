@@ -15,11 +15,11 @@ from ariadne_kit.harness.batch_record import BatchRecord
 from ariadne_kit.harness.config import load_project
 from ariadne_kit.text import counted
 
+from ..descriptions import BATCH_COLUMNS, batch_cells, describe_batch
 from ..layouts import ListPage, TextPage
 from ..look import BLANK, Line, Part, badge, dotted, marked, styled
 from ..page import Keys, key
 from ..panes import Column, Pane, Table
-from ..wording import BATCH_COLUMNS, batch_cells, describe_batch
 from ..workbench import Workbench
 from .history import HistoryPage, filter_batches
 from .live import batch_page
@@ -48,7 +48,7 @@ class Overview(NamedTuple):
 class Dashboard(ListPage[Overview, BatchRecord]):
     about = "What needs your attention, and the latest batches, whoever started them."
     BINDINGS: ClassVar[Keys] = [
-        key("p", "plan", "plan and run", "Choose tasks, see their plan and run them"),
+        key("p", "plan", "plan and run", "Choose tasks, and run or benchmark them"),
         key("enter", "open", "open", "Open the batch or the category"),
         key(
             "tab,shift+tab", "switch", "switch list", "Between the batches and what needs attention"

@@ -6,12 +6,13 @@ from typing import ClassVar
 
 from ariadne_kit.harness.batch_record import BatchRecord
 from ariadne_kit.harness.records import RunRecord
+from ariadne_kit.text import short_id
 
+from ..descriptions import BATCH_COLUMNS, batch_cells, batch_standing, describe_batch, is_unfinished
 from ..layouts import ListPage
-from ..look import Line, Part, ago, badge, short_id
+from ..look import Line, Part, ago, badge
 from ..page import Keys, key
 from ..panes import Column
-from ..wording import BATCH_COLUMNS, batch_cells, batch_standing, describe_batch, is_unfinished
 from ..workbench import Workbench
 from .attempt import AttemptPage, attempt_lines, attempt_standing, attempt_title
 from .live import batch_page
@@ -26,7 +27,7 @@ _BATCH_FILTERS: dict[str, Callable[[BatchRecord, bool], bool]] = {
         batch_standing(batch).endswith("failed") and not redone
     ),
     "cut short, not resumed": lambda batch, redone: is_unfinished(batch) and not redone,
-    "succeeded": lambda batch, _: batch_standing(batch).startswith("succeeded"),
+    "passed": lambda batch, _: batch_standing(batch).startswith("succeeded"),
     "benchmarks": lambda batch, _: batch.measurement is not None,
 }
 _RUN_FILTERS = {
@@ -40,7 +41,7 @@ _RUN_COLUMNS = (
     Column("Outcome"),
     Column("Task", flexible=True),
     Column("Started", spare=1),
-    Column("Run", spare=2),
+    Column("Id", spare=2),
 )
 
 
@@ -53,7 +54,7 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
     about = "Every batch, or every attempt at a task, newest first."
     BINDINGS: ClassVar[Keys] = [
         key("enter", "open", "open", "Open the batch or the attempt"),
-        key("tab,shift+tab", "switch", "batches/tasks", "Between batches and attempts at tasks"),
+        key("tab,shift+tab", "switch", "batches/attempts", "Between batches and attempts at tasks"),
         key("f", "filter", "filter", "The next filter"),
     ]
 
@@ -74,7 +75,7 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
         are_batches = isinstance(loaded[0], BatchRecord) if loaded else self.lists_batches
         self.table.columns = BATCH_COLUMNS if are_batches else _RUN_COLUMNS
         self.table.caption = (
-            f"{'Batches' if are_batches else 'Tasks'}: {self.shown} ({len(loaded):,})"
+            f"{'Batches' if are_batches else 'Attempts'}: {self.shown} ({len(loaded):,})"
         )
         hint = (
             "Nothing has run yet." if self.shown == "all" else "None. Press f for the next filter."

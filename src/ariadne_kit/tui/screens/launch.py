@@ -3,13 +3,16 @@
 import asyncio
 from typing import ClassVar
 
+import trio
+
 from ariadne_kit.app.detached import start_detached
 from ariadne_kit.text import listed
 
 from ..draft import Draft, Preview, refusal_lines, settings_line
 from ..layouts import ReadingPage
-from ..look import BLANK, Line, heading, marked
+from ..look import BLANK, Line, command_line, heading, marked
 from ..page import Keys, key
+from ..workbench import on_trio
 from .options import OptionsPage
 
 
@@ -17,10 +20,11 @@ class LaunchPage(ReadingPage[Preview]):
     about = "The batch starts as a process of its own, and goes on if you quit."
     BINDINGS: ClassVar[Keys] = [
         key("enter", "launch", "start", "Start the batch, and watch it"),
-        key("e", "options", "options", "Change the concurrency, isolation, agent or budget"),
+        key("e", "options", "options", "Change the agent, the concurrency, the budget and more"),
     ]
     # What is confirmed must be what was read.
     follows_records = False
+    holds_exit = False  # Sealing, or reaching a cluster, can take minutes.
 
     def __init__(self, draft: Draft, preview: Preview | None) -> None:
         super().__init__(draft.bench, "Confirm")
@@ -32,7 +36,8 @@ class LaunchPage(ReadingPage[Preview]):
     def show(self, loaded: Preview) -> None:
         launch, order = loaded.launch, self.draft.order
         agents = launch.project.config.agents
-        names = dict.fromkeys(unit.agent for unit in launch.units)
+        measured = launch.measurement.agents if launch.measurement else ()
+        names = measured or dict.fromkeys(unit.agent for unit in launch.units)
         labels = [agents[name].model_label or name for name in names if name in agents]
         where = marked("passed", "Each attempt has its own copy. Your checkout is left alone.")
         if launch.works_in_checkout:
@@ -45,7 +50,7 @@ class LaunchPage(ReadingPage[Preview]):
                 settings_line(order, loaded),
                 where,
                 *heading("As a command"),
-                Line(str(order), lead=("$ ", "dim")),
+                command_line(str(order)),
             ]
         )
 
@@ -57,7 +62,7 @@ class LaunchPage(ReadingPage[Preview]):
         self.open(OptionsPage(self.draft))
 
     def action_launch(self) -> None:
-        self.act("Starting", self._launch)
+        self.act("Checking the plan", self._launch)
 
     async def _launch(self) -> None:
         from .live import LivePage
@@ -67,7 +72,10 @@ class LaunchPage(ReadingPage[Preview]):
             self.repaint()
             self.say("The plan has just changed. Look again, then press Enter.", "warning")
             return
-        started = await asyncio.to_thread(start_detached, self.bench.root, self.draft.order)
+        self.busy = "Starting. It goes on if you quit with q"
+        root, order = self.bench.root, self.draft.order
+        # Python waits for asyncio's threads when it exits, and not for Trio's.
+        started = await on_trio(lambda: trio.to_thread.run_sync(start_detached, root, order))
         for warning in started.warnings:
             self.bench.warn(warning)
         await asyncio.to_thread(self.bench.take_pulse)

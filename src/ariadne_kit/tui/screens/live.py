@@ -14,24 +14,19 @@ from ariadne_kit.harness.batch import BATCH_ADDRESS
 from ariadne_kit.harness.spending import describe, dollars
 from ariadne_kit.harness.state import UNFINISHED, BatchState, UnitState
 from ariadne_kit.runtime import seconds_of
-from ariadne_kit.text import counted, duration, listed
+from ariadne_kit.text import counted, duration, listed, short_id, status_words, unit_name
 
+from ..descriptions import state_cell, trial_cell
 from ..feed import Feed
 from ..layouts import ConfirmPage, ListPage
-from ..look import Line, Part, badge, dotted, marked, short_id, styled
+from ..look import Line, Part, badge, command_line, dotted, marked, styled
 from ..output import AGENT, Choice, Output, OutputReader, Stream
 from ..page import Keys, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio
 from .attempt import AttemptPage
-from .workflow import WorkflowPage
+from .finished import FinishedPage
 
-_PHASES = {
-    "workspace_creating": "checking out",
-    "agent_running": "agent",
-    "capturing_changes": "capturing",
-    "workspace_cleanup": "cleaning up",
-}
 _NO_BRIDGE = "This batch has no bridge in reach, so it can be watched here but not cancelled."
 
 
@@ -42,7 +37,7 @@ class Moment(NamedTuple):
 
 def batch_page(bench: Workbench, batch_id: str, *, running: bool = False) -> Screen[None]:
     has_feed = (running or batch_id in bench.running) and bench.history.has_journal(batch_id)
-    return LivePage(bench, batch_id) if has_feed else WorkflowPage(bench, batch_id)
+    return LivePage(bench, batch_id) if has_feed else FinishedPage(bench, batch_id)
 
 
 class LivePage(ListPage[Moment | None, UnitState]):
@@ -54,7 +49,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
         key("c,ctrl+c", "cancel_batch", "cancel all", "Cancel the whole batch, after asking"),
         key("x", "cancel_task", "cancel task", "Cancel this task only, after asking"),
         key("enter,i", "open", "attempt", "The attempt, on the whole screen"),
-        key("tab", "process(1)", "process", "The next process: preparation, agent, checks"),
+        key("tab", "process(1)", "process", "The next process: preparation, agent, verification"),
         key("shift+tab", "process(-1)", "", "The previous process"),
         key("o", "stream('stdout')", "stdout", "Its standard output"),
         key("e", "stream('stderr')", "stderr", "Its standard error"),
@@ -66,6 +61,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
     columns = (
         Column("State"),
         Column("Task", flexible=True),
+        Column("Trial"),
         Column("Time", spare=1),
         Column("Usage", spare=2),
     )
@@ -86,8 +82,9 @@ class LivePage(ListPage[Moment | None, UnitState]):
 
     async def load(self) -> Moment | None:
         if self.feed.catch_up() and self.is_active:
-            chosen = None if self.follows_work else self.table.cursor
-            self.app.switch_screen(WorkflowPage(self.bench, self.batch_id, chosen))
+            watched = None if self.follows_work else self.table.chosen
+            chosen = self._label(watched) if watched else None
+            self.app.switch_screen(FinishedPage(self.bench, self.batch_id, chosen))
         if (state := self.feed.state) is None:
             return None
         self.table.show(state.units)
@@ -102,6 +99,7 @@ class LivePage(ListPage[Moment | None, UnitState]):
 
     def show(self, loaded: Moment | None) -> None:
         if loaded:
+            self.table.caption = "Trials" if loaded.state.started.kind == "trials" else "Tasks"
             self.summary.show(_progress(loaded.state, self.app.size.width))
             self.table.redraw()
 
@@ -119,12 +117,12 @@ class LivePage(ListPage[Moment | None, UnitState]):
         if (unit := self.table.chosen) is None or self.feed.state is None:
             return
         if (output := self.output) is None:
-            self.detail.caption = unit.task.id
+            self.detail.caption = self._label(unit)
             self.detail.show([Line(_waiting_for(self.feed.state, unit), "dim")], unit.index)
             return
         address = unit.running.actor if unit.running else ""
         command = self.feed.commands.get(address, {}).get(output.process.address)
-        before, after = [Line(command, "dim", ("$ ", "dim"))] if command else [], []
+        before, after = [command_line(command, "dim")] if command else [], []
         if output.stream == "transcript" and (speech := self.feed.speech(address)):
             after.append(Line(f"{speech}▏"))
         if (left := unit.retry_at - time.time()) > 0 and unit.state == "retry_wait":
@@ -132,24 +130,32 @@ class LivePage(ListPage[Moment | None, UnitState]):
         elif not unit.running and (why := unit.reason or unit.attempts[-1].failure):
             after += [Line(), marked(unit.attempts[-1].outcome, why)]
         lines = [*before, *(output.lines if after or unit.running else output.shown), *after]
-        self.detail.caption = dotted(output.caption, _spent_by(unit))
+        where = (f"on the worker {unit.worker}", "dim") if unit.running and unit.worker else None
+        self.detail.caption = dotted(output.caption, where, _spent_by(unit))
         self.detail.show(lines, (output.run_id, output.process, output.stream), tails=True)
 
     def cells(self, item: UnitState) -> Sequence[Part]:
         state, now = self.feed.state, time.time()
         assert state is not None
-        label = _label(state, item)
+        label, trial = item.task.id, trial_cell(item.spec.agent, self._trial(item))
         if started := item.running:
-            phase = _PHASES.get(item.phase or "", item.phase or "starting")
+            phase = status_words(item.phase or "starting")
             status = badge("stopping") if item.cancelled else badge("running", phase)
             again = (f" try {started.attempt}" if started.attempt > 1 else "", "yellow")
             elapsed = duration(max(now - seconds_of(started.time), 0) * 1000)
-            return status, styled(label, again), elapsed, (_usage(item), "dim")
-        status = badge(item.outcome or "failed" if item.state == "failed" else item.state)
+            return status, styled(label, again), trial, elapsed, (_usage(item), "dim")
+        status = state_cell(item.state, item.outcome, self.table.size.width)
         if item.state in UNFINISHED and state.agents[item.spec.agent].paused_until > now:
             status = badge("paused")
         took = duration(sum(each.duration_ms for each in item.attempts)) if item.attempts else ""
-        return status, label, (took, "dim"), (_usage(item), "dim")
+        return status, label, trial, (took, "dim"), (_usage(item), "dim")
+
+    def _trial(self, unit: UnitState) -> int | None:
+        state = self.feed.state
+        return unit.spec.trial if state and state.started.kind == "trials" else None
+
+    def _label(self, unit: UnitState) -> str:
+        return unit_name(unit.task.id, unit.spec.agent, self._trial(unit), unit.spec.serves)
 
     def key_of(self, item: UnitState) -> Hashable:
         return item.index
@@ -163,7 +169,8 @@ class LivePage(ListPage[Moment | None, UnitState]):
         unit, output = self.table.chosen, self.output
         return {
             "cancel_task": bool(unit and unit.state in UNFINISHED and not unit.cancelled),
-            "open": bool(unit and _latest_run(unit)),
+            # A worker sends its logs as they grow, but its record only at the end.
+            "open": bool(unit and _latest_run(unit) and not (unit.running and unit.worker)),
             "process": output is not None,
             "stream": output is not None,
             "transcript": bool(output and output.has_transcript),
@@ -232,15 +239,8 @@ class LivePage(ListPage[Moment | None, UnitState]):
 
 
 def _latest_run(unit: UnitState) -> str | None:
-    if unit.running and unit.worker:
-        return None  # Its records are on the worker until it ends.
     latest = unit.running or (unit.attempts[-1] if unit.attempts else None)
     return latest.run_id if latest else None
-
-
-def _label(state: BatchState, unit: UnitState) -> str:
-    is_trial = state.started.kind == "trials"
-    return f"{unit.task.id} {unit.spec.agent} #{unit.spec.trial}" if is_trial else unit.task.id
 
 
 def _spent_by(unit: UnitState) -> Part | None:
@@ -257,7 +257,9 @@ def _usage(unit: UnitState) -> str:
     usage = (last.partial_usage or last.usage) if last else unit.spent
     if usage is None or not (usage.cost_usd or usage.total_tokens):
         return ""
-    amount = dollars(usage.cost_usd) if usage.cost_usd else f"{usage.total_tokens:,} tok"
+    amount = (
+        dollars(usage.cost_usd) if usage.cost_usd else counted(usage.total_tokens or 0, "token")
+    )
     return amount if last and not last.partial_usage else f"≥ {amount}"
 
 
@@ -267,8 +269,6 @@ def _waiting_for(state: BatchState, unit: UnitState) -> str:
         return "Loading…"
     if unit.state not in UNFINISHED:
         return unit.reason or "It did not run."
-    if unit.running and unit.worker:
-        return f"It runs on {unit.worker}. Its output comes back when it ends."
     if (left := agent.paused_until - time.time()) > 0:
         return f"Its agent is paused for {duration(left * 1000)}: {agent.pause_reason}"
     needs = (state.units[index] for index in unit.spec.needs)
@@ -286,7 +286,7 @@ def _progress(state: BatchState, width: int) -> list[Line]:
         ),
         duration(max(now - seconds_of(state.started.time), 0) * 1000),
         *(
-            badge(name, f"{count} {name}" if width >= 100 else str(count))
+            badge(name, f"{count:,} {status_words(name)}" if width >= 100 else str(count))
             for name in ("running", "succeeded", "failed", "blocked", "interrupted")
             if (count := state.counts[name])
         ),
@@ -308,11 +308,10 @@ def _spending(state: BatchState) -> Text | None:
     """Nothing until a figure is known, or known to be missing."""
     if not (state.tokens or state.cost_usd or state.tokens_unknown or state.cost_unknown):
         return None
-    tokens, cost = "tokens unknown", "cost unknown"
-    if state.tokens:
-        tokens = "≥ " * (state.tokens_unknown or bool(state.running)) + counted(
-            state.tokens, "token"
-        )
-    if state.cost_usd:
-        cost = "≥ " * (state.cost_unknown or bool(state.running)) + dollars(state.cost_usd)
-    return styled(f"{tokens}, {cost}")
+    tokens = "≥ " * (state.tokens_unknown or bool(state.running)) + counted(state.tokens, "token")
+    cost = "≥ " * (state.cost_unknown or bool(state.running)) + dollars(state.cost_usd)
+    return styled(
+        tokens if state.tokens else "tokens unknown",
+        ", ",
+        cost if state.cost_usd else "cost unknown",
+    )

@@ -1,4 +1,4 @@
-"""What a run, a resume or a rerun would do."""
+"""What a run, a benchmark, a resume or a rerun would do."""
 
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
@@ -8,7 +8,7 @@ from ariadne_kit.harness.plan import PlannedTask
 
 from ..draft import Draft, Preview, refusal_lines, settings_line
 from ..layouts import ListPage
-from ..look import Line, Part, badge, facts, heading
+from ..look import Line, Part, badge, command_line, facts, heading
 from ..page import Keys, key
 from ..panes import Column
 from ..workbench import Workbench
@@ -20,7 +20,7 @@ class PlanPage(ListPage[Preview, PlannedTask]):
     about = "Tasks of one level may run together. Nothing starts before you confirm."
     BINDINGS: ClassVar[Keys] = [
         key("enter", "proceed", "continue", "On to the confirmation"),
-        key("e", "options", "options", "Change the concurrency, isolation, agent or budget"),
+        key("e", "options", "options", "Change the agent, the concurrency, the budget and more"),
     ]
     columns = (
         Column("Level", spare=2),
@@ -46,7 +46,8 @@ class PlanPage(ListPage[Preview, PlannedTask]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         # An option, such as the agent, may be the very reason that there is no plan.
         if action == "options" and self.problem:
-            return self.problem.code.startswith("AGENT_")
+            is_changed = self.draft.order != self.draft.first_order
+            return is_changed or self.problem.code.startswith(("AGENT_", "CLUSTER_"))
         return super().check_action(action, parameters)
 
     def cells(self, item: PlannedTask) -> Sequence[Part]:
@@ -62,13 +63,14 @@ class PlanPage(ListPage[Preview, PlannedTask]):
         lines = facts(
             ("Name", item.name if item.name != item.id else None),
             ("Needs", ", ".join(item.dependencies)),
-            ("Agent", item.agent),
-            ("Mode", item.workspace_mode),
-            ("Tries", item.retry.attempts),
         )
-        checks = [Line(check.display, lead=("$ ", "dim")) for check in item.verification]
+        if self.loaded and self.loaded.launch.kind != "trials":
+            lines += facts(
+                ("Agent", item.agent), ("Mode", item.workspace_mode), ("Tries", item.retry.attempts)
+            )
+        checks = [command_line(check.display) for check in item.verification]
         none = Line("None: it passes if the agent exits with 0 and breaks no policy.", "yellow")
-        return item.id, [*lines, *heading("Checks"), *(checks or [none])]
+        return item.id, [*lines, *heading("Verification")[not lines :], *(checks or [none])]
 
     def action_options(self) -> None:
         self.loaded = None  # It is previewed again on the way back.

@@ -1,4 +1,4 @@
-"""Choosing the tasks to run."""
+"""Choosing the tasks to run, or to measure agents on."""
 
 import asyncio
 from collections.abc import Hashable, Sequence
@@ -16,6 +16,8 @@ from ..panes import Column
 from ..workbench import Workbench
 from .plan import PlanPage
 
+_FIRST_TRIALS = 5
+
 
 class PlannerPage(ListPage[Project, Task]):
     about = "Choose tasks. Those that they depend on, marked [+], run too. Nothing starts yet."
@@ -23,6 +25,7 @@ class PlannerPage(ListPage[Project, Task]):
         key(
             "enter", "plan", "plan", "See the plan; with nothing chosen, for the task at the cursor"
         ),
+        key("m", "measure", "benchmark", "Measure agents on them; with nothing chosen, on all"),
         key("space", "toggle_task", "choose", "Choose the task, or leave it out"),
         key("a", "all", "all", "Choose all that `ariadne run --all` would"),
         key("x", "clear", "clear", "Choose none"),
@@ -90,13 +93,18 @@ class PlannerPage(ListPage[Project, Task]):
         self.picked = set()
         self.repaint()
 
+    @property
+    def _chosen_ids(self) -> tuple[str, ...]:
+        return tuple(task.id for task in self.table.items if task.id in self.picked)
+
     def action_plan(self) -> None:
         if task := self.table.chosen:
-            names = tuple(t.id for t in self.table.items if t.id in self.picked) or (task.id,)
-            if self.picked and self.picked == self._everything:
-                names = ()
-            self.open(
-                PlanPage(
-                    self.bench, Order(command="run", tasks=names, config=self.bench.settings.config)
-                )
-            )
+            is_all = self.picked and self.picked == self._everything
+            names = () if is_all else self._chosen_ids or (task.id,)
+            order = Order(command="run", tasks=names, config=self.bench.settings.config)
+            self.open(PlanPage(self.bench, order))
+
+    def action_measure(self) -> None:
+        names, config = self._chosen_ids, self.bench.settings.config
+        order = Order(command="benchmark", tasks=names, trials=_FIRST_TRIALS, config=config)
+        self.open(PlanPage(self.bench, order))

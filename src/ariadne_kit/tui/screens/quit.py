@@ -6,10 +6,10 @@ from typing import ClassVar
 from ariadne_kit.app import steering
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.batch import BATCH_ADDRESS
-from ariadne_kit.text import listed
+from ariadne_kit.text import listed, short_id
 
 from ..layouts import TextPage
-from ..look import BLANK, Line, short_id
+from ..look import BLANK, Line
 from ..page import Keys, key
 from ..workbench import Workbench, on_trio
 

@@ -9,10 +9,11 @@ from ariadne_kit.app.review import Result
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.promotions import Promotion, Promotions
 from ariadne_kit.repo import find_workspace
+from ariadne_kit.text import short_id
 
 from ..diffs import FileDiff, changes_of, read_diffs
 from ..layouts import ConfirmPage, ListPage
-from ..look import Line, Part, badge, change_path, change_size, dotted, marked, short_id
+from ..look import Line, Part, badge, change_path, change_size, dotted, marked
 from ..page import Keys, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio

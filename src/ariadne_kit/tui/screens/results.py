@@ -6,12 +6,13 @@ from typing import ClassVar
 
 from ariadne_kit.app.review import Result, list_results, summarise
 from ariadne_kit.harness.promotions import PromotionState
+from ariadne_kit.text import status_words
 
+from ..descriptions import describe_result
 from ..layouts import ListPage
 from ..look import Line, Part, ago, badge
 from ..page import Keys, key
 from ..panes import Column
-from ..wording import describe_result
 from ..workbench import Workbench
 from .result import ResultPage
 
@@ -42,7 +43,7 @@ class ResultsPage(ListPage[Sequence[Result], Result]):
         return await asyncio.to_thread(list_results, bench.root, state=self.shown, warn=bench.warn)
 
     def show(self, loaded: Sequence[Result]) -> None:
-        self.table.caption = f"Results: {(self.shown or 'all').replace('-', ' ')} ({len(loaded):,})"
+        self.table.caption = f"Results: {status_words(self.shown or 'all')} ({len(loaded):,})"
         self.table.show(loaded, "None. Press f for the next filter.")
 
     def cells(self, item: Result) -> Sequence[Part]:

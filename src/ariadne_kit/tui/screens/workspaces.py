@@ -8,10 +8,10 @@ from ariadne_kit.app import review
 from ariadne_kit.app.review import Cleanup
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import StoredWorkspace
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, short_id
 
 from ..layouts import ConfirmPage, ListPage, TextPage
-from ..look import BLANK, Line, Part, ago, badge, facts, marked, short_id, styled
+from ..look import BLANK, Line, Part, ago, badge, facts, marked, styled
 from ..page import Keys, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio
@@ -29,7 +29,7 @@ class WorkspacesPage(ListPage[Sequence[StoredWorkspace], StoredWorkspace]):
         Column("State"),
         Column("Task", flexible=True),
         Column("Made", spare=1),
-        Column("Run", spare=2),
+        Column("Id", spare=2),
     )
 
     def __init__(self, bench: Workbench, first: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Batches, tasks and results in words, the same on every screen."""
+"""Batches, tasks and results as lines and cells, the same on every screen."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from rich.text import Text
 from ariadne_kit.app.review import Result, summarise
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.spending import describe
-from ariadne_kit.text import counted, duration, listed, shortened
+from ariadne_kit.text import counted, duration, listed, short_id, shortened, status_words, unit_name
 
 from .diffs import changes_of
 from .look import (
@@ -20,7 +20,6 @@ from .look import (
     facts,
     heading,
     marked,
-    short_id,
     styled,
 )
 from .panes import Column
@@ -33,6 +32,7 @@ BATCH_COLUMNS = (
     Column("Batch", spare=3),
 )
 _MOST_TASKS = 200
+_WIDTH_FOR_OUTCOMES = 64
 _TALLIED = ("succeeded", "failed", "blocked", "skipped", "interrupted", "incomplete")
 
 
@@ -62,7 +62,9 @@ def batch_cells(batch: BatchRecord) -> Sequence[Part]:
 
 def tally(batch: BatchRecord) -> Text:
     counts = ((name, getattr(batch.summary, name)) for name in _TALLIED)
-    return dotted(*(badge(name, f"{count} {name}") for name, count in counts if count))
+    return dotted(
+        *(badge(name, f"{count:,} {status_words(name)}") for name, count in counts if count)
+    )
 
 
 def batch_usage(batch: BatchRecord) -> str | None:
@@ -94,7 +96,18 @@ def describe_batch(batch: BatchRecord) -> tuple[str, list[Line]]:
 
 
 def task_label(task: BatchTask) -> str:
-    return f"{task.id} {task.agent} #{task.trial}" if task.trial else task.id
+    return unit_name(task.id, task.agent, task.trial, task.serves)
+
+
+def trial_cell(agent: str | None, trial: int | None) -> Part:
+    """A column of its own, so that a long task's name does not push it out."""
+    return f"{agent} #{trial}" if trial else ""
+
+
+def state_cell(state: str, outcome: str | None, table_width: int) -> Text:
+    """A failure is told by its outcome, where there is room."""
+    has_room = table_width >= _WIDTH_FOR_OUTCOMES
+    return badge(outcome if outcome and state == "failed" and has_room else state)
 
 
 def describe_result(result: Result) -> tuple[str, list[Line]]:
@@ -104,7 +117,7 @@ def describe_result(result: Result) -> tuple[str, list[Line]]:
         ("Result", badge(result.promotion)),
         ("Why not", result.ineligible_reason),
         ("Builds on", ", ".join(each.task_id for each in result.ancestors)),
-        ("Run", short_id(result.run_id)),
+        ("Id", short_id(result.run_id)),
     )
     lines += [*heading(summarise(changes)), *change_lines(changes)]
     return f"{result.task_id}, attempt {result.attempt}", lines

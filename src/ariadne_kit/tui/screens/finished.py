@@ -2,34 +2,48 @@
 
 import asyncio
 from collections.abc import Hashable, Sequence
-from typing import ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from ariadne_kit.app.detached import Order
+from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
-from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.spending import describe
-from ariadne_kit.text import counted, duration
+from ariadne_kit.text import counted, duration, short_id
 
-from ..layouts import ListPage, TextPage
-from ..look import BLANK, Line, Part, ago, badge, dotted, facts, heading, marked, short_id, styled
+from ..descriptions import (
+    batch_standing,
+    batch_usage,
+    is_unfinished,
+    state_cell,
+    tally,
+    task_label,
+    trial_cell,
+)
+from ..layouts import ListPage
+from ..look import Line, Part, ago, badge, dotted, facts, heading, marked
 from ..page import Keys, key
 from ..panes import Column
-from ..wording import batch_standing, batch_usage, describe_batch, is_unfinished, tally, task_label
 from ..workbench import Workbench
 from .attempt import AttemptPage
 from .plan import PlanPage
 from .result import ResultPage
+from .summary import SummaryPage, verdict_lines
+
+if TYPE_CHECKING:
+    from ariadne_kit.benchmark.answer import Answer
 
 
 class Finished(NamedTuple):
     batch: BatchRecord
     promotions: Promotions
-    findings: Sequence[Line]
-    """A benchmark's answer."""
+    answer: "Answer | None"
+    """Of a benchmark with trials."""
+    resume: Order
+    is_worth_resuming: bool
 
 
-class WorkflowPage(ListPage[Finished, BatchTask]):
+class FinishedPage(ListPage[Finished, BatchTask]):
     about = "What became of each task. Resuming and rerunning show a preview first."
     BINDINGS: ClassVar[Keys] = [
         key("enter,a", "attempts", "attempts", "The task's attempts, with their output"),
@@ -49,41 +63,62 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
     columns = (
         Column("State"),
         Column("Task", flexible=True),
+        Column("Trial"),
         Column("Tries", spare=3),
         Column("Time", spare=2),
         Column("Result", spare=1),
     )
 
-    def __init__(self, bench: Workbench, batch_id: str, cursor: int | None = None) -> None:
+    def __init__(self, bench: Workbench, batch_id: str, first: str | None = None) -> None:
+        """The cursor starts at the unit named `first`, or else at the first that failed."""
         super().__init__(bench, f"Batch {short_id(batch_id)}", "Tasks")
-        self.batch_id, self._first_cursor = batch_id, cursor
+        self.batch_id, self._first = batch_id, first
 
     async def load(self) -> Finished:
         return await asyncio.to_thread(self._read_batch)
 
     def _read_batch(self) -> Finished:
-        batch = self.bench.history.batch(self.batch_id)
-        findings = _findings(self.bench.history, batch) if batch.has_trials else []
-        return Finished(batch, Promotions(self.bench.root), findings)
+        history, answer, cluster = self.bench.history, None, None
+        batch = history.batch(self.batch_id)
+        if batch.has_trials:
+            from ariadne_kit.benchmark.answer import answer_of
+
+            answer = answer_of(history, batch)
+            cluster = history.state(self.batch_id).started.cluster
+        resume = Order(command="resume", batch_id=self.batch_id, cluster=cluster)
+        is_worth_it = is_unfinished(batch) or self._would_start(resume)
+        return Finished(batch, Promotions(self.bench.root), answer, resume, is_worth_it)
+
+    def _would_start(self, order: Order) -> bool:
+        try:
+            order.preview(self.bench.root)
+        except AriadneError:
+            return False
+        return True
 
     def show(self, loaded: Finished) -> None:
         batch = loaded.batch
         headline = dotted(
-            badge(batch_standing(batch), batch_standing(batch).replace("_", " ")),
+            badge(batch_standing(batch)),
             None if self.has_class("narrow") else tally(batch),
             None if batch.duration_ms is None else duration(batch.duration_ms),
             batch_usage(batch),
             (ago(batch.started_at), "dim"),
         )
-        lines = [Line(headline), *loaded.findings[:1]]
+        lines = [Line(headline), *(verdict_lines(loaded.answer)[:1] if loaded.answer else ())]
         if batch.status in ("running", "abandoned") and self.batch_id not in self.bench.running:
             lines.append(marked("warning", "No active runtime is attached to this batch."))
         self.summary.show([*lines, *(marked("failed", each.message) for each in batch.failures)])
-        is_first = not self.table.items
-        self.table.show(batch.tasks, "It ended before any task was planned.")
+        is_first, tasks = not self.table.items, batch.tasks
+        if batch.has_trials:  # They ran in a shuffled order.
+            self.table.caption = "Trials"
+            tasks = tuple(
+                sorted(tasks, key=lambda t: (t.serves or t.id, t.agent or "", t.trial or 0))
+            )
+        self.table.show(tasks, "It ended before any task was planned.")
         if is_first:
-            failed = (at for at, task in enumerate(batch.tasks) if task.state == "failed")
-            self.table.move(next(failed, 0) if self._first_cursor is None else self._first_cursor)
+            failed = (task_label(task) for task in tasks if task.state == "failed")
+            self.table.choose(self._first or next(failed, None))
 
     def cautions(self) -> Sequence[str]:
         if self.loaded is None:
@@ -98,19 +133,19 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
         return badge(self.loaded.promotions.state(last.run_id, applicable=True))
 
     def cells(self, item: BatchTask) -> Sequence[Part]:
-        state = badge(item.final_outcome or "failed" if item.state == "failed" else item.state)
         tries = len(item.attempts)
         took = duration(sum(attempt.duration_ms for attempt in item.attempts)) if tries else ""
         return (
-            state,
-            task_label(item),
+            state_cell(item.state, item.final_outcome, self.table.size.width),
+            item.id,
+            trial_cell(item.agent, item.trial),
             (str(tries or ""), "dim"),
             (took, "dim"),
             self._promotion(item),
         )
 
     def key_of(self, item: BatchTask) -> Hashable:
-        return item.id, item.agent, item.trial, item.serves
+        return task_label(item)
 
     def describe(self, item: BatchTask) -> tuple[str, Sequence[Line]]:
         lines = facts(
@@ -118,7 +153,6 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
             ("State", badge(item.state)),
             ("Why", item.reason or item.skip_reason),
             ("Needs", ", ".join(item.dependencies)),
-            ("Part of", item.serves),
             ("Result", self._promotion(item)),
         )
         for attempt in item.attempts:
@@ -141,11 +175,15 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
         return {
             "attempts": bool(task and task.attempts),
             "review": bool(task and task.attempts and task.attempts[-1].changed_files),
-            "resume": is_unfinished(batch) or batch.summary.succeeded < batch.summary.total,
             "rerun_failed": batch.summary.failed > 0,
             "rerun_blocked": batch.summary.blocked > 0,
             "rerun_branch": task is not None,
         }.get(action, True)
+
+    def hints_at(self, action: str) -> bool:
+        """The key for resuming always works, since a refusal says why."""
+        is_pointless = action == "resume" and self.loaded and not self.loaded.is_worth_resuming
+        return not is_pointless and super().hints_at(action)
 
     def action_attempts(self) -> None:
         if task := self.table.chosen:
@@ -157,14 +195,11 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
 
     def action_summary(self) -> None:
         if self.loaded:
-            batch, findings = self.loaded.batch, self.loaded.findings
-            where = facts(("Batch", batch.batch_id), ("Report", batch.artifacts.report))
-            self.open(
-                TextPage(self.bench, "Summary", [*findings, *where, *describe_batch(batch)[1]])
-            )
+            self.open(SummaryPage(self.bench, self.loaded.batch, self.loaded.answer))
 
     def action_resume(self) -> None:
-        self.open(PlanPage(self.bench, Order(command="resume", batch_id=self.batch_id)))
+        if self.loaded:
+            self.open(PlanPage(self.bench, self.loaded.resume))
 
     def action_rerun_failed(self) -> None:
         self._rerun("failed")
@@ -182,18 +217,3 @@ class WorkflowPage(ListPage[Finished, BatchTask]):
     def _rerun(self, scope: Literal["failed", "blocked", "all"], *tasks: str) -> None:
         order = Order(command="rerun", batch_id=self.batch_id, scope=scope, tasks=tasks)
         self.open(PlanPage(self.bench, order))
-
-
-def _findings(history: History, batch: BatchRecord) -> list[Line]:
-    from ariadne_kit.benchmark import wording
-    from ariadne_kit.benchmark.answer import answer_of
-
-    answer = answer_of(history, batch)
-    lines = [Line(verdict, "bold") for verdict in wording.verdicts(answer.reliability)]
-    lines += [*(Line(wording.gate_line(gate)) for gate in answer.gates), BLANK]
-    (_, *agents), rows = wording.agents_table(answer.reliability)
-    width = max((len(row[0]) for row in rows), default=0)
-    for measure, *cells in rows:
-        figures = (styled((f"{a} ", "dim"), cell) for a, cell in zip(agents, cells, strict=True))
-        lines.append(Line(dotted((measure.ljust(width), "bold"), *figures)))
-    return [*lines, BLANK, *map(Line, wording.remarks(answer)), BLANK]
