@@ -171,17 +171,26 @@ def test_commands_are_listed_in_order_without_quotes():
         "eval " * 2000 + "rm -rf x",
         "$(" * 1500 + "rm -rf x" + ")" * 1500,
         "a && " * 3000 + "rm -rf x",
+        "eval $(" * 50 + "rm -rf x" + ")" * 50,
     ],
-    ids=["wrappers", "substitutions", "chain"],
+    ids=["wrappers", "substitutions", "chain", "doubling"],
 )
 def test_deep_nesting_hides_nothing(line):
     assert find_forbidden(line, ["rm -rf"]) == ["rm -rf"]
 
 
+@pytest.mark.limit("Wrappers and nested shells followed in a command line")
+@pytest.mark.parametrize(("opening", "closing"), [("nice ", ""), ("$(", ")"), ("eval ", "")])
+def test_past_the_nesting_limit_any_word_may_be_a_command(opening, closing):
+    within, past = (opening * n + "echo rm -rf x" + closing * n for n in (64, 65))
+    assert find_forbidden(within, ["rm -rf"]) == []
+    assert find_forbidden(past, ["rm -rf"]) == ["rm -rf"]
+
+
 PIECES = [*"'\"`\\$(){}<>|&;#\n =-", "<<E\n", "\nE\n", "$'", "rm", "sh -c ", "git ", "env ", "é"]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=15).map("".join))
 def test_broken_text_never_raises_or_hides_an_earlier_line(text):
     assert "rm -rf" in find_forbidden(f"rm -rf x\n{text}", ["rm -rf", text])

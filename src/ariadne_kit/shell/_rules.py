@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ._arguments import Operand, read_arguments
 from ._commands import parse_commands
-from ._syntax import Command, Words, read_script
+from ._syntax import SimpleCommand, Words, read_script
 from ._wrappers import program_name
 
 
@@ -30,7 +30,7 @@ def find_forbidden(command: str | Sequence[str], rules: Sequence[str]) -> list[s
 
 @lru_cache(maxsize=1024)
 def _read_rule(rule: str) -> tuple[Words, ...]:
-    return tuple(part.words for part in read_script(rule) if isinstance(part, Command))
+    return tuple(part.words for part in read_script(rule) if isinstance(part, SimpleCommand))
 
 
 def _matches(words: Words, rule: Words) -> bool:

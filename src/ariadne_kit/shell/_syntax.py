@@ -28,7 +28,7 @@ _WORD_TYPES = frozenset({
 })  # fmt: skip
 
 
-class Command(NamedTuple):
+class SimpleCommand(NamedTuple):
     words: Words
     stdin: str | None = None
     """The text that the line itself feeds to the command."""
@@ -40,10 +40,10 @@ class Output(NamedTuple):
     path: str
 
 
-def read_script(script: str) -> Iterator[Command | Output | str]:
+def read_script(script: str) -> Iterator[SimpleCommand | Output | str]:
     """Text that this yields is embedded script, which needs a reading of its own."""
     if _PLAIN.fullmatch(script):
-        yield Command(tuple(script.split()))
+        yield SimpleCommand(tuple(script.split()))
         return
     from tree_sitter import Parser
 
@@ -67,7 +67,7 @@ class _Reader:
         self._redirects: dict[int, list[Node]] = {}
         self._piped_from: dict[int, Node] = {}
 
-    def read(self, root: Node) -> Iterator[Command | Output | str]:
+    def read(self, root: Node) -> Iterator[SimpleCommand | Output | str]:
         pending = [root]
         while pending:
             node = pending.pop()
@@ -75,7 +75,7 @@ class _Reader:
                 case "command":
                     yield from self._commands(node)
                 case "declaration_command" | "unset_command":
-                    yield Command(tuple(self._unquote(child) for child in node.children))
+                    yield SimpleCommand(tuple(self._unquote(child) for child in node.children))
                 case "redirected_statement":
                     self._note_redirects(node)
                 case "pipeline":
@@ -89,6 +89,10 @@ class _Reader:
                     continue
                 case "command_substitution" if self._source[node.start_byte] == ord("`"):
                     yield re.sub(r"\\([`$\\])", r"\1", self._text(node)[1:].removesuffix("`"))
+                    continue
+                # Read apart, so that the limit on nesting holds: each word has all below it.
+                case "command_substitution" | "process_substitution":
+                    yield self._text(node).partition("(")[2].removesuffix(")")
                     continue
                 case "ERROR":
                     yield from self._salvage(node)
@@ -112,12 +116,12 @@ class _Reader:
         if target is not None and ">" in operator and (operator, target.type) != (">&", "number"):
             yield Output(self._unquote(target))
 
-    def _commands(self, command: Node) -> Iterator[Command]:
+    def _commands(self, command: Node) -> Iterator[SimpleCommand]:
         stdin = self._fed_text(command)
         if stdin is None and (producer := self._piped_from.get(command.id)):
             stdin = self._printed_text(producer)
         for words in self._lines(self._word_nodes(command)):
-            yield Command(words, stdin)
+            yield SimpleCommand(words, stdin)
 
     def _all_redirects(self, command: Node) -> list[Node]:
         return command.children_by_field_name("redirect") + self._redirects.get(command.id, [])
@@ -150,14 +154,14 @@ class _Reader:
     def _starts_line(self, node: Node) -> bool:
         return self._source.startswith(b"\n", node.start_byte)
 
-    def _salvage(self, error: Node) -> Iterator[Command]:
+    def _salvage(self, error: Node) -> Iterator[SimpleCommand]:
         """A shell runs the lines before a syntax error, and some valid syntax is unknown here."""
         run: list[Node] = []
         for child in [*error.children, None]:
             if child is not None and child.type in _WORD_TYPES:
                 run.append(child)
             elif run:
-                yield from map(Command, self._lines(run))
+                yield from map(SimpleCommand, self._lines(run))
                 run = []
 
     def _fed_text(self, command: Node) -> str | None:

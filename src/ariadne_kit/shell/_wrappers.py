@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._syntax import Command, Words
+from ._syntax import SimpleCommand, Words
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _PYTHON = re.compile(r"python[\d.]*")
@@ -73,7 +73,7 @@ def program_name(word: str) -> str:
     return word.rpartition("/")[2]
 
 
-def unwrap(command: Command) -> Iterator[Command | str]:
+def unwrap(command: SimpleCommand) -> Iterator[SimpleCommand | str]:
     """The commands and scripts that `command` would run in its turn."""
     program, arguments = program_name(command.words[0]), command.words[1:]
     if _ASSIGNMENT.match(command.words[0]):
@@ -83,7 +83,7 @@ def unwrap(command: Command) -> Iterator[Command | str]:
     elif program == "find":
         yield from _find_actions(arguments)
     elif _PYTHON.fullmatch(program) and arguments[:1] == ("-m",):
-        yield Command(arguments[1:])
+        yield SimpleCommand(arguments[1:])
     elif program == "command" and arguments[:1] in (("-v",), ("-V",)):
         return
     elif wrapper := _WRAPPERS.get(program):
@@ -92,7 +92,9 @@ def unwrap(command: Command) -> Iterator[Command | str]:
         yield from _wrapped(wrapper, arguments[1:], command.stdin)
 
 
-def _wrapped(wrapper: _Wrapper, arguments: Words, stdin: str | None) -> Iterator[Command | str]:
+def _wrapped(
+    wrapper: _Wrapper, arguments: Words, stdin: str | None
+) -> Iterator[SimpleCommand | str]:
     scripts = wrapper.script_options.split()
     valued = [*wrapper.valued.split(), *scripts]
     operands, index = wrapper.operands, 0
@@ -112,7 +114,7 @@ def _wrapped(wrapper: _Wrapper, arguments: Words, stdin: str | None) -> Iterator
             break
         index += 1
     rest = arguments[index:]
-    yield " ".join(rest) if wrapper.joins else Command(rest, stdin)
+    yield " ".join(rest) if wrapper.joins else SimpleCommand(rest, stdin)
 
 
 def split_option(word: str, valued: list[str]) -> tuple[str, str | None]:
@@ -145,11 +147,11 @@ def _shell_script(arguments: Words, stdin: str | None) -> Iterator[str]:
         yield stdin
 
 
-def _find_actions(arguments: Words) -> Iterator[Command]:
+def _find_actions(arguments: Words) -> Iterator[SimpleCommand]:
     start = None
     for index, word in enumerate((*arguments, ";")):
         if start is None and word in ("-exec", "-execdir", "-ok", "-okdir"):
             start = index + 1
         elif start is not None and word in (";", "+"):
-            yield Command(arguments[start:index])
+            yield SimpleCommand(arguments[start:index])
             start = None
