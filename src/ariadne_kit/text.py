@@ -86,6 +86,14 @@ def shortened(text: str, width: int) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def without_middle(text: str, limit: int) -> str:
+    """The start and the end of `text`, within `limit` characters, saying what was left out."""
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2 - 24, 1)  # The rest is for the notice.
+    return f"{text[:half]}\n[{counted(len(text) - 2 * half, 'character')} left out]\n{text[-half:]}"
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     """Such as `a, b and 7 more`."""
     rest = len(names) - most

@@ -26,9 +26,9 @@ def fail() -> str:
 
 
 @server.tool(structured_output=False)
-async def long(context: Context) -> str:
+async def long(context: Context, size: int = 2**21) -> str:
     await context.report_progress(1)
-    return "x" * 2**21
+    return "x" * size
 
 
 @server.tool()

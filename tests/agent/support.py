@@ -1,7 +1,15 @@
+import sys
+from pathlib import Path
+
+import trio
+import trio.testing
+
 from ariadne_kit.agent import create_client, create_tool_registry
 from tests.support.model_server import Call, Reply
+from tests.support.processes import wait_until
 
 DONE = Reply("Done.")
+BARE_SERVER = [sys.executable, "-S", Path(__file__).with_name("bare_mcp_server.py")]
 
 
 def calls(*pairs):
@@ -10,6 +18,25 @@ def calls(*pairs):
 
 def shell(command, **args):
     return calls(("run_command", {"command": command, **args}))
+
+
+async def takes(seconds, clock, work, *, once):
+    """`work`'s result, which must come just `seconds` after `once` holds, on a stopped clock."""
+    results = []
+
+    async def do():
+        results.append(await work())
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(do)
+        await trio.to_thread.run_sync(wait_until, once)
+        await trio.testing.wait_all_tasks_blocked(0.05)
+        clock.jump(seconds - 0.01)
+        await trio.testing.wait_all_tasks_blocked(0.05)
+        assert not results
+        clock.jump(0.02)
+        await trio.to_thread.run_sync(wait_until, lambda: results)
+    return results[0]
 
 
 class Agent:

@@ -19,6 +19,7 @@ async def test_nothing_from_the_environment_goes_to_another_address(
     monkeypatch.setenv(f"{provider.upper()}_CUSTOM_HEADERS", "X-Gateway: key-of-gateway")
     agent = make_agent(DONE, provider=provider)
     assert (await agent.run()).status == "completed"
+    assert agent.requests[0].headers["content-type"] == "application/json"
     assert "key-of" not in json.dumps(agent.requests[0].headers)
     assert not {"authorization", "x-api-key"} & agent.requests[0].headers.keys()
 

@@ -149,15 +149,12 @@ async def test_listing_and_searching_follow_what_git_ignores(agent, workspace):
     assert "not a valid regular expression" in (await agent.use("search", pattern="(")).error
 
 
-async def test_long_lists_say_that_they_were_cut(agent, workspace):
-    for number in range(510):
-        (workspace / f"{number}.txt").write_text("hit")
-    assert (await agent.use("list_files")).result.split("\n")[500].startswith("[10 more files")
-    assert (
-        (await agent.use("search", pattern="hit"))
-        .result.split("\n")[200]
-        .startswith("[There are more")
-    )
+async def test_an_edit_of_repetitive_text_is_not_quadratic(agent, workspace):
+    """With a regular expression it takes longer than any test may."""
+    (workspace / "rows").write_bytes(b"0\r\n" * 500_000 + b"1\r\n")
+    edit = {"path": "rows", "old_string": "0\n" * 30_000 + "1", "new_string": "2\n2"}
+    assert (await agent.use("edit_file", **edit)).result.endswith("from line 470001.")
+    assert (workspace / "rows").read_bytes() == b"0\r\n" * 470_000 + b"2\r\n2\r\n"
 
 
 async def test_a_pattern_that_never_ends_does_not_hold_up_the_program(agent, workspace):

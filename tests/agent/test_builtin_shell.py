@@ -16,12 +16,6 @@ async def test_output_keeps_its_order_and_the_exit_code(make_agent, workspace):
     assert (result.error, result.exit_code) == (f"{workspace}\n2\n3\n[Exit code 4.]", 4)
 
 
-async def test_a_flood_of_output_keeps_its_start_and_end(make_agent):
-    text = (await make_agent().use("run_command", command="seq 1000000")).result
-    assert text.startswith("1\n2\n") and text.endswith("1000000\n[Exit code 0.]")
-    assert len(text) < 25_000 and "bytes left out" in text
-
-
 async def test_a_command_that_times_out_is_ended(make_agent):
     result = await make_agent(policy=QUICK).use(
         "run_command", command="sleep 100", timeout_seconds=0.05

@@ -9,7 +9,7 @@ import pytest
 import trio
 import trio.testing
 
-from ariadne_kit.agent import Policy, WorkspaceSessionStore, _calls, define_tool
+from ariadne_kit.agent import Policy, WorkspaceSessionStore, define_tool
 from ariadne_kit.runtime import current_actor
 from tests.agent.support import DONE, calls, shell
 from tests.support.model_server import Failure, Reply
@@ -128,8 +128,7 @@ async def test_cancelling_one_call_by_address_lets_the_run_go_on(make_agent, wor
     assert (workspace / "later").exists()
 
 
-@pytest.mark.parametrize("finishes", [True, False])
-async def test_an_uncancellable_call_has_until_a_deadline(make_agent, monkeypatch, finishes):
+async def test_an_uncancellable_call_may_finish(make_agent):
     started, release = trio.Event(), trio.Event()
 
     @define_tool(cancellable=False)
@@ -138,17 +137,22 @@ async def test_an_uncancellable_call_has_until_a_deadline(make_agent, monkeypatc
         await release.wait()
         return "committed"
 
-    if not finishes:
-        monkeypatch.setattr(_calls, "UNCANCELLABLE_SECONDS", 0)
     agent = make_agent(calls(("commit",)), tools=[commit])
     async with agent.session.run("Do it.") as events:
         await started.wait()
         agent.session.cancel()
-        if finishes:
-            await trio.testing.wait_all_tasks_blocked()
-            release.set()
-        result = await wait_for(events, "tool.result")
-    assert result.result.startswith("committed" if finishes else "Interrupted")
+        await trio.testing.wait_all_tasks_blocked()
+        release.set()
+        assert (await wait_for(events, "tool.result")).result == "committed"
+    assert agent.session.last_result.status == "cancelled"
+
+
+def test_run_sync_can_be_cancelled_or_dropped_before_it_is_read(make_agent):
+    agent = make_agent(HANG, HANG)
+    events = agent.session.run_sync("first")
+    agent.session.cancel()
+    assert list(events)[-1].status == "cancelled"
+    agent.session.run_sync("second").close()
     assert agent.session.last_result.status == "cancelled"
 
 

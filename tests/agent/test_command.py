@@ -60,11 +60,11 @@ def test_resume_needs_no_flags(ariadne_agent, server, flags):
     server.script += [DONE] * 5
     first = json.loads(ariadne_agent("one", "--json", *flags)[1])["sessionId"]
     ariadne_agent("other", *flags)
-    assert ariadne_agent("--resume", "go on")[0] == 0
+    assert ariadne_agent("--resume", "add")[0] == 0
     assert ariadne_agent("--resume", first[-8:], "two")[0] == 0
     assert ariadne_agent("three", "--resume")[0] == 0
     texts = [request.user_text for request in server.requests[2:]]
-    assert texts == ["other\ngo on", "one\ntwo", "one\ntwo\nthree"]
+    assert texts == ["other\nadd", "one\ntwo", "one\ntwo\nthree"]
     listed = json.loads(ariadne_agent("--list", "--json")[1])["sessions"]
     assert [(row["title"], row["turn"]) for row in listed] == [("one", 3), ("other", 2)]
     with WorkspaceSessionStore().lock(first):
@@ -165,7 +165,7 @@ def test_a_chat_in_a_terminal(server, flags, workspace):
         try:
             say("Clean up.\r")
             expect("Needs approval")
-            expect(r"rm -rf old #\x1b[2K")
+            expect("rm -rf old #␛[2K")
             expect("Allow?")
             os.write(ours, b"y\r")
             expect("It is gone.")

@@ -7,7 +7,7 @@ import trio
 
 from ariadne_kit.agent import open_mcp_tools
 from ariadne_kit.errors import AriadneError
-from tests.agent.support import DONE, calls
+from tests.agent.support import BARE_SERVER, DONE, calls, takes
 from tests.support.processes import alive
 
 SERVER = [sys.executable, Path(__file__).with_name("mcp_server.py")]
@@ -86,3 +86,54 @@ def test_no_secret_reaches_a_server_on_stdio_or_an_error(make_agent, monkeypatch
         with pytest.raises(AriadneError) as raised, open_mcp_tools(server):
             pass
         assert "hunter2" not in str(raised.value)
+
+
+async def test_every_page_of_tools_and_every_kind_of_content(make_agent):
+    content = [
+        {"type": "image", "data": "", "mimeType": "image/png"},
+        {"type": "resource_link", "name": "log", "uri": "file:///log"},
+        {"type": "resource", "resource": {"uri": "file:///a", "text": "Inside."}},
+        {"type": "resource", "resource": {"uri": "file:///b", "blob": ""}},
+    ]
+    async with open_mcp_tools(BARE_SERVER) as tools:
+        assert [tool.name for tool in tools] == ["say", "a_b", "a_b_2", "fill", "hang"]
+        agent = make_agent(tools=tools)
+        assert [(await agent.use(name)).result for name in ("a_b", "a_b_2")] == ["a.b", "a_b"]
+        result = await agent.use("say", content=content, structuredContent={"n": 1})
+        unshaped = await agent.use("say", content=[{"type": "text", "text": "Done."}])
+    assert result.result.splitlines() == [
+        "[Content of the type image/png is not shown.]",
+        "[A link to log: file:///log]",
+        "Inside.",
+        "[file:///b is binary, and not shown.]",
+        '{"n":1}',
+    ]
+    assert (unshaped.result, unshaped.error) == ("Done.", None)
+
+
+@pytest.mark.limit("An MCP server's instructions")
+@pytest.mark.parametrize("size", [16_000, 16_001])
+async def test_long_instructions_lose_their_middle(make_agent, size):
+    async with open_mcp_tools([*BARE_SERVER, str(size)]) as tools:
+        agent = make_agent(DONE, tools=tools)
+        await agent.run()
+    assert ("characters left out" in agent.requests[0].system) == (size > 16_000)
+
+
+@pytest.mark.limit("An MCP server")
+async def test_a_server_has_a_minute_to_connect(workspace, mock_clock):
+    async def connect():
+        with pytest.raises(AriadneError, match="MCP_SERVER_UNAVAILABLE") as raised:
+            async with open_mcp_tools("sh -c 'touch began; exec sleep 100'", cwd=workspace):
+                pass
+        return raised.value.message
+
+    assert "within 60 s" in await takes(60, mock_clock, connect, once=(workspace / "began").exists)
+
+
+@pytest.mark.limit("An MCP server")
+async def test_a_call_has_ten_minutes(make_agent, workspace, mock_clock):
+    async with open_mcp_tools(BARE_SERVER, cwd=workspace) as tools:
+        agent, hanging = make_agent(tools=tools), (workspace / "hanging").exists
+        result = await takes(600, mock_clock, lambda: agent.use("hang"), once=hanging)
+    assert "timed out after 600000 ms" in result.error

@@ -139,6 +139,7 @@ async def test_arguments_cut_off_by_the_output_limit_do_not_run(make_agent):
     assert agent.requests[1].body["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
+@pytest.mark.limit("Turns in a row with only unreadable tool arguments, or cut by the output limit")
 async def test_repeated_broken_arguments_end_the_run(make_agent):
     agent = make_agent(*[calls(("echo", "{"))] * 9, tools=[echo])
     assert "unreadable 3 turns running" in (await agent.run()).failure.message
@@ -154,6 +155,7 @@ async def test_the_content_decides_not_the_finish_reason(make_agent, provider):
     assert (result.text, result.turns) == ("Done.", 2)
 
 
+@pytest.mark.limit("Turns in a row with only unreadable tool arguments, or cut by the output limit")
 async def test_a_reply_at_the_output_limit_is_never_taken_as_whole(make_agent, provider):
     half = Reply("Half, ", stop="length")
     agent = make_agent(half, Reply("and the rest."), half, half, half, provider=provider)
@@ -263,7 +265,8 @@ async def test_calls_without_results_are_closed_on_loading(make_agent, provider)
         (Failure(429, headers=NOW), "rate_limit", 3),
         (Failure(529, headers={"retry-after-ms": 1}), "outage", 3),
         (Failure(503, headers={"x-should-retry": "false"}), "outage", 1),
-        (Failure(409, headers={"x-should-retry": "true", **NOW}), "other", 3),
+        (Failure(422, headers={"x-should-retry": "true", **NOW}), "other", 3),
+        (Failure(409, headers=NOW), "other", 3),
         (
             Failure(429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}),
             "usage_limit",

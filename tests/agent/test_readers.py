@@ -203,6 +203,7 @@ def test_a_request_at_fault_is_the_agents_failure():
     assert read("codex", lines(failed))[0].failure.kind == "other"
 
 
+@pytest.mark.limit("Lines of such a stream that are not events, in the transcript")
 def test_junk_and_unknown_lines_spoil_nothing():
     junk = (
         b'npm warn old\n\xff\xfe\n[1]\n{"type":"new.kind"}\n{"type":"turn.comp\n{"a":' + b"[" * 9999
@@ -213,6 +214,7 @@ def test_junk_and_unknown_lines_spoil_nothing():
     assert of(events, "message.completed")[0].message == "half \\ud83d"
     assert of(events, "observation")[0].text == "npm warn old"
     assert len(of(events, "observation")) == 100
+    assert read("codex", b"noise\n" * 200 + b"Last words.")[0].last_stray_line == "Last words."
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -233,6 +235,7 @@ def test_fields_of_the_wrong_type_never_raise(name):
         assert (reader.usage.total_tokens or 0) >= 0
 
 
+@pytest.mark.limit("One line of a Codex or Claude Code stream")
 def test_a_huge_line_is_read_in_bounded_memory():
     start, end = lines(
         codex_item(type="command_execution", aggregated_output="@", command="git push", exit_code=0)

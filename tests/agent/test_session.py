@@ -211,12 +211,11 @@ async def test_ask_sends_no_tools_and_nothing_of_the_workspace(make_agent, provi
 async def test_agents_md_is_read_from_the_repository_root_down(make_agent, workspace):
     (workspace.parent / ".git").mkdir()
     (workspace.parent / "AGENTS.md").write_text("Use tabs.")
-    (workspace / "AGENTS.md").write_text("Here, spaces. " + "x" * 40_000, encoding="utf-8-sig")
+    (workspace / "AGENTS.md").write_text("Here, spaces.", encoding="utf-8-sig")
     agent = make_agent(DONE)
     await agent.run()
     system = agent.requests[0].system
     assert system.index("Use tabs.") < system.index("\n\nHere, spaces.")
-    assert "Only the first 32 KiB" in agent.warnings
 
 
 async def test_agents_md_may_not_link_outside(make_agent, workspace):

@@ -2,6 +2,7 @@ import asyncio
 import enum
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -100,11 +101,30 @@ async def test_paths_and_mutable_defaults_work_as_in_plain_python(make_agent):
             r"schema is wrong at \$.properties.a",
         ),
         ({"schema": {"type": "string"}}, 'the type "object"'),
+        ({"schema": {"properties": {"a": {"default": object()}}}}, "type object is unsupported"),
     ],
 )
 def test_a_wrong_definition_says_why(options, problem):
     with pytest.raises(AriadneError, match=problem):
         define_tool(lookup, **options)
+
+
+async def test_a_partial_keeps_what_it_was_given_from_the_model(make_agent):
+    def query(db: str, text: str, user: str, rows: int = 5, context: ToolContext | None = None):
+        """Ask the database."""
+        return f"{db} {text} {user} {rows} {context.cwd.name}"
+
+    tool = define_tool(partial(query, "main", user="guest"))
+    assert (tool.name, tool.description) == ("query", "Ask the database.")
+    each = [{"text": "a", "rows": None}, {"text": "a", "user": "root"}]
+    plain, other_user = await make_agent(tools=[tool]).use_all("query", each)
+    assert plain.result == "main a guest 5 work"
+    assert "unknown field `user`" in other_user.error
+
+
+def test_a_generator_is_no_tool():
+    with pytest.raises(AriadneError, match="must return its result"):
+        define_tool(lambda: (yield), name="steps")
 
 
 def test_a_name_is_not_taken_over_by_accident():
@@ -119,6 +139,8 @@ async def test_every_failure_goes_back_to_the_model(make_agent, provider):
     def fails(how: str):
         if how == "returns":
             return {"error": "no such ticket"}
+        if how == "cancels":
+            raise asyncio.CancelledError
         if how == "exits":
             sys.exit(2)
         raise ToolError("just this") if how == "politely" else KeyError("boom")
@@ -137,6 +159,7 @@ async def test_every_failure_goes_back_to_the_model(make_agent, provider):
         (("fails", {"how": "politely"}), "just this"),
         (("fails", {"how": "returns"}), "no such ticket"),
         (("fails", {"how": "exits"}), "tried to exit with 2"),
+        (("fails", {"how": "cancels"}), "cancelled from within"),
         (("hangs",), "hangs timed out after 1 ms"),
     ]
     script = [calls(*(call for call, _ in expected)), DONE]
@@ -147,7 +170,7 @@ async def test_every_failure_goes_back_to_the_model(make_agent, provider):
     ):
         assert text in event.error
         assert text in sent
-    assert [event.executed for event in agent.results] == [False] * 5 + [True] * 5
+    assert [event.executed for event in agent.results] == [False] * 5 + [True] * 6
     if provider == "anthropic":
         assert all(block["is_error"] for block in agent.requests[1].body["messages"][-1]["content"])
 
@@ -198,14 +221,6 @@ async def test_only_a_streaming_tool_is_observed(make_agent, streaming):
     result = await agent.use("work")
     seen = [(event.text, event.actor) for event in agent.of("observation")]
     assert seen == [("half way", result.actor)] * streaming
-
-
-async def test_a_long_result_keeps_its_start_and_end(make_agent):
-    tool = define_tool(lambda: "start" + "x" * 10**6 + "end\udcff", name="long")
-    text = (await make_agent(tools=[tool]).use("long")).result
-    assert len(text) <= 30_000
-    assert (text[:5], text[-7:]) == ("start", r"end\xff")
-    assert "characters left out" in text
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_the_builtin_agent_fixes_a_failing_test(tmp_path, provider):
     ]
     project.env["MODEL_KEY"] = "a-made-up-key"
     with ModelServer(script) as server:
-        agent = builtin(server, provider, api_key_env="MODEL_KEY")
+        agent = builtin(server, provider, api_key_env="MODEL_KEY", context_window=50_000)
         project.configure(
             agent=agent | {"price": {"input": 1000, "output": 1000}},
             checks={"forbidden_files": ["*.lock"], "forbidden_commands": ["git push"]},
@@ -126,6 +126,7 @@ def test_the_builtin_agent_fixes_a_failing_test(tmp_path, provider):
         project.task("fix", "Make check.py pass.")
         batch = project.run()
     assert batch.code == 0, batch.err
+    assert server.requests[0].body.get("max_tokens") == {"anthropic": 10_000}.get(provider)
     failing, lock, push, environment, _ = server.requests[-1].results
     assert "wrong sum" in failing and "Refused" in lock and "Refused" in push
     assert environment.startswith("fix[]") and not (project.outside / "pushed").exists()

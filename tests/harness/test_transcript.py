@@ -1,6 +1,8 @@
 import json
 from types import SimpleNamespace
 
+import pytest
+
 from ariadne_kit.agent import MessageCompleted, ToolCalled, ToolFinished, Usage
 from ariadne_kit.harness.config import Price
 from ariadne_kit.harness.spending import at_least, describe, priced
@@ -46,11 +48,35 @@ def test_missing_damaged_and_newer_transcripts(tmp_path):
 def test_secrets_are_hidden_before_text_is_cut():
     secret = "hunter2-" * 5
     redactor = Redactor({"MY_TOKEN": secret})
-    text = "x" * 3_980 + secret + "y" * 50_000
+    text = "x" * 3_960 + secret + "y" * 50_000
     args = {"content": text, "deep": [{"password": "correct-horse"}], "many": ["z" * 7_000] * 50}
     kept = fit_to_keep(ToolCalled(id="1", name="Write", args=args, command=text), redactor)
     assert "hunter2" not in str(kept) and "correct-horse" not in str(kept)
     assert "[REDACTED]" in kept.command and len(str(kept)) < 20_000
+
+
+@pytest.mark.limit("One text in a transcript")
+def test_a_long_text_loses_its_middle():
+    def kept(text):
+        return fit_to_keep(MessageCompleted(message=text, final=True), Redactor({})).message
+
+    assert kept("x" * 8_000) == "x" * 8_000
+    start, notice, end = kept("a" * 4_000 + "b" * 4_001).split("\n")
+    assert (set(start), set(end)) == ({"a"}, {"b"})
+    assert notice.startswith(f"[{8_001 - len(start + end)} character")
+
+
+@pytest.mark.limit("A call's arguments in a transcript")
+def test_large_arguments_are_cut():
+    def kept(value):
+        call = ToolCalled(id="1", name="a", args={"path": "a.py", "value": value})
+        return fit_to_keep(call, Redactor({})).args
+
+    assert kept([*range(65)])["value"] == [*range(64)]
+    eight_levels = json.loads("[" * 8 + "]" * 8)
+    assert kept(eight_levels)["value"] == eight_levels and "…" in str(kept([eight_levels]))
+    assert [*kept(["x" * 8_000] * 4)] == ["path", "value"]
+    assert [*kept(["x" * 8_000] * 5)] == ["path", "…"]
 
 
 def test_whatever_json_a_tool_is_given_can_be_stored(tmp_path):

@@ -32,7 +32,14 @@ from ._events import (
 
 if TYPE_CHECKING:
     from ._approvals import ApprovalHandler
-    from ._client import Client, create_ariadne, create_aricode, create_client, preload as preload
+    from ._client import (
+        DEFAULT_TURNS as DEFAULT_TURNS,
+        Client,
+        create_ariadne,
+        create_aricode,
+        create_client,
+        preload as preload,
+    )
     from ._definitions import define_tool
     from ._endpoint import without_keys as without_keys
     from ._history import SessionState
@@ -47,7 +54,14 @@ if TYPE_CHECKING:
 
 _LAZY = {
     "_approvals": ("ApprovalHandler",),
-    "_client": ("Client", "create_aricode", "create_ariadne", "create_client", "preload"),
+    "_client": (
+        "DEFAULT_TURNS",
+        "Client",
+        "create_aricode",
+        "create_ariadne",
+        "create_client",
+        "preload",
+    ),
     "_definitions": ("define_tool",),
     "_endpoint": ("without_keys",),
     "_history": ("SessionState",),

@@ -22,6 +22,7 @@ class ArgumentsFromSchema:
         self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
         if self.schema["type"] != "object":
             raise ValueError('its parameters must have the type "object"')
+        self.schema = msgspec.json.decode(msgspec.json.encode(self.schema))  # Or it raises now.
         self._validator = _validator_of(self.schema) if checked else None
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters or _is_one_argument(parameters[0], self.schema):
@@ -49,20 +50,22 @@ class ArgumentsFromHints:
     def __init__(self, function: Callable[..., Any], context_type: type) -> None:
         import docstring_parser
 
-        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        docstring = docstring_parser.parse(inspect.getdoc(underlying(function)) or "")
         documented = {entry.arg_name: entry.description for entry in docstring.params}
         paragraphs = (docstring.short_description, docstring.long_description)
         joint = "\n\n" if docstring.blank_after_short_description else "\n"
         self.description = joint.join(filter(None, paragraphs))
 
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(underlying(function), include_extras=True)
         self._context_names: list[str] = []
         fields: list[tuple[str, Any, Any]] = []
         for name, parameter in inspect.signature(function).parameters.items():
+            if isinstance(function, partial) and name in function.keywords:
+                continue  # The host has chosen it, and the model may not.
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the parameter {parameter} cannot be passed by name")
             hint = hints.get(name, Any)
-            if hint is context_type:
+            if hint in (context_type, context_type | None):
                 self._context_names.append(name)
                 continue
             if get_origin(hint) is Annotated:
@@ -80,14 +83,25 @@ class ArgumentsFromHints:
     def bind(
         self, function: Callable[..., Any], args: Mapping[str, Any], context: object
     ) -> Callable[[], Any]:
-        # Not strict: small models often put numbers and booleans in quotes.
-        data = msgspec.json.encode(args)
-        values = msgspec.json.decode(data, type=self._type, strict=False, dec_hook=_as_path)
+        try:
+            values = self._decode(args)
+        except msgspec.ValidationError:  # Models often send null for what they mean to leave out.
+            values = self._decode({name: v for name, v in args.items() if v is not None})
         contexts = dict.fromkeys(self._context_names, context)
         return partial(function, **msgspec.structs.asdict(values), **contexts)
 
+    def _decode(self, args: Mapping[str, Any]) -> msgspec.Struct:
+        # Not strict: small models often put numbers and booleans in quotes.
+        data = msgspec.json.encode(args)
+        return msgspec.json.decode(data, type=self._type, strict=False, dec_hook=_as_path)
+
 
 Arguments = ArgumentsFromSchema | ArgumentsFromHints
+
+
+def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """What has the name, the hints and the docstring."""
+    return function.func if isinstance(function, partial) else function
 
 
 def _is_one_argument(parameter: inspect.Parameter, schema: Mapping[str, Any]) -> bool:

@@ -1,9 +1,8 @@
 """Takes a turn's tool calls from the model's request to their results. Each call is an actor."""
 
-import contextvars
+import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import groupby
 
 import msgspec
@@ -13,16 +12,17 @@ from msgspec import Struct, structs
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, closest
 from ariadne_kit.runtime import current_actor, open_actor, open_nursery
+from ariadne_kit.text import without_middle
 
 from ._approvals import Approvals
-from ._callbacks import call_host, describe_error
+from ._callbacks import call_host, describe_error, from_any_thread
 from ._events import ApprovalRequired, Observation, ToolCalled, ToolFinished
-from ._history import Conversation, ToolMessage, ToolUse, clip, interruption_notice
+from ._history import Conversation, ToolMessage, ToolUse, interruption_notice
 from ._reporter import Reporter
 from ._tools import Refusal, Tool, ToolContext, ToolError, ToolOutput
 
-RESULT_CHARACTERS = 30_000
-UNCANCELLABLE_SECONDS = 10.0
+_RESULT_CHARACTERS = 30_000
+_UNCANCELLABLE_SECONDS = 10.0
 _CONCURRENT_CALLS = 16
 
 Invocation = Callable[[], Awaitable[ToolOutput]]
@@ -96,7 +96,7 @@ class _Call:
         async with slots, open_actor(self._actor_name, winds_down=True) as actor:
             try:
                 with actor.interruptible():
-                    await self._attempt()
+                    await self._perform()
             except Exception as error:
                 self._output = _failure(error)
             finally:
@@ -108,7 +108,7 @@ class _Call:
         self.announce()
         self._finished = True
         output = self._output or ToolOutput(interruption_notice(started=self._started), True)
-        text = clip(printable(output.text), RESULT_CHARACTERS) or "[No output.]"
+        text = without_middle(printable(output.text), _RESULT_CHARACTERS) or "[No output.]"
         self._box.conversation.messages.append(ToolMessage(self._use.id, text, output.is_error))
         self._box.reporter.emit(
             ToolFinished(
@@ -121,9 +121,10 @@ class _Call:
             )
         )
 
-    async def _attempt(self) -> None:
+    async def _perform(self) -> None:
         box, tool = self._box, self._offered_tool()
-        context = structs.replace(box.context, call_id=self._use.id, observe=self._observer(tool))
+        observe = from_any_thread(self._observe)
+        context = structs.replace(box.context, call_id=self._use.id, observe=observe)
         if self._use.malformed:
             raise ToolError(f"The arguments were not used: {self._use.malformed}")
         try:
@@ -178,24 +179,14 @@ class _Call:
                 self._output = await invoke()
             except SystemExit as stop:  # As from argparse inside a tool.
                 raise ToolError(f"{tool.name} tried to exit with {stop.code!r}.") from None
+            except asyncio.CancelledError:  # Out of a tool's own loop, and no cancel of ours.
+                raise ToolError(f"{tool.name} was cancelled from within.") from None
             return
         raise ToolError(f"{tool.name} timed out after {timeout_ms} ms. It may have had an effect.")
 
-    def _observer(self, tool: Tool) -> Callable[[str, str], None]:
-        token, as_this_actor = trio.lowlevel.current_trio_token(), contextvars.copy_context()
-
-        def emit(kind: str, text: str) -> None:
-            if tool.metadata.streaming and not self._finished:
-                self._box.reporter.emit(Observation(kind=kind, text=printable(text)))
-
-        def observe(kind: str, text: str) -> None:
-            if trio.lowlevel.in_trio_task() and trio.lowlevel.current_trio_token() is token:
-                emit(str(kind), str(text))
-                return
-            with suppress(trio.RunFinishedError):
-                token.run_sync_soon(as_this_actor.run, emit, str(kind), str(text))
-
-        return observe
+    def _observe(self, kind: object, text: object) -> None:
+        if self.tool and self.tool.metadata.streaming and not self._finished:
+            self._box.reporter.emit(Observation(kind=str(kind), text=printable(str(text))))
 
 
 async def _shielded(work: Callable[[], Awaitable[None]]) -> None:
@@ -206,7 +197,7 @@ async def _shielded(work: Callable[[], Awaitable[None]]) -> None:
         try:
             await trio.sleep_forever()
         finally:
-            shield.deadline = trio.current_time() + UNCANCELLABLE_SECONDS
+            shield.deadline = trio.current_time() + _UNCANCELLABLE_SECONDS
 
     async with open_nursery() as nursery:
         nursery.start_soon(start_the_clock_when_cancelled)

@@ -23,6 +23,7 @@ from ._session import Session
 from ._stores import InMemorySessionStore, SessionStore
 from ._tools import Tool
 
+DEFAULT_TURNS = 100
 # Neither protocol says how large a model's window is until it overflows.
 _USUAL_WINDOW = {"anthropic": 200_000, "openai": 128_000}
 _LEAST_THINKING = 1024
@@ -95,7 +96,7 @@ def create_client(
     approval_handler: ApprovalHandler | None = None,
     session_store: SessionStore | None = None,
     system_prompt: str = CODING_PROMPT,
-    max_turns: int | None = 100,
+    max_turns: int | None = DEFAULT_TURNS,
     max_total_tokens: int | None = None,
     max_output_tokens: int | None = None,
     context_window: int | None = None,

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import structs
 
+from ariadne_kit.text import without_middle
+
 from ._backends import ModelError, Request
 from ._events import StatusChanged
-from ._history import AssistantMessage, Message, ToolMessage, UserMessage, clip
+from ._history import AssistantMessage, Message, ToolMessage, UserMessage
 from ._model import Model
 from ._reporter import Reporter
 from ._tokens import BYTES_PER_TOKEN, tokens
@@ -45,7 +47,7 @@ async def compact(
     if not needs_summary:
         return [*older, *recent]
     limit = max(int(room * _SUMMARY_SHARE) * BYTES_PER_TOKEN, _SHORTEST_CLIP)
-    summary = clip(await _summarize(older, window, limit, model, reporter), limit)
+    summary = without_middle(await _summarize(older, window, limit, model, reporter), limit)
     note = f"The conversation up to here was shortened. This is its summary:\n\n{summary}"
     return [*prompts, UserMessage(note, synthetic=True), *recent]
 
@@ -83,7 +85,7 @@ def _shrunk(messages: Sequence[Message], budget: int) -> list[Message]:
         return list(messages)
     limit = max(budget * BYTES_PER_TOKEN // results, _SHORTEST_CLIP)
     return [
-        structs.replace(m, text=clip(m.text, limit)) if isinstance(m, ToolMessage) else m
+        structs.replace(m, text=without_middle(m.text, limit)) if isinstance(m, ToolMessage) else m
         for m in messages
     ]
 
@@ -134,4 +136,4 @@ def _transcript(messages: Sequence[Message], size: int) -> str:
     limit = size
     while limit > _SHORTEST_CLIP and sum(min(len(entry), limit) for entry in entries) > size:
         limit = limit * 3 // 4
-    return clip("\n\n".join(clip(entry, limit) for entry in entries), size)
+    return without_middle("\n\n".join(without_middle(entry, limit) for entry in entries), size)

@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Unpack, overload
 
-from ._arguments import Arguments, ArgumentsFromHints, ArgumentsFromSchema
+from ariadne_kit.documents import printable
+
+from ._arguments import Arguments, ArgumentsFromHints, ArgumentsFromSchema, underlying
 from ._tools import (
     Metadata,
     MetadataFields,
@@ -92,10 +94,12 @@ def _make(definition: Mapping[str, Any]) -> Tool:
     try:
         given = _flattened(definition)
         execute, schema = given.pop("execute", None), given.pop("schema", None)
-        name = given.pop("name", None) or getattr(execute, "__name__", "")
+        name = given.pop("name", None) or getattr(underlying(execute), "__name__", "")
         description = given.pop("description", None)
         if not callable(execute):
             raise TypeError("execute must be a function")
+        if inspect.isgeneratorfunction(execute) or inspect.isasyncgenfunction(execute):
+            raise TypeError("it must return its result; for progress, use ToolContext.observe")
         if not isinstance(name, str) or not name or name != valid_name(name):
             raise ValueError("a name is 1 to 64 letters, digits, underscores and dashes")
         arguments: Arguments
@@ -106,7 +110,7 @@ def _make(definition: Mapping[str, Any]) -> Tool:
             arguments = ArgumentsFromSchema(execute, schema)
         return Tool(
             name=name,
-            description=description or inspect.getdoc(execute) or "",
+            description=printable(description or inspect.getdoc(underlying(execute)) or ""),
             metadata=read_metadata(given.pop("metadata", None), given),
             _arguments=arguments,
             _function=execute,

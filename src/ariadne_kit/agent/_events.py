@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, structs, to_builtins
 
 from ariadne_kit.runtime import BaseEvent, Event, TransientEvent
 
@@ -62,6 +62,14 @@ class Usage(Struct, frozen=True, kw_only=True, rename="camel"):
 
         wholes = ("input_tokens", "output_tokens", "cost_usd")
         return cls(**{name: add(name, needs_all=name in wholes) for name in cls.__struct_fields__})
+
+
+def with_cache_as_input(usage: Usage) -> Usage:
+    """Anthropic's figure for input leaves out what went through the cache."""
+    if usage.input_tokens is None:
+        return usage
+    through_cache = (usage.cached_tokens or 0) + (usage.cache_write_tokens or 0)
+    return structs.replace(usage, input_tokens=usage.input_tokens + through_cache)
 
 
 class _Readable:

@@ -45,6 +45,8 @@ class ToolUse(_Stored, frozen=True, tag="tool_use"):
     args: dict[str, Any]
     malformed: str | None = None
     """Why the arguments could not be read. `args` is then empty: servers reject broken ones."""
+    extra_content: Any = None
+    """Gemini's signature of its thinking, which it wants back with the call."""
 
 
 Block = Text | Thinking | RedactedThinking | Reasoning | ToolUse
@@ -167,11 +169,3 @@ def _paired(messages: Iterable[Message], started: Collection[str]) -> Iterator[M
         for call in message.calls if isinstance(message, AssistantMessage) else ():
             notice = interruption_notice(started=call.id in started)
             yield results.get(call.id) or ToolMessage(call.id, notice, is_error=True)
-
-
-def clip(text: str, limit: int) -> str:
-    """The start and the end of `text`, about `limit` characters, saying what was left out."""
-    if len(text) <= limit:
-        return text
-    half = max(limit // 2 - 24, 1)
-    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"

@@ -14,11 +14,11 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.runtime import Command, SpawnError, held_open, open_nursery
+from ariadne_kit.text import without_middle
 
 from ._callbacks import describe_error
 from ._definitions import foreign_tool
 from ._endpoint import without_keys
-from ._history import clip
 from ._http import without_secrets
 from ._mcp_transports import CONNECT_SECONDS, FAREWELL_SECONDS, over_http, over_stdio
 from ._tools import Tool, ToolContext, ToolError, ToolMetadata, ToolOutput
@@ -100,8 +100,9 @@ class McpTools:
         problem = f"it did not answer within {CONNECT_SECONDS:g} s"
         with trio.move_on_after(CONNECT_SECONDS) as clock:
             try:
-                async with library.Client(self._transport()) as client:
-                    tools = [self._adapt(client, remote) for remote in await _list_tools(client)]
+                # A call that has had its effect must not read as failed for its result's shape.
+                async with library.Client(self._transport(), validate_tool_results=False) as client:
+                    tools = self._adapt_all(client, await _list_tools(client))
                     clock.deadline = math.inf
                     started = self._is_open = True
                     task_status.started(tools)
@@ -129,6 +130,15 @@ class McpTools:
         if not argv:
             raise ValueError("its command is empty")
         return over_stdio(Command(argv, self._cwd, self._env), self._stderr)
+
+    def _adapt_all(self, client: "mcp.Client", remotes: list["mcp_types.Tool"]) -> list[Tool]:
+        tools: dict[str, Tool] = {}
+        for remote in remotes:
+            tool = self._adapt(client, remote)
+            while tool.name in tools:  # `a.b` and `a_b` are one name to a provider.
+                tool = tool.replace(name=f"{tool.name}_{len(tools)}")
+            tools[tool.name] = tool
+        return list(tools.values())
 
     def _adapt(self, client: "mcp.Client", remote: "mcp_types.Tool") -> Tool:
         from mcp.shared.exceptions import ConnectionClosedError
@@ -168,7 +178,7 @@ class McpTools:
             remote.input_schema,
             execute,
             metadata,
-            clip(client.instructions or "", _INSTRUCTIONS_CHARACTERS),
+            without_middle(client.instructions or "", _INSTRUCTIONS_CHARACTERS),
         )
 
 
@@ -176,21 +186,31 @@ open_mcp_tools = McpTools
 
 
 async def _list_tools(client: "mcp.Client") -> list["mcp_types.Tool"]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
+    tools: dict[str, mcp_types.Tool] = {}
+    cursors: list[str | None] = [None]
+    while True:
+        page = await client.list_tools(cursor=cursors[-1])
+        tools |= {tool.name: tool for tool in page.tools}
+        if page.next_cursor in cursors:  # Only None is the end: an empty cursor is a cursor.
+            break
+        cursors.append(page.next_cursor)
+    # One that runs only as a task would refuse every call of ours.
+    return [t for t in tools.values() if not t.execution or t.execution.task_support != "required"]
 
 
 def _output(result: "mcp_types.CallToolResult") -> ToolOutput:
-    parts = [
-        getattr(getattr(block, "resource", block), "text", None)
-        or f"[{block.type} {getattr(block, 'uri', 'content')}, not shown]"
-        for block in result.content
-        if getattr(block, "text", None) != ""
-    ]
-    if not parts and result.structured_content is not None:
-        parts = [msgspec.json.encode(result.structured_content).decode()]
-    return ToolOutput("\n".join(parts), is_error=bool(result.is_error))
+    parts = [text for block in result.content if (text := _text_of(block))]
+    has_text = any(block.type == "text" and block.text for block in result.content)
+    if result.structured_content is not None and not has_text:
+        parts.append(msgspec.json.encode(result.structured_content).decode())
+    return ToolOutput("\n".join(parts), is_error=result.is_error)
+
+
+def _text_of(block: "mcp_types.ContentBlock") -> str:
+    if block.type == "text":
+        return block.text
+    if block.type == "resource_link":
+        return f"[A link to {block.name}: {block.uri}]"
+    if block.type == "resource":
+        return getattr(block.resource, "text", f"[{block.resource.uri} is binary, and not shown.]")
+    return f"[Content of the type {block.mime_type} is not shown.]"

@@ -39,14 +39,19 @@ async def over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
 async def over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]:
     """The library's own transport would leave the server running if we were killed."""
     import anyio
+    from mcp.shared.message import SessionMessage
+    from mcp_types import jsonrpc_message_adapter
 
     to_client, incoming = anyio.create_memory_object_stream[Any]()
     outgoing, from_client = anyio.create_memory_object_stream[Any]()
 
     async def read(process: Process) -> None:
         with to_client, suppress(anyio.BrokenResourceError):
-            async for message in _Messages(process.stdout):
-                await to_client.send(message)
+            unread = bytearray()
+            while (line := await _next_line(process.stdout, unread)) is not None:
+                with suppress(ValueError):  # Servers print banners.
+                    message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                    await to_client.send(SessionMessage(message))
 
     async def write(process: Process) -> None:
         with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
@@ -59,7 +64,7 @@ async def over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]:
         async for chunk in process.stderr:
             stderr[:] = (stderr + chunk)[-_STDERR_BYTES:]
 
-    with incoming, outgoing, from_client:
+    with incoming, outgoing, from_client, to_client:
         async with open_process(command) as process, open_nursery() as nursery:
             for task in (read, write, keep_last_words):
                 nursery.start_soon(task, process)
@@ -72,33 +77,14 @@ async def over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]:
                 nursery.cancel_scope.cancel()
 
 
-class _Messages:
-    """A stream's JSON-RPC lines. Others are skipped, since servers print banners."""
-
-    def __init__(self, stream: trio.abc.ReceiveStream) -> None:
-        self._stream = stream
-        self._buffer = bytearray()
-
-    def __aiter__(self) -> "_Messages":
-        return self
-
-    async def __anext__(self) -> object:
-        from mcp.shared.message import SessionMessage
-        from mcp_types import jsonrpc_message_adapter
-
-        while True:
-            line = await self._line()
-            with suppress(ValueError):
-                return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
-
-    async def _line(self) -> bytes:
-        searched = 0
-        while (end := self._buffer.find(b"\n", searched)) < 0:
-            searched = len(self._buffer)
-            chunk = await self._stream.receive_some()
-            if not chunk or searched > _MESSAGE_BYTES:
-                raise StopAsyncIteration
-            self._buffer += chunk
-        line = bytes(self._buffer[:end])
-        del self._buffer[: end + 1]
-        return line
+async def _next_line(stream: trio.abc.ReceiveStream, unread: bytearray) -> bytes | None:
+    """None at the end of the stream, and for a line that is too long."""
+    searched = 0
+    while (end := unread.find(b"\n", searched, _MESSAGE_BYTES + 1)) < 0:
+        searched = len(unread)
+        if searched > _MESSAGE_BYTES or not (chunk := await stream.receive_some()):
+            return None
+        unread += chunk
+    line = bytes(unread[:end])
+    del unread[: end + 1]
+    return line

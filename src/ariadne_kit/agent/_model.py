@@ -2,20 +2,22 @@
 
 import random
 import secrets
-import time
 from itertools import count
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec import structs
 
-from ariadne_kit.runtime import timestamp
-
-from ._backends import Backend, ModelError, Reply, Request
+from ._backends import ModelError, Reply, Request
 from ._backends.text import CallHolder, calls_in_text
-from ._events import AgentFailed, MessageDelta, StatusChanged, Usage, UsageReported
+from ._events import MessageDelta, StatusChanged, Usage, UsageReported
 from ._history import AssistantMessage, Block, Text, ToolUse, without_thinking
 from ._reporter import Reporter
 from ._tokens import request_tokens, tokens
+from ._tools import valid_name
+
+if TYPE_CHECKING:
+    from ._backends import Backend
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0
@@ -28,7 +30,7 @@ _TRUNCATION_FLOOR = 2_500
 class Model:
     """One run's use of a backend."""
 
-    def __init__(self, backend: Backend, reporter: Reporter, token_limit: int | None) -> None:
+    def __init__(self, backend: "Backend", reporter: Reporter, token_limit: int | None) -> None:
         self.settings = backend.settings
         self.usages: list[Usage] = []
         self.text_tool_calls = 0
@@ -36,7 +38,6 @@ class Model:
         self._reporter = reporter
         self._token_limit = token_limit
         self._tokens_spent = 0
-        self._warned_of_truncation = False
 
     async def reply(self, request: Request, *, quiet: bool = False) -> Reply:
         """With `quiet`, the text is not streamed to listeners. Raises ModelError."""
@@ -47,14 +48,16 @@ class Model:
             )
         for retry in count(1):
             try:
-                reply = await self._attempt(request, quiet)
+                reply = await self._stream(request, quiet)
                 break
             except ModelError as error:
                 await self._wait_to_retry(error, retry)
         self._account(request, reply)
-        return structs.replace(reply, blocks=_with_unique_ids(reply.blocks, request))
+        if reply.warning:
+            self._reporter.warn_once(reply.warning, reply.warning)
+        return structs.replace(reply, blocks=_fit_to_send_back(reply.blocks, request))
 
-    async def _attempt(self, request: Request, quiet: bool) -> Reply:
+    async def _stream(self, request: Request, quiet: bool) -> Reply:
         def show(text: str) -> None:
             if not quiet:
                 self._reporter.emit(MessageDelta(delta=text))
@@ -97,23 +100,17 @@ class Model:
         # A server that reports nothing must not escape the limit.
         self._tokens_spent += usage.total_tokens or estimate + tokens(reply.blocks)
         read = usage.input_tokens
-        truncated = read is not None and estimate > _TRUNCATION_FLOOR and read < estimate / 2
-        if truncated and not self._warned_of_truncation:
-            self._warned_of_truncation = True
-            self._reporter.warn(
+        if read is not None and estimate > _TRUNCATION_FLOOR and read < estimate / 2:
+            self._reporter.warn_once(
+                "truncation",
                 f"The server read {read:,} tokens of about {estimate:,}, so it may have cut the "
                 "conversation. For Ollama, raise OLLAMA_CONTEXT_LENGTH; then set context_window "
-                "(--context-window) to the server's."
+                "(--context-window) to the server's.",
             )
 
 
-def failure_of(error: ModelError) -> AgentFailed:
-    waits = error.retry_after is not None
-    reset_at = timestamp(time.time() + (error.retry_after or 0)) if waits else None
-    return AgentFailed(message=str(error), kind=error.kind, reset_at=reset_at)
-
-
-def _with_unique_ids(blocks: tuple[Block, ...], request: Request) -> tuple[Block, ...]:
+def _fit_to_send_back(blocks: tuple[Block, ...], request: Request) -> tuple[Block, ...]:
+    """Providers refuse a history in which a call has a used id, or a name that no tool could."""
     earlier = (m for m in request.messages if isinstance(m, AssistantMessage))
     taken = {"", *(call.id for message in earlier for call in message.calls)}
 
@@ -121,6 +118,6 @@ def _with_unique_ids(blocks: tuple[Block, ...], request: Request) -> tuple[Block
         # Nine letters or digits: the only form that Mistral's templates accept.
         call_id = secrets.token_hex(5)[:9] if call.id in taken else call.id
         taken.add(call_id)
-        return structs.replace(call, id=call_id, name=call.name or "unnamed")
+        return structs.replace(call, id=call_id, name=valid_name(call.name or "unnamed"))
 
     return tuple(name(block) if isinstance(block, ToolUse) else block for block in blocks)

@@ -17,6 +17,7 @@ class Reporter:
         self.session_id = session_id
         self.turn: int | None = None
         self.listeners: list[Callable[[AgentEvent], object]] = []
+        self._warned_of: set[str] = set()
 
     def emit(self, event: AnyAgentEvent) -> AnyAgentEvent:
         """Emit as the current actor, and return the event as its listeners saw it."""
@@ -28,3 +29,8 @@ class Reporter:
 
     def warn(self, message: str) -> None:
         self.emit(AgentWarning(message=message))
+
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
+            self.warn(message)

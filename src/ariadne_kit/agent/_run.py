@@ -3,16 +3,15 @@
 import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import trio
 from msgspec import Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.runtime import (
-    Actor,
     current_actor,
     keep_leftovers,
     open_actor,
@@ -21,14 +20,14 @@ from ariadne_kit.runtime import (
 )
 
 from ._approvals import ApprovalHandler, Approvals, Grant
-from ._backends import Backend, ModelError, ModelSettings, load_backend
-from ._callbacks import call_host, describe_error
+from ._backends import ModelError, ModelSettings, load_backend
+from ._callbacks import call_host, describe_error, from_any_thread
 from ._calls import Toolbox
 from ._commands import CommandRunner
 from ._endpoint import without_keys
 from ._events import AgentEvent, AgentFailed, StatusChanged, Usage
 from ._history import Conversation, UserMessage
-from ._model import Model, failure_of
+from ._model import Model
 from ._policy import Policy
 from ._prompt import describe_workspace
 from ._registry import ToolRegistry
@@ -36,6 +35,9 @@ from ._reporter import Reporter
 from ._stores import SessionStore
 from ._tools import ToolContext
 from ._turns import Turns
+
+if TYPE_CHECKING:
+    from ._backends import Backend
 
 _STORE_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0
@@ -76,17 +78,16 @@ class Run:
         self._granted = granted
         self._prompt = printable(prompt)
         self._cancelled = False
-        self._cancel_actor: Callable[[], None] | None = None
+        self._cancel_actor: Callable[[str], None] | None = None
         self._model: Model | None = None
         self._turns: Turns | None = None
         self._saving = trio.Lock()
-        self._failed_store_methods: set[str] = set()
 
     def cancel(self) -> None:
         """Safe from any thread, and before the run has begun."""
         self._cancelled = True
         if cancel_actor := self._cancel_actor:
-            cancel_actor()
+            cancel_actor("user")
 
     async def perform(
         self, conversation: Conversation, listener: Callable[[AgentEvent], object] | None
@@ -97,12 +98,14 @@ class Run:
         failure = None
         name = current_actor().next_name("agent")
         async with open_actor(name, winds_down=True) as actor, self._logging_events():
-            self._accept_cancellation(actor)
+            self._cancel_actor = from_any_thread(actor.cancel)
+            if self._cancelled:
+                actor.cancel("user")
             try:
                 with actor.interruptible():
                     await self._converse()
             except ModelError as error:
-                failure = self._reporter.emit(failure_of(error))
+                failure = self._reporter.emit(error.to_event())
             except trio.Cancelled:
                 actor.cancel("supervisor")
                 raise
@@ -130,20 +133,6 @@ class Run:
     def _answer(self) -> str | None:
         return self._turns.answer if self._turns else None
 
-    def _accept_cancellation(self, actor: Actor) -> None:
-        token = trio.lowlevel.current_trio_token()
-
-        def cancel_actor() -> None:
-            if trio.lowlevel.in_trio_task() and trio.lowlevel.current_trio_token() is token:
-                actor.cancel("user")
-                return
-            with suppress(trio.RunFinishedError):
-                token.run_sync_soon(actor.cancel, "user")
-
-        self._cancel_actor = cancel_actor
-        if self._cancelled:
-            actor.cancel("user")
-
     async def _converse(self) -> None:
         setup, conversation = self._setup, self._conversation
         if problem := setup.settings.endpoint.key_problem:
@@ -168,7 +157,7 @@ class Run:
             with trio.move_on_after(_CLOSE_SECONDS, shield=True):
                 await backend.aclose()
 
-    def _connect(self) -> Backend:
+    def _connect(self) -> "Backend":
         settings = self._setup.settings
         try:
             return load_backend(settings.endpoint.provider)(settings)
@@ -233,10 +222,8 @@ class Run:
             self._warn_of_store(method, describe_error(error))
 
     def _warn_of_store(self, method: str, problem: str) -> None:
-        if method not in self._failed_store_methods:
-            self._failed_store_methods.add(method)
-            lost = "this run may not be saved" if method == "save" else "its log lacks events"
-            self._reporter.warn(f"The session store failed, so {lost}: {problem}")
+        lost = "this run may not be saved" if method == "save" else "its log lacks events"
+        self._reporter.warn_once(method, f"The session store failed, so {lost}: {problem}")
 
     @asynccontextmanager
     async def _logging_events(self) -> AsyncIterator[None]:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
-from typing import Any, NoReturn, final
+from typing import Any, NoReturn, cast, final
 
 import trio
 
@@ -84,6 +84,11 @@ class Session:
 
     def run_sync(self, prompt: str) -> Generator[AgentEvent, None, None]:
         """`run` for programs without Trio. Closing the generator, or Ctrl-C, cancels the run."""
+        events = self._running_in_background(prompt)
+        next(events)  # The run begins now, so that it can be cancelled before it is read.
+        return cast(Generator[AgentEvent, None, None], events)
+
+    def _running_in_background(self, prompt: str) -> Generator[AgentEvent | None, None, None]:
         events: queue.SimpleQueue[AgentEvent | None] = queue.SimpleQueue()
         busy = ExitStack()
         run = busy.enter_context(self._one_run(prompt))
@@ -96,6 +101,7 @@ class Session:
         call = BackgroundCall(perform)
         call.future.add_done_callback(lambda _: events.put(None))
         try:
+            yield None
             yield from iter(events.get, None)
         finally:
             # At exit the background thread no longer runs; the wardens end what is left.

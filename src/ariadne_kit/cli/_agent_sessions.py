@@ -5,9 +5,12 @@ import re
 from ariadne_kit import agent as sdk
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import run_in_background
-from ariadne_kit.text import counted
+from ariadne_kit.text import counted, listed
 
 from ._terminal import terminal
+
+# Without a digit, hexadecimal is more likely a word, such as "add".
+_ID = re.compile(r"latest$|[\da-f-]*\d[\da-f-]*$")
 
 
 def list_sessions() -> None:
@@ -43,23 +46,18 @@ def session_to_resume(
     """`--resume` may be followed by an id, a prompt, or both."""
     if words is None:
         return None, prompt
-    names_one = len(words) > 1 or (
-        words and (prompt or re.fullmatch(r"latest|[\da-f-]+", words[0]))
-    )
     known = run_in_background(files.list_sessions)
-    name, *rest = words if names_one or (words and words[0] in known) else ["latest", *words]
-    if len(rest) + (prompt is not None) > 1:
+    is_named = len(words) > 1 or (words and (prompt or words[0] in known or _ID.match(words[0])))
+    name, *prompts = words if is_named else ["latest", *words]
+    if prompts and prompt is not None:
         raise AriadneError(
             "USAGE", "There is more than one prompt.", correction="Put it in quotes."
         )
-    matches = [
-        known_id for known_id in known if name in (known_id[: len(name)], known_id[-len(name) :])
-    ]
-    matches = known[:1] if name == "latest" else [name] if name in known else matches
+    matches = known[:1] if name == "latest" else _matching(name, known)
     if len(matches) == 1:
-        return matches[0], rest[0] if rest else prompt
+        return matches[0], prompts[0] if prompts else prompt
     if matches:
-        message = f"{name!r} fits {len(matches)} sessions: {', '.join(matches[:5])}."
+        message = f"{name!r} fits {len(matches)} sessions: {listed(matches)}."
         raise AriadneError("SESSION_AMBIGUOUS", message, correction="Give more of the id.")
     raise AriadneError(
         "SESSION_NOT_FOUND",
@@ -67,3 +65,9 @@ def session_to_resume(
         correction="See `ariadne agent --list`." if known else "Start one without --resume.",
         exit_code=ExitCode.NOT_FOUND,
     )
+
+
+def _matching(name: str, known: list[str]) -> list[str]:
+    if name in known:
+        return [name]
+    return [other for other in known if other.startswith(name) or other.endswith(name)]

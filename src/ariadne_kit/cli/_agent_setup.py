@@ -20,7 +20,6 @@ from ._agent_sessions import session_to_resume
 from ._chat import Chat
 from ._terminal import terminal
 
-_DEFAULT_TURNS = 100
 _CHOICE_KEY = "commandLine"
 
 
@@ -86,7 +85,7 @@ def start(
         api_key_env=choice.api_key_env,
         context_window=choice.context_window,
         thinking=_thinking(choice.thinking),
-        max_turns=choices.max_turns or (builtin.max_turns if builtin else _DEFAULT_TURNS),
+        max_turns=choices.max_turns or (builtin.max_turns if builtin else sdk.DEFAULT_TURNS),
         max_total_tokens=choices.max_tokens,
         tool_registry=registry,
         approval_handler=chat.approve,
@@ -135,7 +134,13 @@ def _configured_agent(config: Config | None, name: str | None) -> Builtin | None
 def _choose_model(choices: Choices, builtin: Builtin | None, saved: object) -> ModelChoice:
     base = ModelChoice()
     if builtin:
-        base = ModelChoice(builtin.model, builtin.provider, builtin.base_url, builtin.api_key_env)
+        base = ModelChoice(
+            builtin.model,
+            builtin.provider,
+            builtin.base_url,
+            builtin.api_key_env,
+            builtin.context_window,
+        )
     if isinstance(saved, dict) and not choices.agent:
         with suppress(KeyError, msgspec.ValidationError):
             base = msgspec.convert(saved[_CHOICE_KEY], ModelChoice)

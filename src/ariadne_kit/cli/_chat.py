@@ -12,8 +12,9 @@ import msgspec
 
 from ariadne_kit.agent import ApprovalRequired, Decision, RunResult, Session
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.text import visible
 
-from ._chat_view import RunView, describe_usage, visible
+from ._chat_view import RunView, describe_usage
 from ._terminal import terminal
 
 if TYPE_CHECKING:

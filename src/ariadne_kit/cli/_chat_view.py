@@ -3,11 +3,11 @@
 import sys
 from contextlib import suppress
 
-import msgspec
 from rich.text import Text
 
 from ariadne_kit import agent as sdk
-from ariadne_kit.text import counted, plain
+from ariadne_kit.harness.transcript import describe_call
+from ariadne_kit.text import counted, plain, shortened, visible
 
 from ._terminal import terminal
 
@@ -70,17 +70,9 @@ def describe_usage(usage: sdk.Usage) -> str:
     return f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out"
 
 
-def visible(text: str) -> str:
-    """Control characters spelled out, not dropped: an approval must show all that would run."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-
-
 def _headline(call: sdk.ToolCalled) -> str:
-    if call.command is not None:
-        return _one_line(f"$ {call.command}")
-    subject = [call.args[key] for key in ("pattern", "path", "glob") if key in call.args]
-    detail = " ".join(map(str, subject)) or msgspec.json.encode(call.args).decode()
-    return _one_line(f"• {call.name} {detail.removeprefix('{}')}")
+    line = f"• {describe_call(call)}" if call.command is None else f"$ {call.command}"
+    return visible(shortened(line, _LINE_CHARACTERS))
 
 
 def _show_result(call: sdk.ToolCalled, result: sdk.ToolFinished) -> None:
@@ -98,11 +90,6 @@ def _show_result(call: sdk.ToolCalled, result: sdk.ToolFinished) -> None:
             _say(f"  … {counted(hidden, 'line')} (--verbose shows them)", "dim")
         for line in lines[hidden:]:
             _say(f"  {line[: 4 * _LINE_CHARACTERS]}", "red" if result.error else "dim")
-
-
-def _one_line(text: str) -> str:
-    line = visible(" ".join(text.split()))
-    return line if len(line) <= _LINE_CHARACTERS else f"{line[: _LINE_CHARACTERS - 1]}…"
 
 
 def _say(text: str, style: str, *, always: bool = False) -> None:

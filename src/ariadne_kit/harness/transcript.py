@@ -5,7 +5,7 @@ The file is JSON lines: a header with the version, then events as the journal ha
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -26,7 +26,7 @@ from ariadne_kit.agent import (
 )
 from ariadne_kit.documents import Record
 from ariadne_kit.runtime import Redactor
-from ariadne_kit.text import counted, plain, shortened
+from ariadne_kit.text import counted, plain, shortened, without_middle
 
 from .records import RunRecord
 
@@ -39,7 +39,8 @@ _ARGUMENT_DEPTH = 8
 _ARGUMENT_BYTES = 32 * 1024
 _KEPT_TAIL_BYTES = 256 * 1024
 _NOTICE_BYTES = 256
-_SUBJECT_KEYS = ("pattern", "query", "url", "path", "file_path", "notebook_path", "description")
+PATH_KEYS = ("path", "paths", "file_path", "notebook_path")
+_SUBJECT_KEYS = ("pattern", "query", "url", *PATH_KEYS, "glob", "description")
 _decode_event = msgspec.json.Decoder(AgentEvent).decode
 
 
@@ -115,7 +116,7 @@ def step_of(event: AgentEvent) -> Step | None:
         case ToolCalled(command=str(command)):
             step = Step(kind="command", text=command, status="unfinished")
         case ToolCalled():
-            step = Step(kind="tool", text=f"{event.name} {_subject(event)}", status="unfinished")
+            step = Step(kind="tool", text=describe_call(event), status="unfinished")
         case Observation():
             step = Step(kind="reasoning" if event.kind == "reasoning" else "note", text=event.text)
         case StatusChanged() if event.status != "thinking":
@@ -135,7 +136,7 @@ def fit_to_keep(event: AgentEvent, redactor: Redactor) -> AgentEvent:
 
     def fit(value: Any, depth: int) -> Any:
         if isinstance(value, str):
-            return _without_middle(redactor.redact_text(value))
+            return without_middle(redactor.redact_text(value), _TEXT_CHARACTERS)
         if not isinstance(value, dict | list):
             return value
         if depth > _ARGUMENT_DEPTH:
@@ -157,7 +158,7 @@ def fit_to_keep(event: AgentEvent, redactor: Redactor) -> AgentEvent:
     if "args" in fields and len(text := msgspec.json.encode(fields["args"])) > _ARGUMENT_BYTES:
         subject = {key: fields["args"][key] for key in _SUBJECT_KEYS if key in fields["args"]}
         short = {key: value for key, value in subject.items() if isinstance(value, str)}
-        fields["args"] = {**short, "…": _without_middle(text.decode())}
+        fields["args"] = {**short, "…": without_middle(text.decode(), _TEXT_CHARACTERS)}
     return replace(event, **fields)
 
 
@@ -214,21 +215,13 @@ def _line(value: Struct) -> bytes:
     return msgspec.json.encode(value) + b"\n"
 
 
-def _without_middle(text: str) -> str:
-    if (excess := len(text) - _TEXT_CHARACTERS) <= 0:
-        return text
-    half = _TEXT_CHARACTERS // 2
-    return f"{text[:half]}\n[{counted(excess, 'character')} left out]\n{text[-half:]}"
-
-
-def _subject(call: ToolCalled) -> str:
-    def named() -> Iterator[str]:
-        yield from (value for key in _SUBJECT_KEYS if isinstance(value := call.args.get(key), str))
-        if isinstance(paths := call.args.get("paths"), list):
-            yield from map(str, paths)
-
+def describe_call(call: ToolCalled) -> str:
+    """On one line: the tool's name, and what it is used on."""
+    values = [call.args.get(key) for key in _SUBJECT_KEYS]
+    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
     arguments = msgspec.json.encode(call.args).decode() if call.args else ""
-    return shortened(" ".join(named()) or arguments, 200)
+    subject = " ".join(item for item in items if isinstance(item, str)) or arguments
+    return f"{call.name} {shortened(subject, 200)}".rstrip()
 
 
 def _finished(step: Step, result: ToolFinished) -> Step:

@@ -1,13 +1,16 @@
 """One streaming backend for each protocol. Importing one loads its maker's library."""
 
 import importlib
+from typing import TYPE_CHECKING
 
 from .._endpoint import Provider
-from .base import Backend, ModelSettings, Reply, Request
+from .exchange import ModelSettings, Reply, Request
 from .failures import ContextOverflow, ModelError, StaleThinking
 
+if TYPE_CHECKING:
+    from .base import Backend as Backend
+
 __all__ = [
-    "Backend",
     "ContextOverflow",
     "ModelError",
     "ModelSettings",
@@ -18,7 +21,7 @@ __all__ = [
 ]
 
 
-def load_backend(provider: Provider) -> type[Backend]:
+def load_backend(provider: Provider) -> "type[Backend]":
     """The first call takes a second or so: keep it off the loop."""
     backend: type[Backend] = importlib.import_module(f"{__name__}.{provider}").BACKEND
     return backend

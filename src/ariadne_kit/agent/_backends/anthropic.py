@@ -7,7 +7,7 @@ import anthropic
 import msgspec
 from msgspec import Struct
 
-from .._events import Usage
+from .._events import Usage, with_cache_as_input
 from .._history import (
     Block,
     Message,
@@ -19,7 +19,9 @@ from .._history import (
     ToolUse,
     UserMessage,
 )
-from .base import Backend, OnText, Reply, Request, Stop, read_call, whole
+from .base import Backend, describe_tool
+from .exchange import OnText, Reply, Request, Stop, read_call, whole
+from .streams import DONE
 
 _DEFAULT_OUTPUT_TOKENS = 32_000
 _STOPS: dict[str, Stop] = {
@@ -58,14 +60,12 @@ class AnthropicBackend(Backend):
         if request.tools or len(request.messages) > 1:
             _mark_for_caching(body)
         if request.tools:
-            body["tools"] = [
-                {"name": t.name, "description": t.description, "input_schema": t.parameters}
-                for t in request.tools
-            ]
+            body["tools"] = [describe_tool(tool, "input_schema") for tool in request.tools]
         if budget:
             body["thinking"] = {"type": "enabled", "budget_tokens": budget}
         elif settings.thinking:
-            body["thinking"] = {"type": settings.thinking}
+            # Unasked, the newer models send a signature and none of the thinking.
+            body["thinking"] = {"type": settings.thinking, "display": "summarized"}
         return body
 
     def _turns(self, request: Request) -> list[dict[str, Any]]:
@@ -161,8 +161,10 @@ class _Reader:
         self._stop_reason: str | None = None
         self._explanation = ""
 
-    def feed(self, data: object, /) -> None:
-        event = msgspec.convert(data, _Event)
+    def feed(self, data: object, /) -> bool:
+        if data is DONE:  # As gateways add.
+            return True
+        event = msgspec.convert(data, _Event, strict=False)
         if counts := (event.message or event).usage:  # Totals so far, not increments.
             for name in counts.__struct_fields__:
                 if (count := getattr(counts, name)) is not None:
@@ -178,6 +180,7 @@ class _Reader:
             self._explanation = details.explanation or f"Its stop reason is {piece.stop_reason}."
         elif event.type == "message_stop" and self._stop_reason:
             self.stop = _STOPS.get(self._stop_reason, "finished")
+        return self.stop is not None
 
     def finish(self) -> Reply:
         assert self.stop
@@ -186,21 +189,25 @@ class _Reader:
             _block(pieces, cut_off=self.stop == "length" and pieces is groups[-1])
             for pieces in groups
         ]
-        counts = self._counts
-        cached = (counts.cache_read_input_tokens or 0) + (counts.cache_creation_input_tokens or 0)
         return Reply(
             blocks=tuple(block for block in blocks if block),
             reasoning="\n".join(filter(None, (_joined(pieces, "thinking") for pieces in groups))),
             stop=self.stop,
-            explanation=self._explanation,
-            usage=Usage(
-                input_tokens=None if counts.input_tokens is None else counts.input_tokens + cached,
-                output_tokens=counts.output_tokens,
-                cached_tokens=counts.cache_read_input_tokens,
-                cache_write_tokens=counts.cache_creation_input_tokens,
-                reasoning_tokens=(counts.output_tokens_details or _OutputDetails()).thinking_tokens,
-            ),
+            explanation=whole(self._explanation),
+            usage=_usage(self._counts),
         )
+
+
+def _usage(counts: _Counts) -> Usage:
+    return with_cache_as_input(
+        Usage(
+            input_tokens=counts.input_tokens,
+            output_tokens=counts.output_tokens,
+            cached_tokens=counts.cache_read_input_tokens,
+            cache_write_tokens=counts.cache_creation_input_tokens,
+            reasoning_tokens=(counts.output_tokens_details or _OutputDetails()).thinking_tokens,
+        )
+    )
 
 
 def _block(pieces: list[_Piece], *, cut_off: bool) -> Block | None:
@@ -213,7 +220,7 @@ def _block(pieces: list[_Piece], *, cut_off: bool) -> Block | None:
         return RedactedThinking(start.data or "")
     if start.type == "thinking":
         # Cut off before its signature, it would make every later request fail.
-        signature = _joined(pieces, "signature")
+        signature = _joined(pieces[1:], "signature") or start.signature
         return Thinking(_joined(pieces, "thinking"), signature) if signature else None
     return Text(text) if (text := _joined(pieces, "text")) else None
 

@@ -1,21 +1,18 @@
-"""What the two protocols share: one request, one streamed reply, and the ways that can fail."""
+"""What the two protocols share: a connection, and the ways in which a request can fail."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
+import httpx2
 import msgspec
-from msgspec import Struct
 
-from .._endpoint import Endpoint
-from .._events import Usage
-from .._history import Block, Message, ToolUse, clip
 from .._http import client_options
 from .._tools import Tool
+from .exchange import ModelSettings, OnText, Reply, Request, whole
 from .failures import ModelError, classify
-
-if TYPE_CHECKING:
-    import httpx2
+from .streams import StreamReader, endless_reply, read_stream
 
 _CONNECT_SECONDS = 15.0
 _PLAIN_HEADERS = {
@@ -29,46 +26,9 @@ _PLAIN_HEADERS = {
     "user-agent",
 }
 
-Stop = Literal["finished", "length", "refusal"]
-OnText = Callable[[str], None]
-
-
-class ModelSettings(Struct, kw_only=True):
-    """Shared by a client's sessions, so that what one learns of the server serves them all."""
-
-    endpoint: Endpoint
-    model: str
-    context_window: int
-    max_output_tokens: int | None
-    thinking: int | Literal["adaptive"] | None
-    extra_body: Mapping[str, Any]
-    max_retries: int
-    read_timeout: float
-    asks_for_usage: bool = True
-    returns_reasoning: bool = False
-
-
-class Request(Struct, frozen=True):
-    system: str
-    messages: Sequence[Message]
-    tools: Sequence[Tool] = ()
-
-
-class Reply(Struct, frozen=True, kw_only=True):
-    blocks: tuple[Block, ...]
-    reasoning: str
-    stop: Stop
-    usage: Usage
-    explanation: str = ""
-    """The provider's reason for a refusal, after which nothing in the reply may be used."""
-
-
-class StreamReader(Protocol):
-    stop: Stop | None
-    """Set once the server has said that the reply is whole."""
-
-    def feed(self, event: object, /) -> None: ...
-    def finish(self) -> Reply: ...
+# MCP allows these at the top of a tool's schema, where both providers refuse the whole request.
+_COMBINERS = ("allOf", "anyOf", "oneOf")
+_NOT_AT_THE_TOP = (*_COMBINERS, "enum", "not")
 
 
 class Backend(ABC):
@@ -82,8 +42,6 @@ class Backend(ABC):
     path: ClassVar[str]
 
     def __init__(self, settings: ModelSettings) -> None:
-        import httpx2
-
         self.settings = settings
         endpoint = settings.endpoint
         http = self.library.DefaultAsyncHttpxClient(
@@ -115,8 +73,6 @@ class Backend(ABC):
 
     async def stream(self, request: Request, on_text: OnText) -> Reply:
         """Raises ModelError, also when the stream ends before the server says that it is whole."""
-        import httpx2
-
         endpoint = self.settings.endpoint
         reader = self.reader(_by_whole_characters(on_text))
         try:
@@ -125,13 +81,13 @@ class Backend(ABC):
             raise classify(
                 endpoint, error.status_code, error.body, error.response.headers
             ) from None
+        except httpx2.SSEError:
+            raise endless_reply(endpoint) from None
         except (self.library.APIConnectionError, httpx2.HTTPError, OSError) as error:
             if reader.stop is None:
                 message = f"The connection to {endpoint.display} failed: {_root_cause(error)}."
                 raise ModelError("outage", message, retryable=True) from None
-        except self.library.APIError as error:
-            raise classify(endpoint, 200, error.body, {}) from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             message = f"{endpoint.display} sent a stream that cannot be read: {error}."
             raise ModelError("outage", message, retryable=True) from None
         if reader.stop is None:
@@ -142,24 +98,15 @@ class Backend(ABC):
     async def _read(self, body: dict[str, Any], reader: StreamReader) -> None:
         stream = await self._client.post(
             self.path,
-            body=body,
+            content=msgspec.json.encode(body),  # The libraries would copy the whole history first.
             cast_to=object,
             stream=True,
             stream_cls=self.library.AsyncStream[object],
         )
         async with stream:
-            is_empty = True
-            async for event in stream:
-                is_empty = False
-                reader.feed(event)
-        content_type = stream.response.headers.get("content-type", "")
-        # Waiting would not help, as it may with a stream that was cut.
-        if is_empty and ("html" in content_type or "json" in content_type):
-            what = "is a web page" if "html" in content_type else "sent JSON, not a stream"
-            address = self.settings.endpoint.display
-            raise ModelError("other", f"{address} {what}. Check the base URL.")
+            await read_stream(stream.response, reader, self.settings.endpoint)
 
-    async def _authorize(self, request: "httpx2.Request") -> None:
+    async def _authorize(self, request: httpx2.Request) -> None:
         """The libraries add headers from the environment that only their maker should see."""
         endpoint = self.settings.endpoint
         if endpoint.is_home and endpoint.key:
@@ -172,25 +119,17 @@ class Backend(ABC):
             request.headers.update(self.key_headers(endpoint.key))
 
 
-def read_call(call_id: str, name: str, arguments: str, *, cut_off: bool) -> ToolUse:
-    """A call from the text of its arguments, once they have all arrived."""
-    try:
-        args = msgspec.json.decode(whole(arguments)) if arguments.strip() or cut_off else None
-        if isinstance(args, str):  # Encoded twice.
-            args = msgspec.json.decode(args)
-        if args is None or isinstance(args, dict):
-            return ToolUse(call_id, name, args or {})
-        problem = "they are not a JSON object"
-    except (msgspec.DecodeError, RecursionError) as error:
-        problem = f"they are not valid JSON ({error})"
-    if cut_off:
-        problem = "the output limit cut them off; send less in one call"
-    return ToolUse(call_id, name, {}, malformed=f"{problem}. Received: {clip(arguments, 200)}")
-
-
-def whole(text: str) -> str:
-    """Joins the halves of characters that were split between two chunks."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+def describe_tool(tool: Tool, schema_key: str) -> dict[str, Any]:
+    """What a provider would refuse in the schema is told in the description instead."""
+    schema, description = dict(tool.parameters), tool.description
+    if rules := {key: schema.pop(key) for key in _NOT_AT_THE_TOP if key in schema}:
+        description += f"\n\nThe arguments must also fit this JSON Schema: {json.dumps(rules)}"
+        for branch in (branch for key in _COMBINERS for branch in rules.get(key, ())):
+            if isinstance(branch, Mapping):
+                # Branches may disagree on a property, so only its name is carried up.
+                names: dict[str, Any] = {name: {} for name in branch.get("properties", ())}
+                schema["properties"] = names | schema["properties"]
+    return {"name": tool.name, "description": description, schema_key: schema}
 
 
 def _by_whole_characters(on_text: OnText) -> OnText:

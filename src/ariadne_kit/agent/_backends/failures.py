@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from ariadne_kit.runtime import seconds_of
+from ariadne_kit.documents import printable
+from ariadne_kit.runtime import seconds_of, timestamp
+from ariadne_kit.text import without_middle
 
 from .._endpoint import Endpoint
-from .._events import FailureKind, kind_of_status
-from .._history import clip
+from .._events import AgentFailed, FailureKind, kind_of_status
 
 # An error inside a stream that began with 200 has only its type to go by.
 _STATUS_OF_TYPE = {
@@ -35,7 +36,11 @@ _OVERFLOW = re.compile(
     r"|exceeds? (the )?(available )?context (size|limit|window|length)",
     re.I,
 )
-_WINDOW = re.compile(r"'n_ctx': (\d+)|maximum context length is (\d+)|> (\d+) maximum")
+# A 429 that no wait lifts: one request is more than the account may send in a minute.
+_OVER_THE_RATE = re.compile(r"Request too large for .* per min")
+_WINDOW = re.compile(
+    r"'n_ctx': (\d+)|maximum context length is (\d+)|> (\d+) maximum|\+ \d+ > (\d+)|Limit (\d+),"
+)
 _REGAIN_ACCESS = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 _STALE_THINKING = re.compile(r"Invalid \W?(signature|data)\W? in \W?(redacted_)?thinking")
 # llama.cpp answers 500 when a model's output or a template is at fault. Waiting will not help.
@@ -52,10 +57,15 @@ class ModelError(Exception):
         retryable: bool = False,
         retry_after: float | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(printable(message))
         self.kind: FailureKind = kind
         self.retryable = retryable
         self.retry_after = retry_after
+
+    def to_event(self) -> AgentFailed:
+        wait = self.retry_after
+        reset_at = None if wait is None else timestamp(time.time() + wait)
+        return AgentFailed(message=str(self), kind=self.kind, reset_at=reset_at)
 
 
 class ContextOverflow(ModelError):
@@ -80,7 +90,7 @@ def classify(
     if endpoint.key and len(endpoint.key) >= 8:
         said = said.replace(endpoint.key, "[REDACTED]")
     how = "failed mid-stream" if status == 200 else f"answered {status}"
-    message = f"{endpoint.display} {how}: {clip(said, 600).rstrip('.')}."
+    message = f"{endpoint.display} {how}: {without_middle(said, 600).rstrip('.')}."
     if status == 200:
         status = _status_in_stream(details)
 
@@ -88,7 +98,7 @@ def classify(
     wait = _retry_after(headers, everything)
     if status == 402 or _OUT_OF_CREDIT.search(everything):
         return ModelError("usage_limit", message, retry_after=wait)
-    if status == 413 or (status != 429 and _OVERFLOW.search(everything)):
+    if status == 413 or (_OVER_THE_RATE if status == 429 else _OVERFLOW).search(everything):
         window = _WINDOW.search(everything)
         return ContextOverflow(message, int(window[window.lastindex or 0]) if window else None)
     if status == 400 and _STALE_THINKING.search(said):
@@ -100,7 +110,8 @@ def classify(
         ending = ", which usually ends in /v1" if endpoint.provider == "openai" else ""
         message += f" Check the model's name and the base URL{ending}."
     asked = headers.get("x-should-retry")
-    retryable = asked == "true" or (asked != "false" and kind in ("rate_limit", "outage"))
+    passes = kind in ("rate_limit", "outage") or status == 409  # A lock's timeout.
+    retryable = asked == "true" or (asked != "false" and passes)
     retryable = retryable and status not in (400, 401)
     return ModelError(kind, message, retryable=retryable, retry_after=wait)
 

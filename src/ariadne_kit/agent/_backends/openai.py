@@ -5,18 +5,30 @@ from typing import Any, ClassVar
 
 import msgspec
 import openai
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .._events import Usage
-from .._history import Block, Message, Reasoning, Text, ToolMessage, UserMessage
-from .base import Backend, OnText, Reply, Request, Stop, read_call, whole
+from .._history import Block, Message, Reasoning, Text, ToolMessage, ToolUse, UserMessage
+from .base import Backend, describe_tool
+from .exchange import OnText, Reply, Request, Stop, read_call, whole
 from .failures import ModelError
+from .streams import DONE
 from .text import ThinkSplitter
 
 _STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 # The server gave up, which is not the model finishing.
 _ABANDONED = {"error", "abort"}
-_WANTS_REASONING = re.compile(r"answered 400: .*reasoning_content")
+# Servers disagree on these, and say so only in the words with which they refuse a request.
+_QUIRKS = {
+    "no usage": r"stream_options|include_usage",
+    "wants reasoning": r"answered 400: .*reasoning_content",
+    "newer limit": r"answered 400: .*Use .max_completion_tokens",
+    "tools or reasoning": r"answered 400: Function tools with reasoning_effort are not supported",
+}
+_WITHOUT_REASONING = (
+    "On the chat protocol this model takes tools only with its reasoning turned off, "
+    "so it runs with reasoning_effort none."
+)
 
 
 class OpenAIBackend(Backend):
@@ -30,72 +42,61 @@ class OpenAIBackend(Backend):
         return _Reader(on_text)
 
     async def stream(self, request: Request, on_text: OnText) -> Reply:
-        """Servers disagree on two fields, and say so only by refusing a request."""
-        settings = self.settings
         while True:
-            asked_for_usage, returned_reasoning = (
-                settings.asks_for_usage,
-                settings.returns_reasoning,
-            )
+            known = self.settings.quirks
             try:
-                return await super().stream(request, on_text)
+                reply = await super().stream(request, on_text)
             except ModelError as error:
-                if asked_for_usage and re.search("stream_options|include_usage", str(error)):
-                    settings.asks_for_usage = False
-                elif not returned_reasoning and _WANTS_REASONING.search(str(error)):
-                    settings.returns_reasoning = True
-                else:
+                shown = {name for name, words in _QUIRKS.items() if re.search(words, str(error))}
+                if shown <= known:
                     raise
+                self.settings.quirks |= shown
+            else:
+                is_hobbled = request.tools and "tools or reasoning" in known
+                return structs.replace(reply, warning=_WITHOUT_REASONING) if is_hobbled else reply
 
     def encode(self, request: Request) -> dict[str, Any]:
-        settings = self.settings
+        settings, quirks = self.settings, self.settings.quirks
         messages = [{"role": "system", "content": request.system}] if request.system else []
-        for stored in request.messages:
-            message = _encode_message(stored, with_reasoning=settings.returns_reasoning)
+        for message in map(self._encode_message, request.messages):
             # Many chat templates insist that the roles alternate.
             if messages and messages[-1]["role"] == message["role"] == "user":
                 messages[-1]["content"] += "\n\n" + message["content"]
             else:
                 messages.append(message)
         body: dict[str, Any] = {"model": settings.model, "messages": messages, "stream": True}
-        if settings.asks_for_usage:
+        if "no usage" not in quirks:
             body["stream_options"] = {"include_usage": True}
-        if settings.max_output_tokens:
-            # OpenAI's newer models refuse the older name, which is all that other servers know.
-            at_openai = settings.endpoint.url.startswith("https://api.openai.com/")
-            body["max_completion_tokens" if at_openai else "max_tokens"] = (
-                settings.max_output_tokens
-            )
+        if limit := settings.max_output_tokens:
+            body["max_completion_tokens" if "newer limit" in quirks else "max_tokens"] = limit
         if request.tools:
-            functions = (
-                {"name": t.name, "description": t.description, "parameters": t.parameters}
-                for t in request.tools
-            )
+            functions = (describe_tool(tool, "parameters") for tool in request.tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
+            if "tools or reasoning" in quirks:
+                body["reasoning_effort"] = "none"
         return body
 
+    def _encode_message(self, message: Message) -> dict[str, Any]:
+        if isinstance(message, UserMessage):
+            return {"role": "user", "content": message.text}
+        if isinstance(message, ToolMessage):
+            # The protocol has no flag for a failed call.
+            content = f"Error: {message.text}" if message.is_error else message.text
+            return {"role": "tool", "tool_call_id": message.call_id, "content": content}
+        encoded: dict[str, Any] = {"role": "assistant", "content": message.text}
+        if "wants reasoning" in self.settings.quirks:
+            thoughts = (block.text for block in message.blocks if isinstance(block, Reasoning))
+            encoded["reasoning_content"] = "".join(thoughts)
+        if calls := message.calls:
+            is_own = message.model == self.settings.model
+            encoded["tool_calls"] = [_encode_call(call, is_own=is_own) for call in calls]
+        return encoded
 
-def _encode_message(message: Message, *, with_reasoning: bool) -> dict[str, Any]:
-    if isinstance(message, UserMessage):
-        return {"role": "user", "content": message.text}
-    if isinstance(message, ToolMessage):
-        # The protocol has no flag for a failed call.
-        content = f"Error: {message.text}" if message.is_error else message.text
-        return {"role": "tool", "tool_call_id": message.call_id, "content": content}
-    encoded: dict[str, Any] = {"role": "assistant", "content": message.text}
-    if with_reasoning:
-        thoughts = (block.text for block in message.blocks if isinstance(block, Reasoning))
-        encoded["reasoning_content"] = "".join(thoughts)
-    if message.calls:
-        encoded["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": _as_json(call.args)},
-            }
-            for call in message.calls
-        ]
-    return encoded
+
+def _encode_call(call: ToolUse, *, is_own: bool) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": _as_json(call.args)}
+    extra = {"extra_content": call.extra_content} if call.extra_content and is_own else {}
+    return {"id": call.id, "type": "function", "function": function, **extra}
 
 
 def _as_json(value: object) -> str:
@@ -109,12 +110,20 @@ class _Function(Struct):
 
 class _Fragment(Struct):
     index: int | None = None
-    id: str | None = None
+    id: str | int | None = None
     function: _Function | None = None
+    extra_content: Any = None
+
+
+class _Part(Struct):
+    """Content as a list, in which Mistral also sends reasoning."""
+
+    text: str | None = None
+    thinking: "str | list[_Part | str] | None" = None
 
 
 class _Delta(Struct):
-    content: str | None = None
+    content: str | list[_Part | str] | None = None
     refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -149,6 +158,7 @@ class _Call(Struct):
     id: str = ""
     name: str = ""
     arguments: list[str] = []
+    extra_content: Any = None
 
     def is_followed_by(self, name: str, arguments: str) -> bool:
         """Whether a fragment that has no new id starts another call all the same."""
@@ -157,6 +167,10 @@ class _Call(Struct):
         so_far = "".join(self.arguments)
         is_whole = read_call("", "", so_far, cut_off=True).malformed is None
         return name != self.name or (is_whole and bool(arguments or not self.id))
+
+    def finish(self, *, cut_off: bool) -> ToolUse:
+        call = read_call(self.id, self.name, "".join(self.arguments), cut_off=cut_off)
+        return structs.replace(call, extra_content=self.extra_content)
 
 
 class _Reader:
@@ -167,9 +181,14 @@ class _Reader:
         self._refusal: list[str] = []
         self._calls: list[_Call] = []
         self._usage = Usage()
+        self._has_content = self._is_abandoned = False
 
-    def feed(self, data: object, /) -> None:
-        chunk = msgspec.convert(data, _Chunk)
+    def feed(self, data: object, /) -> bool:
+        if data is DONE:
+            if self._has_content and not self._is_abandoned:  # Some servers give no finish reason.
+                self.stop = self.stop or "finished"
+            return True
+        chunk = msgspec.convert(data, _Chunk, strict=False)
         # No request has no input: such a server sends zeros for what it does not count.
         if chunk.usage and chunk.usage.prompt_tokens:
             self._usage = _usage(chunk.usage)
@@ -177,30 +196,37 @@ class _Reader:
             delta = choice.delta or _Delta()
             self._reasoning.append(delta.reasoning_content or delta.reasoning or "")
             self._refusal.append(delta.refusal or "")
-            self._text.feed(delta.content or "")
+            if isinstance(delta.content, list):
+                parts = (part for part in delta.content if isinstance(part, _Part))
+                self._reasoning += (_text_of(part.thinking) for part in parts)
+            self._text.feed(text := _text_of(delta.content))
             for fragment in delta.tool_calls or ():
                 self._add(fragment)
-            if choice.finish_reason and choice.finish_reason not in _ABANDONED:
+            self._has_content |= bool(text or delta.tool_calls or delta.refusal)
+            if choice.finish_reason in _ABANDONED:
+                self._is_abandoned = True
+            elif choice.finish_reason:
                 self.stop = _STOPS.get(choice.finish_reason, "finished")
+        return False
 
     def _add(self, fragment: _Fragment) -> None:
         """Servers leave out the index, the id or both, and some give every call index 0."""
         function = fragment.function or _Function()
-        name = function.name or ""
+        name, call_id = function.name or "", str(fragment.id or "")
         arguments = "" if function.arguments is None else _as_json(function.arguments)
         candidates = (
             call
             for call in reversed(self._calls)
-            if fragment.index in (None, call.index)
-            and (not fragment.id or call.id in ("", fragment.id))
+            if fragment.index in (None, call.index) and (not call_id or call.id in ("", call_id))
         )
         call = next(candidates, None)
-        if call is None and not name and not fragment.id and self._calls:
+        if call is None and not name and not call_id and self._calls:
             call = self._calls[-1]
         if call is None or call.is_followed_by(name, arguments):
             call = _Call(fragment.index)
             self._calls.append(call)
-        call.id = call.id or fragment.id or ""
+        call.id = call.id or call_id
+        call.extra_content = call.extra_content or fragment.extra_content
         call.name = call.name or name
         call.arguments.append(arguments)
 
@@ -208,10 +234,7 @@ class _Reader:
         assert self.stop
         inline_reasoning, text = self._text.finish()
         cut = self._calls[-1] if self._calls and self.stop == "length" else None
-        calls = [
-            read_call(call.id, call.name, "".join(call.arguments), cut_off=call is cut)
-            for call in self._calls
-        ]
+        calls = [call.finish(cut_off=call is cut) for call in self._calls]
         reasoning, refusal = whole("".join(self._reasoning)), whole("".join(self._refusal))
         blocks: list[Block] = [Reasoning(reasoning)] if reasoning and calls else []
         blocks += [Text(whole(text))] if text else []
@@ -222,6 +245,12 @@ class _Reader:
             explanation=refusal,
             usage=self._usage,
         )
+
+
+def _text_of(content: str | list[_Part | str] | None) -> str:
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else part.text or "" for part in content)
+    return content or ""
 
 
 def _usage(counts: _Counts) -> Usage:

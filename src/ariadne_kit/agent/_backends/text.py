@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from .._history import ToolUse
-from .base import OnText, read_call
+from .exchange import OnText, read_call
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _CALL_OPENINGS = ('{"', '[{"', "```{", "```[{", "```json", "```xml<", "```<tool", "<tool")

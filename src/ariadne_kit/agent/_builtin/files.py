@@ -1,12 +1,9 @@
 """Reading, writing and editing one file."""
 
-import difflib
 import errno
 import os
-import re
 import stat
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -18,14 +15,13 @@ from ariadne_kit.text import counted
 
 from .._definitions import define_tool
 from .._tools import Tool, ToolContext, ToolError
+from .edits import EDIT_BYTES, edit, line_end
 from .paths import explained, resolve, resolve_for_writing
 
 _PAGE_LINES = 2_000
 _PAGE_CHARACTERS = 28_000
 _LINE_CHARACTERS = 2_000
-_EDIT_BYTES = 16 * 2**20
 _SNIFFED_BYTES = 8_192
-_HINTED_LINES = 20_000
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -97,7 +93,7 @@ def write_file(context: ToolContext, path: str, content: str) -> str:
         if existed:
             _require_file(real, path)
             with real.open("rb") as file:
-                if b"\r" not in data and _line_end(file.read(_SNIFFED_BYTES)) == b"\r\n":
+                if b"\r" not in data and line_end(file.read(_SNIFFED_BYTES)) == b"\r\n":
                     data = data.replace(b"\n", b"\r\n")
         real.parent.mkdir(parents=True, exist_ok=True)
         _replace(real, data)
@@ -126,58 +122,13 @@ def edit_file(
         raise ToolError("old_string and new_string are the same.")
     with explained(path):
         _require_text(real, path)
-        if real.stat().st_size > _EDIT_BYTES:
-            raise ToolError(f"{path} is over {_EDIT_BYTES >> 20} MiB. Change it with a command.")
-        data = real.read_bytes()
-        pattern = re.compile(rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
-        line = _locate(pattern, data, old, path, unique=not replace_all)
-        usual = _line_end(data) or b"\n"
-        edited, count = pattern.subn(
-            lambda match: new.replace(b"\n", _line_end_at(match) or usual), data
-        )
-        _replace(real, edited)
+        if real.stat().st_size > EDIT_BYTES:
+            raise ToolError(f"{path} is over {EDIT_BYTES >> 20} MiB. Change it with a command.")
+        made = edit(real.read_bytes(), old, new, path, replace_all=replace_all)
+        _replace(real, made.data)
     context.observe("write", f"edited {path}")
-    return f"Edited {path}: {counted(count, 'replacement')}, from line {line}."
-
-
-def _locate(pattern: re.Pattern[bytes], data: bytes, old: bytes, path: str, *, unique: bool) -> int:
-    first = pattern.search(data)
-    if first is None:
-        raise ToolError(f"old_string is not in {path}. {_nearest(data, old)}")
-    line = data.count(b"\n", 0, first.start()) + 1
-    # From the next character, not the end: occurrences that overlap are ambiguous too.
-    step = 2 if data.startswith(b"\r\n", first.start()) else 1
-    if unique and (second := pattern.search(data, first.start() + step)):
-        other = data.count(b"\n", 0, second.start()) + 1
-        raise ToolError(
-            f"old_string occurs more than once in {path}, first at lines {line} and {other}. "
-            "Include more of the text around it, or set replace_all."
-        )
-    return line
-
-
-def _nearest(data: bytes, old: bytes) -> str:
-    lines = data.decode(errors="replace").split("\n")[:_HINTED_LINES]
-    stripped = [line.strip()[:200] for line in lines]
-    wanted = old.decode().strip().split("\n")
-    similar = difflib.get_close_matches(wanted[0].strip()[:200], stripped, n=1)
-    if not similar:
-        return "Read the file again, and copy the text exactly."
-    start = stripped.index(similar[0])
-    nearby = islice(enumerate(lines, 1), start, start + min(len(wanted), 20))
-    shown = "\n".join(f"{n}\t{line.rstrip()[:_LINE_CHARACTERS]}" for n, line in nearby)
-    return f"Whitespace must match too. The closest text is:\n{shown}"
-
-
-def _line_end(data: bytes) -> bytes | None:
-    """The commoner kind, if there are any."""
-    ends = data.count(b"\n")
-    return (b"\r\n" if 2 * data.count(b"\r\n") > ends else b"\n") if ends else None
-
-
-def _line_end_at(match: re.Match[bytes]) -> bytes | None:
-    end = match.string.find(b"\n", match.end())
-    return _line_end(match[0]) or (_line_end(match.string[end - 1 : end + 1]) if end > 0 else None)
+    replacements = counted(made.replacements, "replacement")
+    return f"Edited {path}: {replacements}, from line {made.first_line}."
 
 
 def _require_file(real: Path, path: str) -> None:

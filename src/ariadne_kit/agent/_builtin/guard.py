@@ -47,7 +47,7 @@ _RULES = {rule: reason for reason, rules in _DANGERS.items() for rule in rules.s
 _INTERPRETER = r"(?:(?:ba|z|da|k)?sh|python[\d.]*|node|perl|ruby)"
 _READS_ITS_INPUT = r"(?:[ \t]+-s\b|(?:[ \t]+-)?[ \t]*(?:$|[;&|)'\"]))"
 _DOWNLOAD_RUN = re.compile(
-    rf"\b(?:curl|wget)\b[^;\n]*\|\s*(?:\S*/)?{_INTERPRETER}{_READS_ITS_INPUT}"
+    rf"\b(?:curl|wget)\b[^;\n]{{0,2000}}\|\s*(?:\S*/)?{_INTERPRETER}{_READS_ITS_INPUT}"
     rf"|\b(?:{_INTERPRETER}|eval|source)\s+(?:-c\s+)?[\"']?[<$]\(\s*(?:curl|wget)\b",
     re.MULTILINE,
 )
@@ -58,6 +58,8 @@ _CHANGE_EVERY_OPERAND = {"touch", "tee", "truncate", "chmod", "chown", "chgrp"}
 _COPIERS = {"cp", "mv", "ln", "install", "rsync"}
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|stdout|stderr|tty|fd/\d+)")
 _CHECKED_FILES = 10_000
+# Linux takes 128 KiB in one argument, and a little of that is ours.
+_LINE_BYTES = 130_000
 
 
 class _Target(NamedTuple):
@@ -70,6 +72,8 @@ def review_command(line: str, context: ToolContext) -> str | None:
     """Why `line` needs approval, if it does. Raises Refusal if the policy forbids it."""
     if "\0" in line:
         raise ToolError("A command cannot hold a NUL character.")
+    if len(line.encode()) > _LINE_BYTES:
+        raise ToolError(f"The command is over {_LINE_BYTES:,} bytes. Put its text in a file first.")
     if broken := find_forbidden(line, context.policy.forbidden_commands):
         raise Refusal(f"The policy forbids the command `{broken[0]}`.")
     commands = parse_commands(line)

@@ -10,6 +10,7 @@ from pathlib import Path
 import trio
 
 from ariadne_kit.runtime import Command, SpawnError, run_program
+from ariadne_kit.text import counted
 
 from .._definitions import define_tool
 from .._tools import ToolContext, ToolError
@@ -44,9 +45,8 @@ async def list_files(context: ToolContext, path: str = ".", glob: str = "") -> s
     if len(files) > _LISTED_FILES:
         # The shallowest say most about a project's layout.
         shown = sorted(sorted(files, key=lambda name: name.count("/"))[:_LISTED_FILES])
-        notice = (
-            f"[{len(files) - len(shown)} more files are left out. Narrow the path or the glob.]"
-        )
+        rest = counted(len(files) - len(shown), "more file")
+        notice = f"[{rest} left out. Narrow the path or the glob.]"
         return "\n".join([*shown, notice])
     return "\n".join(files) or "No files."
 
@@ -64,7 +64,7 @@ async def search(
     """
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
     files = await _find(path, glob, context)
     files = await trio.to_thread.run_sync(_readable, files, context.cwd)

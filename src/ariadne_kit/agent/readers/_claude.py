@@ -16,6 +16,7 @@ from .._events import (
     ToolCalled,
     Usage,
     kind_of_status,
+    with_cache_as_input,
 )
 from ._fields import Fields
 from ._notices import failure_of
@@ -221,7 +222,7 @@ class ClaudeReader(Reader):
 
 
 def _usage(usage: Fields) -> Usage:
-    return _whole_input(
+    return with_cache_as_input(
         Usage(
             input_tokens=usage.count("input_tokens"),
             output_tokens=usage.count("output_tokens"),
@@ -233,7 +234,7 @@ def _usage(usage: Fields) -> Usage:
 
 
 def _model_usage(usage: Fields) -> Usage:
-    return _whole_input(
+    return with_cache_as_input(
         Usage(
             input_tokens=usage.count("inputTokens"),
             output_tokens=usage.count("outputTokens"),
@@ -242,14 +243,6 @@ def _model_usage(usage: Fields) -> Usage:
             reasoning_tokens=usage.count("thinkingTokens"),
         )
     )
-
-
-def _whole_input(usage: Usage) -> Usage:
-    """Anthropic's figure for input leaves out what went through the cache."""
-    if usage.input_tokens is None:
-        return usage
-    through_cache = (usage.cached_tokens or 0) + (usage.cache_write_tokens or 0)
-    return replace(usage, input_tokens=usage.input_tokens + through_cache)
 
 
 def _since(earlier: Usage | None, total: Usage) -> Usage:

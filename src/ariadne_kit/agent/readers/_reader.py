@@ -22,7 +22,7 @@ from .._events import (
 from ._fields import Fields
 from ._lines import LINE_BYTES, Lines
 
-STRAY_LINES = 100
+_STRAY_LINES = 100
 _OPEN_CALLS = 1024
 _WARNINGS = 16
 
@@ -99,10 +99,11 @@ class Reader(ABC):
             self.last_stray_line = ""
             for fields in events:
                 self.recognised |= self._read(fields)
-        elif self._strays < STRAY_LINES and (text := line.decode(errors="replace").strip()):
+        elif text := line.decode(errors="replace").strip():
             self._strays += 1
             self.last_stray_line = text
-            self._emit(Observation(kind="output", text=text))
+            if self._strays <= _STRAY_LINES:
+                self._emit(Observation(kind="output", text=text))
 
     def _take_events(self) -> list[AgentEvent]:
         events, self._events = self._events, []

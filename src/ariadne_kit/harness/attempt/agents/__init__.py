@@ -8,12 +8,15 @@ from ..commands import Commands
 from .builtin import run_builtin
 from .program import run_program
 from .readiness import prepare_agents
-from .run import AgentRun, Runner
+from .run import AgentRun
 
 __all__ = ["AgentRun", "prepare_agents", "run_agent"]
 
 
 async def run_agent(agent: AgentConfig, commands: Commands) -> AgentRun | None:
-    """None if the agent's own command, or that of one of its MCP servers, is forbidden."""
-    runner: Runner = run_builtin if agent.builtin else run_program
+    """Run below the current actor, at `agent`. A timeout and a cancel are results.
+
+    None if the agent's own command, or that of one of its MCP servers, is forbidden.
+    """
+    runner = run_builtin if agent.builtin else run_program
     return await runner(agent, commands, commands.request.task.timeout_ms or agent.timeout_ms)

@@ -1,19 +1,19 @@
 """The built-in agent, as a child of the attempt. Its record has the shape of a process's."""
 
-import os
 import time
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from ariadne_kit import agent as sdk
 from ariadne_kit.agent import AgentEvent, Usage
-from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import Globs
 from ariadne_kit.runtime import (
     BaseEvent,
+    CommandResult,
     Entry,
     current_actor,
     is_within,
@@ -23,7 +23,8 @@ from ariadne_kit.runtime import (
 from ariadne_kit.text import listed, shortened
 
 from ...agent_tools import graph_tools, mcp_servers
-from ...config import AgentConfig, Builtin
+from ...config import AgentConfig, Builtin, Exec
+from ...processes import LoggedProcess
 from ...records import Cleanup, ProcessRecord
 from ...spending import at_least, partial_usage, priced
 from ...transcript import step_of
@@ -143,10 +144,10 @@ class _Run:
     def log(self, event: AgentEvent) -> None:
         if isinstance(event, sdk.ToolFinished):
             if event.exit_code is not None or event.error:
-                self.out[1].write(f"{event.result}\n".encode())
+                self.out.output.write(f"{event.result}\n".encode())
         elif step := step_of(event):
-            _, log = self.err if step.kind in ("warning", "error") else self.out
-            log.write(f"{step.headline}\n".encode())
+            log = self.err if step.kind in ("warning", "error") else self.out
+            log.output.write(f"{step.headline}\n".encode())
 
     def conclude(self) -> AgentRun:
         redactor, result = self.commands.redactor, self.result
@@ -179,29 +180,28 @@ class _Run:
         commands, settings = self.commands, self.settings
         status = self.result.status if self.result else "cancelled"
         stopped = status == "cancelled" and not self.start_error
-        logs = (self.out, self.err)
-        for path, log in logs:
-            log.close()
-            commands.check_log(path, log)
-        return ProcessRecord(
-            kind="builtin",
-            executable="builtin",
-            args=(settings.provider, settings.model),
-            display_command=f"built-in agent ({settings.provider}, {settings.model})",
-            cwd=printable(os.path.relpath(commands.workspace.path, commands.request.root)),
-            provided_environment_keys=tuple(commands.variables()),
-            started_at=self.started_at,
-            completed_at=timestamp(),
-            duration_ms=round((time.monotonic() - self.began) * 1000),
-            exit_code={"completed": 0, "failed": 1}.get(status),
-            signal=None,
-            timed_out=stopped and self.timed_out,
-            interrupted=stopped and not self.timed_out,
-            spawn_error=self.start_error,
-            stdout_artifact=self.out[0],
-            stderr_artifact=self.err[0],
-            stdout_preview=self.out[1].preview(),
-            stderr_preview=self.err[1].preview(),
-            cleanup=Cleanup(attempted=stopped),
-            redaction_applied=any("[REDACTED]" in log.preview().text for _, log in logs),
+        process = LoggedProcess(
+            Exec("builtin", (settings.provider, settings.model)),
+            Path(commands.request.root),
+            commands.workspace.path,
+            self.out,
+            self.err,
+            tuple(commands.variables()),
+        )
+        record = process.record(
+            CommandResult(
+                started_at=self.started_at,
+                completed_at=timestamp(),
+                duration_ms=round((time.monotonic() - self.began) * 1000),
+                exit_code={"completed": 0, "failed": 1}.get(status),
+                timed_out=stopped and self.timed_out,
+                interrupted=stopped and not self.timed_out,
+                spawn_error=self.start_error,
+            )
+        )
+        commands.check_log(*self.out)
+        commands.check_log(*self.err)
+        shown = f"built-in agent ({settings.provider}, {settings.model})"
+        return replace(
+            record, kind="builtin", display_command=shown, cleanup=Cleanup(attempted=stopped)
         )

@@ -10,11 +10,10 @@ from ariadne_kit.runtime import current_actor
 
 from ...events import AttemptUsage
 from ...records import ObservedCommand
-from ...transcript import TRANSCRIPT_NAME, TranscriptWriter, fit_to_keep
+from ...transcript import PATH_KEYS, TRANSCRIPT_NAME, TranscriptWriter, fit_to_keep
 from ..commands import Commands
 
-MOST_COMMANDS = 1_000
-_PATH_KEYS = ("path", "paths", "file_path", "notebook_path")
+_MOST_COMMANDS = 1_000
 
 
 class Observer:
@@ -77,8 +76,8 @@ class Observer:
             return
         command = self._commands.judge(call.command, "agent-tool", "executed")
         self._forbidden_calls += bool(command.broken_rules)
-        is_needed = command.broken_rules and self._forbidden_calls <= MOST_COMMANDS
-        if len(self._calls) >= MOST_COMMANDS and not is_needed:
+        is_needed = command.broken_rules and self._forbidden_calls <= _MOST_COMMANDS
+        if len(self._calls) >= _MOST_COMMANDS and not is_needed:
             self._left_out += 1
             return
         self._open_calls[call.id] = len(self._calls)
@@ -98,6 +97,6 @@ class Observer:
         paths = {
             key: [*map(relative, value)] if isinstance(value, list) else relative(value)
             for key, value in call.args.items()
-            if key in _PATH_KEYS
+            if key in PATH_KEYS
         }
         return replace(call, args=call.args | paths)

@@ -43,6 +43,7 @@ def client_for(settings: Builtin) -> "sdk.Client":
         base_url=settings.base_url,
         api_key_env=settings.api_key_env,
         max_turns=settings.max_turns,
+        context_window=settings.context_window,
     )
 
 

@@ -1,6 +1,6 @@
 """What every kind of agent gives back."""
 
-from typing import Literal, Protocol
+from typing import Literal
 
 from msgspec import Struct
 
@@ -8,9 +8,7 @@ from ariadne_kit.agent import AgentFailed, FailureKind, Usage
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import plain, shortened
 
-from ...config import AgentConfig
 from ...records import ObservedCommand, Outage, ProcessRecord
-from ..commands import Commands
 
 _MESSAGE_CHARACTERS = 600
 _OUTAGES: dict[FailureKind, Literal["limit", "outage", "credentials"]] = {
@@ -32,13 +30,6 @@ class AgentRun(Struct, frozen=True, kw_only=True):
     failure: str | None = None
     """The agent's own word on why it failed."""
     outage: Outage | None = None
-
-
-class Runner(Protocol):
-    async def __call__(
-        self, agent: AgentConfig, commands: Commands, timeout_ms: int
-    ) -> AgentRun | None:
-        """Run below the current actor, at `agent`. A timeout and a cancel are results."""
 
 
 def explain(failure: AgentFailed | None, redactor: Redactor) -> tuple[str | None, Outage | None]:
