@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from ariadne_kit.benchmark.judge import read_judgement
 from ariadne_kit.benchmark.judge.reply import read_reply
 from ariadne_kit.harness.exhibits import ExhibitCollector, read_exhibits
 from ariadne_kit.runtime import Redactor
@@ -69,6 +70,14 @@ def test_a_reply_is_held_to_the_protocol(reply, code):
 def test_a_reply_may_have_64_kibibytes():
     assert read_reply(REPLY.ljust(2**16).encode()).score == 85
     assert read_reply(REPLY.ljust(2**16 + 1).encode()).code == "BENCHMARK_JUDGE_OUTPUT_OVERSIZED"
+
+
+def test_a_judgement_with_less_of_its_process_still_opens():
+    stored = {"schemaVersion": 1, "status": "scored", "rawScore": 85, "effectiveScore": 40}
+    stored["failurePolicy"] = {"outcome": "timeout", "action": {"cap": 40}}
+    found = read_judgement(stored | {"judge": {"response": VALID, "process": {"exitCode": 0}}})
+    assert (found.score, str(found.failure_policy)) == (40, "timeout: cap at 40")
+    assert (found.judge.response.score, found.judge.process.status) == (85, "passed")
 
 
 def test_the_judge_sees_the_work_but_not_whose_it_is(tmp_path):

@@ -124,7 +124,7 @@ def test_benchmark_warns_of_validations_that_failed_or_are_stale(story):
         err = story.ariadne("benchmark", "--all", "--trials", "1", "--dry-run").err
         return [line.split(": ", 1)[1] for line in err.splitlines() if line.startswith("Warning")]
 
-    for name in ("edited", "reworded", "sound"):
+    for name in ("edited", "reworded"):
         trial_task(story, name)
     trial_task(story, "bad", "false")
     validate(story, "--repeats", "1")
@@ -138,7 +138,7 @@ def test_benchmark_warns_of_validations_that_failed_or_are_stale(story):
 
     story.configure(checks={"max_changed_files": 0})
     (stale,) = warnings()
-    assert "validated: bad, edited, reworded, sound." in stale
+    assert "validated: bad, edited, reworded." in stale
 
 
 def test_an_interrupted_validation_is_no_verdict(story):

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from random import Random
+from statistics import NormalDist
 
 import pytest
 
@@ -34,6 +35,16 @@ def test_too_many_sums_are_sampled():
     assert (exact.exact, sampled.exact) == (True, False)
     assert sampled.value == pytest.approx(exact.value, abs=0.005)
     assert sampled.value * 50_001 == pytest.approx(round(sampled.value * 50_001))
+
+
+@pytest.mark.limit("Exact sign-flip test")
+@pytest.mark.parametrize(("tasks", "exact"), [(1000, True), (50_000, False)])
+def test_very_many_tasks_are_sampled(tasks, exact):
+    dice = Random(0)
+    differences = [Fraction(dice.randint(-5, 5), 5) for _ in range(tasks)]
+    deviation = float(sum(each * each for each in differences)) ** 0.5
+    normal = 2 * NormalDist().cdf(-abs(sum(differences)) / deviation)
+    assert paired.sign_flip(differences) == (pytest.approx(normal, abs=0.02), exact)
 
 
 @pytest.mark.limit("Judge's packet")

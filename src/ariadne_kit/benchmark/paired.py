@@ -6,6 +6,7 @@ A difference is one task's pass rate under the candidate minus that under the ba
 import math
 import random
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from itertools import accumulate
@@ -18,6 +19,8 @@ POWER = 0.8
 
 # Only many tasks with many different numbers of scored trials reach this many distinct sums.
 _MOST_SUMS = 40_000
+# Sums extended in all, which is a fraction of a second. Thousands of tasks that differ reach it.
+_MOST_WORK = 2_000_000
 _SAMPLES = 50_000
 # Past this, Student's t is as good as normal.
 _MANY_TASKS = 1000
@@ -56,9 +59,10 @@ def sign_flip(differences: Sequence[Fraction]) -> PValue:
 
 def _signed_sums(steps: list[int]) -> tuple[dict[int, int], list[int]]:
     """How often each sum arises from as many of the steps as fit, and the steps left over."""
-    sums = {0: 1}
+    sums, work = {0: 1}, 0
     for used, step in enumerate(steps):
-        if len(sums) > _MOST_SUMS:
+        work += len(sums)
+        if len(sums) > _MOST_SUMS or work > _MOST_WORK:
             return sums, steps[used:]
         grown = {total + step: ways for total, ways in sums.items()}
         for total, ways in sums.items():
@@ -68,8 +72,12 @@ def _signed_sums(steps: list[int]) -> tuple[dict[int, int], list[int]]:
 
 
 def _sampled(steps: list[int], observed: int) -> float:
-    coin = random.Random(0).random
-    sums = (sum(step if coin() < 0.5 else -step for step in steps) for _ in range(_SAMPLES))
+    """Equal steps are flipped together, one random bit each."""
+    coins, equal = random.Random(0).getrandbits, Counter(map(abs, steps)).items()
+    sums = (
+        sum(step * (2 * coins(count).bit_count() - count) for step, count in equal)
+        for _ in range(_SAMPLES)
+    )
     return (sum(abs(total) >= observed for total in sums) + 1) / (_SAMPLES + 1)
 
 
