@@ -13,13 +13,17 @@ from tests.benchmark.test_judge import judged, packets
 
 
 @pytest.mark.limit("Trials of a task by an agent", seconds=300)
+@pytest.mark.timeout(300)
 def test_a_thousand_trials(tmp_path):
     bench = Bench(tmp_path, verify=())
     bench.task("t", "exit $((ARIADNE_TRIAL % 2))")
     process = bench.start(
         "benchmark", "t", "--trials=1000", "--agent=a", "--concurrency=4", "--json"
     )
-    process.communicate(timeout=290)
+    try:
+        process.communicate(timeout=280)
+    finally:
+        process.terminate()
     agent = agents_of(bench.ariadne("report", "--json"))["a"]
     assert (process.returncode, agent["scored"], agent["passRate"]) == (0, 1000, 0.5)
     assert (agent["passAtK"]["1000"], agent["passHatK"]["1000"]) == (1, 0)
@@ -103,7 +107,7 @@ def test_mining_gives_up(tmp_path, failures, kept, stop):
     assert (len(found["dropped"]), len(found["kept"]), found["stopped"]) == (failures, kept, stop)
 
 
-@pytest.mark.limit("`tasks validate --repeats`")
+@pytest.mark.limit("`tasks validate --repeats`", seconds=120)
 def test_a_hundred_repeats(tmp_path):
     story = shell_story(tmp_path)
     story.fix("one")

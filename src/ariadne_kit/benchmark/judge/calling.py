@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.agent import RunResult, Usage
+from ariadne_kit import agent as sdk
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt.agents.readiness import client_for
 from ariadne_kit.harness.config import Builtin, Exec, Judge, Project
@@ -113,10 +113,10 @@ async def _ask(
     address: str,
     packet: bytes,
     hear: Callable[[bytes], None],
-) -> tuple[ProcessRecord, Usage | None]:
+) -> tuple[ProcessRecord, sdk.Usage | None]:
     """A call to a model is recorded as if a program had made it."""
     started_at, began = timestamp(), time.monotonic()
-    answer: RunResult | None = None
+    answer: sdk.RunResult | None = None
     clock = trio.move_on_after(judge.timeout_ms / 1000)
     async with open_actor(address):
         with clock:

@@ -10,7 +10,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.agent import preload
+from ariadne_kit import agent as sdk
 from ariadne_kit.documents import printable, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project
@@ -31,7 +31,7 @@ async def judge_batch(project: Project, history: History, state: BatchState) -> 
     """Run as the batch's actor. For a judged single run, returns its judgement."""
     actor, judge = current_actor(), project.config.benchmarking.judge
     if judge and judge.builtin and not actor.cancel_reason:
-        await trio.to_thread.run_sync(preload, judge.builtin.provider)
+        await trio.to_thread.run_sync(sdk.preload, judge.builtin.provider)
     waiting = iter(await trio.to_thread.run_sync(list, awaiting_judgement(project, history, state)))
 
     async def work() -> None:
