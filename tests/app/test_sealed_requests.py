@@ -2,10 +2,12 @@
 
 import gc
 import os
+import re
 import shutil
 import subprocess
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -186,3 +188,17 @@ async def test_cached_inputs_expire_and_are_pruned_but_never_while_in_use(projec
     await prune_cache(project.root, older_than=None, dry_run=False)
     assert list(cache.iterdir()) == []
     assert (await attempt(await request_of(project.root))).outcome == "passed"
+
+
+@pytest.mark.parametrize("page", ["workspaces.md", "sealing.md"])
+def test_the_manuals_samples_load(project, page):
+    project.task("t")
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    samples = re.findall(r"^```yaml\n(.*?)^```", text, re.S | re.M)
+    head = "version: 5\nagent: {command: {kind: shell, command: 'true'}}\n"
+    project.write("ariadne.yml", head)
+    default = load_project(project.root).config
+    assert samples
+    for sample in samples:
+        project.write("ariadne.yml", head + sample)
+        assert load_project(project.root).config != default

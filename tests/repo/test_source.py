@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -85,3 +86,19 @@ async def test_git_decides_whether_another_users_repository_is_trusted(root, tmp
     (tmp_path / "settings").write_text("[safe]\ndirectory = *\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
     assert (await inspect_source(root)).branch == "main"
+
+
+@pytest.mark.limit("Least version of Git")
+async def test_an_old_git_is_refused(root, tmp_path, monkeypatch):
+    def pretend(version):
+        script = f'case "$*" in *version) echo git version {version};; *) exec {git} "$@";; esac'
+        (tmp_path / "git").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "git").chmod(0o755)
+
+    git = shutil.which("git")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    pretend("2.31.8.windows.1")
+    with pytest.raises(AriadneError, match=r"(?s)This is Git 2\.31\..*Git 2\.32 or newer"):
+        await inspect_source(root)
+    pretend("2.32.0")
+    assert await inspect_source(root)

@@ -1,7 +1,8 @@
 """Gathers, on the machine that has the project, all that its trials are made from."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import trio
@@ -26,7 +27,10 @@ class Sealer:
         self._head = head or "HEAD"
         self._lock = trio.Lock()
         self._inputs: SealInputs | None = None
-        self._answers = frozenset(_answers(project, project.tasks.values()))
+        self._spellings = functools.cache(functools.partial(_spellings, project.root))
+        self._withheld = self._spellings(project.config.tasks.directory).union(
+            *map(self._answers, project.tasks.values())
+        )
         self._commits: dict[str, str] = {}
         self._bases: dict[tuple[str, frozenset[str]], Seal] = {}
         self._hidden: dict[str, str | None] = {}
@@ -42,9 +46,9 @@ class Sealer:
         async with self._lock:
             inputs = await self._open()
             commit = await self._commit(inputs, serves if serves and not task.base else task)
-            key = (commit, frozenset(_answers(self.project, [task])) - self._answers)
+            key = (commit, self._answers(task) - self._withheld)
             if key not in self._bases:
-                self._bases[key] = await inputs.seal(commit, self._answers | key[1])
+                self._bases[key] = await inputs.seal(commit, self._withheld | key[1])
             if (folder := task.hidden_files) and folder not in self._hidden:
                 self._hidden[folder] = await inputs.hidden(self.project.root / folder)
         return replace(
@@ -52,6 +56,11 @@ class Sealer:
             hidden=self._hidden[folder] if folder else None,
             layers=tuple([await inputs.layer(task_id, patch) for task_id, patch in after]),
         )
+
+    def _answers(self, task: Task) -> frozenset[str]:
+        """The paths that no trial may see."""
+        names = filter(None, (task.file, task.hidden_files, task.solution))
+        return frozenset(path for name in names for path in self._spellings(name))
 
     async def _open(self) -> SealInputs:
         if self._inputs is None:
@@ -102,11 +111,7 @@ async def seal_trials(sealer: Sealer, launch: Launch) -> dict[str, str]:
     return hashes
 
 
-def _answers(project: Project, tasks: Iterable[Task]) -> Iterator[str]:
-    """The paths, from the root, that no trial may see: as written, and where their links lead."""
-    names = [project.config.tasks.directory]
-    names += (name for t in tasks for name in (t.file, t.hidden_files, t.solution) if name)
-    for path in (project.root / name for name in names):
-        for spelling in (Path(os.path.normpath(path)), path.resolve()):
-            if project.root in spelling.parents:
-                yield spelling.relative_to(project.root).as_posix()
+def _spellings(root: Path, name: str) -> frozenset[str]:
+    """A path from the root, as it is written and where its links lead."""
+    paths = (Path(os.path.normpath(root / name)), (root / name).resolve())
+    return frozenset(path.relative_to(root).as_posix() for path in paths if root in path.parents)

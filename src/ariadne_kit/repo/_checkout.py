@@ -101,6 +101,7 @@ async def inspect_source(root: Path, own_files: Sequence[str] = ()) -> Source | 
     checkout = await trio.to_thread.run_sync(find_checkout, root)
     if checkout is None:
         return None
+    await checkout.git.check_version()
     if checkout.prefix and await Git(checkout.root).ask("check-ignore", "-q", ".") is not None:
         return None
     try:

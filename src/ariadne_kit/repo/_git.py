@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ _OUTPUT_VARIABLES = frozenset({
     "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_ATTR_SOURCE",
 })  # fmt: skip
 _VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
+# For `apply --cached --3way`. Some older ones also misread a pathspec that only excludes.
+_LEAST_VERSION = (2, 32)
 _FULL_BYTES = 64 * 1024
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -92,6 +95,19 @@ class Git:
         """The output of a command whose failure is an answer: None."""
         done = await self._call(command, args, b"")
         return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+    async def check_version(self) -> None:
+        """Raises AriadneError if the program is too old."""
+        found = re.search(r"(\d+)\.(\d+)", await self.ask("version") or "")
+        if found and (int(found[1]), int(found[2])) < _LEAST_VERSION:
+            raise AriadneError(
+                "GIT_TOO_OLD",
+                f"This is Git {found[0]}.",
+                source=find_program("git"),
+                expected="Git {}.{} or newer".format(*_LEAST_VERSION),
+                correction="Install a newer Git, and put it first on PATH.",
+                exit_code=ExitCode.REPOSITORY,
+            )
 
     async def _call(self, command: str, args: Iterable[str | Path], stdin: bytes) -> ProgramResult:
         settings = _SETTINGS if find_program("git-lfs") else _SETTINGS + _WITHOUT_LFS
