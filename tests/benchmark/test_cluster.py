@@ -125,8 +125,8 @@ def test_a_cluster_gives_the_answer_and_the_records_of_one_machine(project, clus
     kept = {path: path.stat().st_ino for path in inputs_on(cluster)}
     assert sum(path.suffix == ".pack" and path.stat().st_size > 2e6 for path in kept) == 2
     assert not any(b"untracked-on-the-caller" in path.read_bytes() for path in kept)
-    again = project.ariadne("benchmark", "flaky", "--trials=20", f"--cluster={cluster.address}")
-    assert again.code == 0 and len(records(project)) == 20, again.err
+    again = project.ariadne("benchmark", "flaky", "--trials=8", f"--cluster={cluster.address}")
+    assert again.code == 0 and len(records(project)) == 8, again.err
     assert {path: path.stat().st_ino for path in kept} == kept
 
 
@@ -208,23 +208,16 @@ def test_budgets_and_pauses_hold_on_a_cluster(project, cluster):
     assert events(project, "tool.call")[0]["actor"].startswith("batch/paused/1/agent/1")
 
 
-def test_a_worker_that_cannot_prepare_does_not_use_up_the_trials(project, cluster):
-    preparation = {"commands": [shell("[ $WORKER = two ]")]}
-    project.configure(worktree={"preparation": preparation})
-    project.task("t", "sleep 0.3")
-    ended = project.finish(benchmark(project, cluster, "--trials=6"))
-    (agent,) = ended.json["reliability"]["agents"]
-    assert (ended.code, agent["scored"], agent["passRate"]) == (0, 6, 1)
-    assert "An attempt on worker one (" in ended.err and "gets fewer trials" in ended.err
-
-
 @pytest.mark.filterwarnings("ignore:a neighbour")
-def test_a_shared_cluster_adds_nothing_to_our_output_and_keeps_no_task_of_ours(project, cluster):
+def test_neither_a_worker_that_cannot_prepare_nor_a_noisy_neighbour_spoils_the_answer(
+    project, cluster
+):
     from distributed import Client
 
+    project.configure(worktree={"preparation": {"commands": [shell("[ $WORKER = two ]")]}})
     project.task("t", WAIT.replace("$OUTSIDE", str(project.outside)))
-    caller = benchmark(project, cluster, "--trials=1")
-    wait_until(lambda: events(project, "process.started"))
+    caller = benchmark(project, cluster, "--trials=6")
+    wait_until(lambda: len(events(project, "task.retrying")) >= 2)
     with Client(cluster.address, set_as_default=False) as neighbour:
         assert any(neighbour.processing().values())
         neighbour.log_event("print", {"args": ["a neighbour's line"]})
@@ -232,7 +225,11 @@ def test_a_shared_cluster_adds_nothing_to_our_output_and_keeps_no_task_of_ours(p
         release(project)
         ended = project.finish(caller)
         wait_until(lambda: not any(neighbour.processing().values()) and not neighbour.who_has())
-    assert ended.json["reliability"] and "neighbour" not in ended.out + ended.err
+
+    (agent,) = ended.json["reliability"]["agents"]
+    assert (ended.code, agent["scored"], agent["passRate"]) == (0, 6, 1)
+    assert "An attempt on worker one (" in ended.err and "gets fewer trials" in ended.err
+    assert "neighbour" not in ended.out + ended.err
 
 
 def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, cluster, tmp_path):

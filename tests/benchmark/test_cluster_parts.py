@@ -230,7 +230,7 @@ async def test_files_travel_once_as_they_grow_and_no_faster_than_they_are_taken(
         (tmp_path / name).write_bytes(data)
 
     async def send_the_rest():
-        await sender.send("*")
+        await sender.send()
         outbox.post(Ended("run"))
 
     nursery.start_soon(send_the_rest)

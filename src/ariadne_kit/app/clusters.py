@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from ariadne_kit.benchmark.cluster.caller.assignments import commands_of, refuse_secrets
 from ariadne_kit.benchmark.cluster.messages import Needs
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.config import Exec
-from ariadne_kit.harness.plan import MAX_CONCURRENCY
+from ariadne_kit.harness.config import MAX_CONCURRENCY, Exec
 
 from .launch import Launch
 

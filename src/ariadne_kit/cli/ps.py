@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -72,17 +73,18 @@ def _lines(activity: Activity) -> Iterator[str]:
     if activity.stopping:
         yield f"Stopping: {activity.stopping}"
     yield ""
+    units = Counter(task.task_id for task in activity.tasks)
     waiting = [task for task in activity.tasks if task.waiting_for is not None]
-    rows = [("Actor", "Time", "Pid", "Doing"), *_actor_rows(activity)]
+    rows = [("Actor", "Time", "Pid", "Doing"), *_actor_rows(activity, units)]
     for task in waiting[:_WAITING_SHOWN]:
-        doing = f"waiting for {task.waiting_for}{_which(task, activity)}"
+        doing = f"waiting for {task.waiting_for}{_which(task, units)}"
         rows.append((f"  {task.address}", "", "", doing))
     yield from _aligned(rows)
     if len(waiting) > _WAITING_SHOWN:
         yield f"  and {len(waiting) - _WAITING_SHOWN:,} more waiting; --json has them all"
 
 
-def _actor_rows(activity: Activity) -> Iterator[Row]:
+def _actor_rows(activity: Activity, units: Counter[str]) -> Iterator[Row]:
     from ariadne_kit.runtime import seconds_of
 
     attempts = {task.address: task for task in activity.tasks if task.run_id}
@@ -90,7 +92,7 @@ def _actor_rows(activity: Activity) -> Iterator[Row]:
     for actor in activity.actors:
         depth = depths[actor.address] = depths.get(actor.parent, -1) + 1
         if task := attempts.get(actor.address):
-            doing = status_words(task.phase or "starting") + _which(task, activity)
+            doing = status_words(task.phase or "starting") + _which(task, units)
             doing += f" on {task.worker}" if task.worker else ""
         else:
             doing = f"{'left running by: ' if actor.exited else ''}{actor.command or ''}"
@@ -99,10 +101,9 @@ def _actor_rows(activity: Activity) -> Iterator[Row]:
         yield "  " * depth + actor.address, age, pid, doing
 
 
-def _which(task: TaskActivity, activity: Activity) -> str:
-    """Tells apart the runs of a task that has several."""
-    runs = sum(other.task_id == task.task_id for other in activity.tasks)
-    return f" ({task.agent}, trial {task.trial})" if runs > 1 else ""
+def _which(task: TaskActivity, units: Counter[str]) -> str:
+    """Tells apart the units of a task that has several."""
+    return f" ({task.agent}, trial {task.trial})" if units[task.task_id] > 1 else ""
 
 
 def _aligned(rows: list[Row]) -> Iterator[str]:

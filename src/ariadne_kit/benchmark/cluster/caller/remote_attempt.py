@@ -30,6 +30,8 @@ from .event_relay import EventRelay
 from .remote_worker import RemoteWorker
 
 _GRACE_POLL_SECONDS = 0.1
+# After a second Ctrl-C, a worker that cannot be reached is left to end the attempt by itself.
+_SKIP_ANSWER_SECONDS = 5
 # Writing this much takes less time than handing it to a thread.
 _SMALL_BYTES = 64 * 2**10
 
@@ -114,9 +116,13 @@ class RemoteAttempt:
         return AttemptResult.of(record)
 
     async def _follow(self, worker: RemoteWorker, assignment: Assignment) -> None:
+        skipped = trio.Event()
+
         async def send_cancels() -> None:
             async for cancel in self._cancels_to_send:
                 await worker.ask(cancel)
+                if isinstance(cancel, SkipGrace):
+                    skipped.set()
 
         async with open_nursery() as nursery:
             nursery.start_soon(worker.submit, assignment)
@@ -127,6 +133,10 @@ class RemoteAttempt:
             while not grace_is_skipped():
                 await trio.sleep(_GRACE_POLL_SECONDS)
             self._cancels.send_nowait(SkipGrace())
+            with trio.move_on_after(_SKIP_ANSWER_SECONDS):
+                await skipped.wait()
+            if not skipped.is_set():
+                self.end(INTERRUPTED)
 
     def _cancel(self, reason: CancelReason, address: str | None = None) -> None:
         self._cancels.send_nowait(Cancel(self.request.run_id, reason, address))

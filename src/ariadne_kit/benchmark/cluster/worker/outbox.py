@@ -2,7 +2,9 @@
 
 import stat
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import trio
 
@@ -12,6 +14,8 @@ _POLL_SECONDS = 2
 # Events come in bursts, and a round trip costs far more than any of them.
 _GATHER_SECONDS = 0.15
 _FULL_BYTES = 2 * PIECE_BYTES
+_LOGS = "artifacts/*/*.log"
+_LOG_SECONDS = 2
 
 
 class Outbox:
@@ -77,7 +81,16 @@ class ArtifactSender:
         self._folder = folder
         self._sent: dict[Path, int] = {}
 
-    async def send(self, pattern: str) -> None:
+    async def follow_logs(self) -> NoReturn:
+        while True:
+            await trio.sleep(_LOG_SECONDS)
+            with suppress(OSError):  # If it lasts, sending the rest will report it.
+                # A silent command should cost neither a thread nor a round trip.
+                logs = self._folder.glob(_LOGS)
+                if any(log.stat().st_size > self._sent.get(log, 0) for log in logs):
+                    await self.send(_LOGS)
+
+    async def send(self, pattern: str = "**/*") -> None:
         """What is new in the files that match, which may only grow. Cancelling it loses nothing."""
         room = 0
         while room <= 0:
@@ -90,7 +103,7 @@ class ArtifactSender:
     def _read(self, pattern: str) -> list[ArtifactPiece]:
         pieces: list[ArtifactPiece] = []
         sent, room = dict(self._sent), PIECE_BYTES
-        for path in self._folder.rglob(pattern):
+        for path in self._folder.glob(pattern):
             status = path.lstat()
             is_new = status.st_size > sent.get(path, -1)
             if not (is_new and stat.S_ISREG(status.st_mode)) or path == self.record:

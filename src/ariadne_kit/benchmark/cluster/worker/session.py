@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -30,8 +29,6 @@ from ariadne_kit.runtime import (
 from ..messages import SILENCE_SECONDS, Assignment, Cancel, Emitted, Ended, Update
 from .outbox import ArtifactSender, Outbox
 from .storage import Storage
-
-_LOG_SECONDS = 2
 
 _log = logging.getLogger("distributed.worker")
 
@@ -138,7 +135,7 @@ class Session:
                     root.cancel(reason)
                 await self._attempt(assignment, folder, artifacts)
             with self._reporting[run_id]:
-                await artifacts.send("*")
+                await artifacts.send()
                 self._outbox.post(Ended(run_id, record=artifacts.record.read_bytes()))
         except Exception as error:
             self._outbox.post(Ended(run_id, problem=problem_of(error)))
@@ -161,17 +158,11 @@ class Session:
             if entry.seq is not None or not self._outbox.is_full:
                 self._outbox.post(Emitted(request.run_id, entry.data))
 
-        async def send_logs() -> None:
-            while True:
-                await trio.sleep(_LOG_SECONDS)
-                with suppress(OSError):  # If it lasts, sending the rest will report it.
-                    await artifacts.send("*.log")
-
         async with open_actor(assignment.address, winds_down=True) as actor:
             guard = _BudgetGuard(actor, assignment.allowance)
             with actor.journal.listen(forward), actor.journal.listen(guard.hear):
                 async with open_nursery() as nursery:
-                    nursery.start_soon(send_logs)
+                    nursery.start_soon(artifacts.follow_logs)
                     await run_attempt(request)
                     nursery.cancel_scope.cancel()
 
