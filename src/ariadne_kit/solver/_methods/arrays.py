@@ -138,8 +138,7 @@ class System:
         self.shape = (len(equations), len(names))
         index = {name: position for position, name in enumerate(names)}
         shapes: dict[tuple[object, ...], tuple[Node, list[int], list[list[Any]]]] = {}
-        self._constants = np.zeros((len(equations), 1))
-        self._constant_sizes = np.zeros((len(equations), 1))
+        constants, constant_sizes = [0.0] * len(equations), [0.0] * len(equations)
         for row, equation in enumerate(equations):
             for term in _terms(equation):
                 nodes = list(walk(term))
@@ -149,13 +148,14 @@ class System:
                     if not node.args
                 ]
                 if len(leaves) == 1 and nodes[-1].op == "const":
-                    self._constants[row] += leaves[0] * (-1 if term.op == "neg" else 1)
-                    self._constant_sizes[row] += abs(leaves[0])
+                    constants[row] += leaves[0] * (-1 if term.op == "neg" else 1)
+                    constant_sizes[row] += abs(leaves[0])
                     continue
                 key = tuple([(node.op, len(node.args)) for node in nodes])
                 _, rows, columns = shapes.setdefault(key, (term, [], []))
                 rows.append(row)
                 columns.append(leaves)
+        self._constants, self._constant_sizes = np.array([constants, constant_sizes])[:, :, None]
         self._groups = [_Group(*parts) for parts in shapes.values()]
         owners = np.concatenate([group.rows for group in self._groups])
         self._sum_terms = csr_matrix(

@@ -26,6 +26,7 @@ from .problem import FREE, MAX_ROOTS, Extent, Roots
 _MAX_SPLITS = 1_000
 _SAMPLES = 600
 _MAX_TURNS = 40
+_STRIDE = 8
 _LARGEST = sys.float_info.max
 
 
@@ -79,6 +80,8 @@ class _Search:
         self._slope = derivative(f, name)
         self._values, self._slopes = Enclosure(f), Enclosure(self._slope)
         self._turns = 0
+        self._blind = 0
+        """How many points in a row have had a slope whose sign could not be told."""
         self._slope_signs: dict[float, int | None] = {}
         self.roots: list[Real] = []
         self.flat = False
@@ -279,12 +282,15 @@ class _Search:
             self._try_touch(turn)
 
     def _slope_sign(self, x: float) -> int | None:
-        """Where floats overflow, the slope is costly and the tree has long since levelled off."""
+        """Where floats overflow, or even 160 bits have cancelled at point after point, the slope
+        is costly and the tree has long since levelled off."""
         if x not in self._slope_signs:
             bounds = self._slopes.over(x, x)
-            lost = bounds is not None and math.isinf(bounds[1] - bounds[0])
-            lost = lost and not _misses_zero(bounds)
+            overflowed = bounds is not None and math.isinf(bounds[1] - bounds[0])
+            resting = self._blind > _STRIDE and self._blind % _STRIDE
+            lost = (overflowed or resting) and not _misses_zero(bounds)
             self._slope_signs[x] = None if lost else self._sign(self._slope, x)
+            self._blind = self._blind + 1 if self._slope_signs[x] is None else 0
         return self._slope_signs[x]
 
     def _try_edges(self, signs: list[tuple[float, int | None]]) -> None:
