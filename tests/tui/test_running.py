@@ -84,6 +84,18 @@ def test_a_benchmark_from_elsewhere_is_attached_to_and_cancelled(project):
 
     use(project, story)
     assert project.finish(process).code == 130
+    started, *others = project.events()
+    events = [started | {"cluster": "local"}, *others]
+    journal = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
+    project.write(f".ariadne/batches/{started['batchId']}/events.jsonl", journal)
+
+    async def as_if_from_a_cluster(user):
+        await user.sees("R resume")
+        await user.press("R", "2 trials to run", "on the cluster local")
+        await user.press("e", "--cluster=local")
+        await user.press("j l enter", "on this machine")
+
+    use(project, as_if_from_a_cluster, batch_id=started["batchId"])
 
 
 def test_two_agents_are_measured_and_what_is_complete_is_not_offered_for_resuming(project):

@@ -4,6 +4,8 @@ import os
 from collections import deque
 from pathlib import Path
 
+from msgspec import Struct
+
 from ariadne_kit.agent import MessageCompleted, MessageDelta, ToolCalled
 from ariadne_kit.app.following import follow_batch
 from ariadne_kit.bridge import ReceivedEvent, Selection
@@ -12,7 +14,13 @@ from ariadne_kit.harness.journal_file import decode_event
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.runtime import BackgroundCall, BaseEvent, ProcessStarted, Redactor
 
-_HEARD = (*EVENT_TYPES, ProcessStarted, MessageDelta, MessageCompleted, ToolCalled)
+_HEARD: tuple[type[Struct], ...] = (
+    *EVENT_TYPES,
+    ProcessStarted,
+    MessageDelta,
+    MessageCompleted,
+    ToolCalled,
+)
 _SELECTION = Selection(types=tuple(str(event.__struct_config__.tag) for event in _HEARD))
 _MESSAGE_CHARACTERS = 8000
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ariadne_kit.runtime import Preview
-from ariadne_kit.text import plain
+from ariadne_kit.text import plain, without_middle
 
 from ..records import RunRecord
 from ..store import HOME, Store
@@ -76,7 +76,10 @@ def read_steps(store: Store, run: RunRecord, room: int) -> Transcript | None:
     def fitting(candidates: Iterable[Step], room: int) -> list[Step]:
         kept = []
         for step in candidates:
-            text, output = _ends(step.text, max(most, room // 4)), _ends(step.output, most)
+            text, output = (
+                without_middle(step.text, max(most, room // 4)),
+                without_middle(step.output, most),
+            )
             if (room := room - _STEP_COST - len(text) - len(output)) < 0:
                 break
             kept.append(replace(step, text=text, output=output))
@@ -87,12 +90,6 @@ def read_steps(store: Store, run: RunRecord, room: int) -> Transcript | None:
     head = fitting(steps, room // 3)
     tail = fitting(reversed(steps[len(head) :]), room - room // 3)[::-1]
     return Transcript(path, head, len(steps) - len(head) - len(tail), tail)
-
-
-def _ends(text: str, most: int) -> str:
-    if (excess := len(text) - most) <= 0:
-        return text
-    return f"{text[: most // 2]}\n[… {excess:,} characters left out]\n{text[-most // 2 :]}"
 
 
 def _readable(data: bytes) -> str:

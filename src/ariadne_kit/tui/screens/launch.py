@@ -49,6 +49,7 @@ class LaunchPage(ReadingPage[Preview]):
                 BLANK,
                 settings_line(order, loaded),
                 where,
+                *(marked("warning", warning) for warning in launch.warnings),
                 *heading("As a command"),
                 command_line(str(order)),
             ]
