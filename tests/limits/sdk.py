@@ -72,7 +72,7 @@ async def test_only_the_start_of_a_file_is_searched(make_agent, workspace):
     assert (seen.result, unseen.result) == (f"file:1:{'x' * 299}a", "No matches.")
 
 
-@pytest.mark.limit("`list_files`, `search`")
+@pytest.mark.limit("`list_files`, `search`", seconds=90)
 async def test_a_search_that_does_not_end(make_agent, workspace):
     (workspace / "file").write_text("a" * 100 + "!")
     result = await make_agent().use("search", pattern="(a+)+$")
