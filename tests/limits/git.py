@@ -38,7 +38,9 @@ def rename_and_edit(root, count):
     for number in range(count):
         (root / f"old{number}").write_text("".join(f"{number} {n}\n" for n in range(20)))
     make_repository(root, "echo .ariadne > .gitignore")
-    return 'for f in old*; do { cat "$f"; echo more; } > "new${f#old}"; done; rm old*'
+    # The shell's own commands only: a process for each file would take longer than the probe.
+    body = 'while read -r line; do echo "$line"; done < "$f"; echo more'
+    return f'for f in old*; do {{ {body}; }} > "new${{f#old}}"; done; rm old*'
 
 
 @pytest.mark.limit("One file's diff as shown (`diff`, reports)")

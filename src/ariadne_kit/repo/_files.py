@@ -7,12 +7,15 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 # A file written twice within one tick of the file system's clock keeps its timestamps.
 _CLOCK_TICK_NS = 2 * 10**9
+# One for the process, so that open files stay few. Its threads start when they are first needed.
+_syncers = ThreadPoolExecutor(16, thread_name_prefix="sync")
 
 
 class FileState(NamedTuple):
@@ -137,3 +140,8 @@ def sync_path(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_paths(paths: Iterable[Path]) -> None:
+    """Together, so that the disk can serve many with one flush."""
+    list(_syncers.map(sync_path, paths))

@@ -16,7 +16,7 @@ from ariadne_kit.text import listed
 
 from ._checkout import Checkout, find_checkout, missing_error, shown_path
 from ._deltas import GITLINK, SYMLINK, Delta, Entry
-from ._files import sync_path
+from ._files import sync_paths
 from ._records import Conflict, InheritedResult
 
 if TYPE_CHECKING:
@@ -245,8 +245,7 @@ def store_result(checkout: Checkout, run_id: str, base: Base, tree: str, source:
     sync_objects(checkout, repository, revision, source)
     repository.references.create(result_ref(run_id), revision, force=True)
     ref = checkout.common_dir / result_ref(run_id)
-    sync_path(ref)
-    sync_path(ref.parent)
+    sync_paths([ref, ref.parent])
     return revision
 
 
@@ -262,10 +261,8 @@ def sync_objects(checkout: Checkout, repository: pygit2.Repository, tip: str, kn
             break
         commit = parent
     objects = checkout.common_dir / "objects"
-    for name in names:
-        sync_path(objects / name[:2] / name[2:])
-    for folder in {name[:2] for name in names}:
-        sync_path(objects / folder)
+    folders = {objects / name[:2] for name in names}
+    sync_paths([*(objects / name[:2] / name[2:] for name in names), *folders, objects])
 
 
 def _new_objects(top: pygit2.Tree, old_top: pygit2.Tree) -> Iterator[str]:
