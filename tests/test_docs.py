@@ -9,6 +9,7 @@ import pytest
 from ariadne_kit.cli._commands import build_app
 from ariadne_kit.cli._terminal import Terminal
 from ariadne_kit.harness.config import load_project
+from tests.support import limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,10 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_limit_has_a_test_and_every_such_test_a_row():
+    assert {probe.row for probe in limits.probes()} == set(limits.rows())
 
 
 def test_command_lines_parse():
