@@ -5,6 +5,7 @@ come and go, and cancel tasks at random, from a second process.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -84,14 +85,15 @@ def audience(folder, seed):
 
 
 async def storm(project, seed):
-    stalls, samples, me = [], [], psutil.Process()
+    longest, samples, me = 0.0, [], psutil.Process()
 
     async def watch_the_loop(state):
-        while True:
+        nonlocal longest
+        for tick in itertools.count():
             before = time.perf_counter()
             await trio.sleep(TICK)
-            stalls.append(time.perf_counter() - before - TICK)
-            if len(stalls) % 20 == 0 and state.queue:
+            longest = max(longest, time.perf_counter() - before - TICK)
+            if tick % 20 == 0 and state.queue:
                 samples.append((me.num_fds(), me.memory_info().rss / 2**20))
 
     @asynccontextmanager
@@ -106,7 +108,7 @@ async def storm(project, seed):
     visitors = []
     launch = launch_workflow(load_project(project.root), [], Overrides())
     state = await run_batch(launch, bridge=BridgeOptions(), watch=watch, warn=print)
-    return state, stalls, samples, visitors[0].wait(60)
+    return state, longest, samples, visitors[0].wait(60)
 
 
 def main():
@@ -121,7 +123,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         project, expected = make_project(scratch, options.attempts, random.Random(options.seed))
         os.environ.update(project.env)
-        state, stalls, samples, audience_code = trio.run(storm, project, options.seed)
+        state, stall, samples, audience_code = trio.run(storm, project, options.seed)
         runs = list(History(Store(project.root), print).runs())
         announced = Counter(e["runId"] for e in project.events() if e["type"] == "attempt.finished")
         strays = {int(pid) for pid in (project.outside / "pids").read_text().split()}
@@ -138,7 +140,7 @@ def main():
     for index, (what, unit) in enumerate([("Descriptors", "open"), ("Memory", "MiB")]):
         then, now = (statistics.median(sample[index] for sample in part) for part in (early, late))
         verdict(f"{what}, late against early", now, then, unit, 1.1)
-    verdict("The loop's longest stall", max(stalls) * 1000, 100, "ms", 1)
+    verdict("The loop's longest stall", stall * 1000, 100, "ms", 1)
     return None
 
 

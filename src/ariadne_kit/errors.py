@@ -108,5 +108,5 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1)
     return by_lower[matches[0]] if matches else None

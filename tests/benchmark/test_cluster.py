@@ -125,8 +125,8 @@ def test_a_cluster_gives_the_answer_and_the_records_of_one_machine(project, clus
     kept = {path: path.stat().st_ino for path in inputs_on(cluster)}
     assert sum(path.suffix == ".pack" and path.stat().st_size > 2e6 for path in kept) == 2
     assert not any(b"untracked-on-the-caller" in path.read_bytes() for path in kept)
-    again = project.ariadne("benchmark", "flaky", "--trials=8", f"--cluster={cluster.address}")
-    assert again.code == 0 and len(records(project)) == 8, again.err
+    again = project.ariadne("rerun", "--task=flaky", f"--cluster={cluster.address}")
+    assert again.code == 0 and len([r["worker"] for r in records(project)]) == 4, again.err
     assert {path: path.stat().st_ino for path in kept} == kept
 
 

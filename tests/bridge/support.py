@@ -1,13 +1,15 @@
 """A served journal, and clients that we did not write, driven from a thread."""
 
 import json
-from contextlib import asynccontextmanager, suppress
+import threading
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from urllib.parse import urlsplit
 
 import trio
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
+from websockets.sync.server import serve
 
 from ariadne_kit.bridge import open_bridge
 from ariadne_kit.runtime import Event, Journal, ProcessOutput, open_runtime
@@ -135,3 +137,15 @@ async def flaky_proxy(endpoint, cut_after):
         port = listeners[0].socket.getsockname()[1]
         yield f"ws://127.0.0.1:{port}/?token={endpoint.token}", connections
         nursery.cancel_scope.cancel()
+
+
+@contextmanager
+def other_server(handle, headers):
+    """The link to a WebSocket server that is not ours."""
+
+    def add_headers(_connection, _request, response):
+        response.headers.update(headers)
+
+    with serve(handle, "127.0.0.1", 0, process_response=add_headers, close_timeout=0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}/?token=any"

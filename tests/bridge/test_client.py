@@ -16,7 +16,7 @@ from ariadne_kit.bridge import (
     subscribe_sync,
 )
 from ariadne_kit.runtime import BackgroundCall, open_actor, publish
-from tests.bridge.support import Note, emit, flaky_proxy, output, served
+from tests.bridge.support import Note, emit, flaky_proxy, other_server, output, served
 from tests.support.processes import eventually
 
 
@@ -103,6 +103,12 @@ async def test_it_does_not_skip_events_that_have_expired():
         emit(root, 10_050)
         with pytest.raises(BridgeError, match="JOURNAL_SEQ_EXPIRED"):
             await events.read()
+
+
+async def test_another_websocket_server_is_named_as_such():
+    with other_server(list, {}) as link, pytest.raises(BridgeError, match="but not a bridge"):
+        async with subscribe(link):
+            pass
 
 
 async def test_errors_on_connecting(tmp_path):

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from ariadne_kit.agent import Usage
 from ariadne_kit.errors import ExitCode
 from ariadne_kit.harness import events as ev
-from ariadne_kit.harness.batch import supervise
-from ariadne_kit.harness.batch_record import batch_status, exit_code, snapshot
+from ariadne_kit.harness.batch import supervise, unrecorded_result
+from ariadne_kit.harness.batch_outcome import batch_status, exit_code
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.config import AgentConfig, Config, Exec, Execution, Project, Retry, Task
 from ariadne_kit.harness.journal_file import close_abandoned, decode_event
 from ariadne_kit.harness.plan import Overrides, make_plan, workflow_units
 from ariadne_kit.harness.records import Environment, Outage
 from ariadne_kit.harness.state import UNFINISHED, BatchState
-from ariadne_kit.harness.store import unrecorded_result
 from ariadne_kit.runtime import Owner, current_actor, open_runtime, timestamp
 
 RESULTS = {
@@ -190,7 +190,7 @@ def test_the_rules_hold_on_any_graph_with_any_failures_and_cancellations(scenari
         assert unit.state != "succeeded" or unit.attempts[-1].outcome == "passed"
     everything_passed = all(unit.state == "succeeded" for unit in units)
     assert exit_code(run.state) != ExitCode.OK or everything_passed
-    assert snapshot(fold(run.lines)).tasks == snapshot(run.state).tasks
+    assert record_of(fold(run.lines)).tasks == record_of(run.state).tasks
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -290,5 +290,5 @@ def test_a_budget_stops_new_work():
 def test_a_long_chain_is_blocked_without_recursion():
     names = [f"t{number:04}" for number in range(3000)]
     chain = [task(names[0]), *(task(b, a) for a, b in itertools.pairwise(names))]
-    record = snapshot(simulate(chain, {names[0]: [("policy", 1)]}).state)
+    record = record_of(simulate(chain, {names[0]: [("policy", 1)]}).state)
     assert record.summary.blocked == 2999 and record.tasks[-1].final_outcome == "policy_failed"

@@ -1,9 +1,11 @@
 """The limits of the bridge and of clusters that take real time to reach."""
 
+import itertools
 import json
 import signal
 import socket
 import time
+from contextlib import suppress
 
 import pytest
 import trio
@@ -14,7 +16,7 @@ from ariadne_kit.bridge import BridgeError, open_bridge, subscribe
 from ariadne_kit.runtime import Event, Journal, Owner, open_nursery, open_runtime
 from tests.benchmark.test_cluster import benchmark, events, project, records, stubborn
 from tests.bridge.batches import WAIT, running
-from tests.bridge.support import emit, flaky_proxy, outsider, served
+from tests.bridge.support import emit, flaky_proxy, other_server, outsider, served
 from tests.support.cluster import DaskCluster
 from tests.support.processes import alive, wait_until
 
@@ -182,3 +184,18 @@ def test_a_second_ctrl_c_does_not_wait_out_the_silence(project, tmp_path):
         assert project.finish(caller).code == 130
         assert records(project)[0]["summary"]["outcome"] == "interrupted"
         wait_until(lambda: not alive(pids))
+
+
+@pytest.mark.limit("A frame that the Python client takes")
+async def test_the_client_hangs_up_on_a_frame_that_never_ends():
+    sent = itertools.count()
+
+    def flood(connection):
+        with suppress(ConnectionClosed):
+            connection.send(" " * 2**20 for _ in sent)
+
+    with other_server(flood, {"ariadne-since": "0"}) as link:
+        async with subscribe(link, patience=0) as subscription:
+            with pytest.raises(BridgeError, match="BRIDGE_UNREACHABLE"):
+                await subscription.read()
+    assert 256 < next(sent) < 512

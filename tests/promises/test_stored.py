@@ -20,7 +20,7 @@ from ariadne_kit.benchmark.mining.ledger import Ledger
 from ariadne_kit.benchmark.validation import Validation
 from ariadne_kit.bridge import Endpoint
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.harness.batch_record import snapshot
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.config import load_project
 from ariadne_kit.harness.exhibits import Exhibits
 from ariadne_kit.harness.history import History
@@ -75,7 +75,7 @@ def test_records_and_journals_open_whole(project):
     for record in [*runs, *batches]:
         stored = json.loads(project.read(record.artifacts.manifest))
         assert holds(json.loads(msgspec.json.encode(record)), stored)
-    assert all(snapshot(history.state(b.batch_id)).tasks == b.tasks for b in batches)
+    assert all(record_of(history.state(b.batch_id)).tasks == b.tasks for b in batches)
     (with_transcript,) = (run for run in runs if run.task_id == "a")
     assert steps_of(read_transcript(project.root, with_transcript))[0].text == "Made a."
 

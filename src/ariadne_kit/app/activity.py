@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.bridge import BridgeError, Endpoint, Selection
 from ariadne_kit.documents import Record
-from ariadne_kit.harness.batch_record import snapshot
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.events import Phase
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import BatchStatus, TaskState
@@ -75,7 +75,7 @@ def activity_of(history: History, batch_id: str) -> Activity:
     running = not state.finished and state.started.owner.is_alive()
     return Activity(
         batch_id=batch_id,
-        status="running" if running else snapshot(state).batch_status,
+        status="running" if running else record_of(state).batch_status,
         pid=state.started.owner.pid,
         started_at=state.started.time,
         updated_at=state.updated_at,

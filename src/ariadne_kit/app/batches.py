@@ -13,15 +13,18 @@ from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
 from ariadne_kit.harness.attempt.agents import prepare_agents
+from ariadne_kit.harness.attempt_result import AttemptResult
 from ariadne_kit.harness.batch import BATCH_ADDRESS, supervise
-from ariadne_kit.harness.batch_record import batch_outcome, batch_status, snapshot
+from ariadne_kit.harness.batch_outcome import batch_outcome, batch_status
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.events import AttemptStarted, BatchFinished, BatchStarted, BatchWarning
+from ariadne_kit.harness.fingerprints import fingerprints
 from ariadne_kit.harness.history import History
+from ariadne_kit.harness.ids import new_id
 from ariadne_kit.harness.locks import hold_batch, hold_checkout
-from ariadne_kit.harness.plan import fingerprints
-from ariadne_kit.harness.records import AttemptResult, Environment
+from ariadne_kit.harness.records import Environment
 from ariadne_kit.harness.state import BatchState, UnitState
-from ariadne_kit.harness.store import Store, new_id
+from ariadne_kit.harness.store import Store
 from ariadne_kit.harness.views import Json
 from ariadne_kit.repo import Source, inspect_source, read_head, remove_stale_workspaces
 from ariadne_kit.runtime import Actor, Journal, Owner, Redactor, open_runtime, warm_up
@@ -72,7 +75,7 @@ async def run_batch(
         root = await stack.enter_async_context(open_runtime(journal))
         state = BatchState(journal.append(started, BATCH_ADDRESS))
         stack.enter_context(journal.listen(lambda event, _: state.apply(event)))
-        store.write_batch(snapshot(state))
+        store.write_batch(record_of(state))
         await stack.enter_async_context(serve_batch(folder, port, warn))
         stack.enter_context(_short_collections())
 
@@ -138,7 +141,7 @@ class _Running:
         journal.close()
 
     def _write_summary(self) -> None:
-        record = replace(snapshot(self._state), benchmark=self._judgement)
+        record = replace(record_of(self._state), benchmark=self._judgement)
         self._store.write_batch(record)
         write_report(History(self._store), record)
 

@@ -11,7 +11,7 @@ from ariadne_kit.benchmark.schedule import trial_units
 from ariadne_kit.benchmark.trials import trials_of
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.attempt.agents import prepare_agents
-from ariadne_kit.harness.batch_record import snapshot
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.config import Project
 from ariadne_kit.harness.events import Measurement
 from ariadne_kit.harness.history import History
@@ -22,6 +22,7 @@ from ariadne_kit.repo import Past
 from ariadne_kit.text import listed
 
 from .launch import Launch, check_repository
+from .tasks import everyday_tasks
 
 MAX_TRIALS = 1000
 
@@ -29,8 +30,10 @@ MAX_TRIALS = 1000
 def launch_benchmark(
     project: Project, names: Sequence[str], measurement: Measurement, overrides: Overrides
 ) -> Launch:
-    """Of the named tasks, or all. This only plans: it reads and writes nothing."""
-    roots = list(dict.fromkeys(project.task(name).id for name in names or project.tasks))
+    """Of the named tasks, or all but the `everyday_tasks`. This only plans, and writes nothing."""
+    left_out = () if names else everyday_tasks(project)
+    ids = dict.fromkeys(project.task(name).id for name in names or project.tasks)
+    roots = [task_id for task_id in ids if task_id not in left_out]
     _check_agents(project, measurement.agents)
     if measurement.judge:
         _check_judging(project, roots)
@@ -126,7 +129,7 @@ def check_resumable(project: Project, history: History, state: BatchState) -> No
 
 def _has_unscored_work(state: BatchState) -> bool:
     if state.started.kind == "trials":
-        return any(trial.standing == "unscored" for trial in trials_of(snapshot(state)))
+        return any(trial.standing == "unscored" for trial in trials_of(record_of(state)))
     return any(unit.outcome in (None, *UNSCORED) for unit in state.units)
 
 

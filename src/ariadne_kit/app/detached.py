@@ -57,17 +57,21 @@ class Order(Struct, frozen=True, kw_only=True):
             return launch_workflow(load_project(root, self.config), self.tasks, self.overrides)
         if self.command == "benchmark":
             from .benchmarks import launch_benchmark
-            from .tasks import everyday_tasks
 
             measurement = Measurement(trials=self.trials, agents=self._agents)
             project = load_project(root, self.config)
-            left_out = everyday_tasks(project)
-            names = self.tasks or [name for name in project.tasks if name not in left_out]
-            return launch_benchmark(project, names, measurement, self.overrides)
+            return launch_benchmark(project, self.tasks, measurement, self.overrides)
         history = History(Store.find(root))
         if self.command == "rerun":
             scope = self.tasks or self.scope
-            return launch_rerun(history, self.batch_id, scope, self.overrides, config=self.config)
+            return launch_rerun(
+                history,
+                self.batch_id,
+                scope,
+                self.overrides,
+                config=self.config,
+                cluster=self.cluster,
+            )
         return launch_resume(
             history,
             self.batch_id,

@@ -7,19 +7,21 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.harness.batch_record import BatchRecord, batch_status
+from ariadne_kit.harness.attempt_result import AttemptResult
+from ariadne_kit.harness.batch_outcome import batch_status
+from ariadne_kit.harness.batch_record import BatchRecord
 from ariadne_kit.harness.config import Project, load_project
 from ariadne_kit.harness.events import Inherited, Relation
+from ariadne_kit.harness.fingerprints import fingerprints
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.outcomes import UNSCORED
-from ariadne_kit.harness.plan import Overrides, fingerprints, make_plan, workflow_units
-from ariadne_kit.harness.records import AttemptResult
+from ariadne_kit.harness.plan import Overrides, make_plan
 from ariadne_kit.harness.state import BatchState, UnitState
 from ariadne_kit.repo import result_exists
 from ariadne_kit.text import listed
 
-from .clusters import on_cluster, resumed_concurrency
-from .launch import Launch
+from .clusters import cluster_concurrency, on_cluster, resumed_concurrency
+from .launch import Launch, launch_workflow
 
 RerunScope = Literal["failed", "blocked", "all"] | Sequence[str]
 """Which of a batch's tasks to run again: by what became of them, or by name."""
@@ -83,11 +85,13 @@ def launch_rerun(
     overrides: Overrides,
     *,
     config: str | None = None,
+    cluster: str | None = None,
 ) -> Launch:
     """The chosen tasks and their dependencies, under today's configuration. Writes nothing."""
     batch = history.batch(batch_id)
     names = _rerun_selection(batch, scope)
     project = load_project(history.store.root, config or batch.config_path)
+    overrides = replace(overrides, concurrency=cluster_concurrency(cluster, overrides.concurrency))
     if batch.measurement and batch.plan:
         from .benchmarks import relaunch_benchmark
 
@@ -95,11 +99,9 @@ def launch_rerun(
         names = names if batch.has_trials else list(roots)
         whole = set(names) == set(roots)
         launch = relaunch_benchmark(project, names, batch.measurement, overrides, whole=whole)
-        return replace(launch, relation=Relation("rerun", batch_id))
-    plan = make_plan(project, [project.task(name).id for name in names], overrides)
-    return Launch(
-        project=project, plan=plan, units=workflow_units(plan), relation=Relation("rerun", batch_id)
-    )
+    else:
+        launch = launch_workflow(project, names, overrides)
+    return on_cluster(replace(launch, relation=Relation("rerun", batch_id)), cluster)
 
 
 def _resumable_state(history: History, batch_id: str) -> BatchState:

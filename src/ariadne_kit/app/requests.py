@@ -12,9 +12,10 @@ from ariadne_kit.harness.attempt import AttemptRequest, feedback_from
 from ariadne_kit.harness.config import AgentConfig, Project, Task
 from ariadne_kit.harness.events import AttemptStarted
 from ariadne_kit.harness.history import History
+from ariadne_kit.harness.ids import new_id
 from ariadne_kit.harness.outcomes import UNSCORED
 from ariadne_kit.harness.state import BatchState, UnitState
-from ariadne_kit.harness.store import Store, new_id
+from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import InheritedResult, Seal, WorkspaceRequest
 
 from .sealing import Sealer

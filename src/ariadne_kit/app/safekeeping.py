@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.harness.batch import BATCH_ADDRESS
-from ariadne_kit.harness.batch_record import snapshot
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.events import BatchWarning
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.harness.store import HOME, Store
@@ -32,6 +32,6 @@ class Safekeeping:
             )
             self._journal.append(BatchWarning(message=message), BATCH_ADDRESS)
             self._store.prepare()
-            self._store.write_batch(snapshot(self._state))
+            self._store.write_batch(record_of(self._state))
             if self._live:
                 write_atomic(self._live_path, self._live, sync=False, mode=0o600)

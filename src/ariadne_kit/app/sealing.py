@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.config import Project, Task
-from ariadne_kit.harness.plan import digest
+from ariadne_kit.harness.fingerprints import digest
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import Seal, SealInputs
 from ariadne_kit.text import listed

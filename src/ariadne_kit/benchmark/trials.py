@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ariadne_kit.agent import Usage
+from ariadne_kit.harness.attempt_result import AttemptResult
 from ariadne_kit.harness.batch_record import BatchRecord, BatchTask
 from ariadne_kit.harness.outcomes import UNSCORED, Outcome
-from ariadne_kit.harness.records import AttemptResult
 from ariadne_kit.harness.spending import at_least
 
 from .estimates import Tally

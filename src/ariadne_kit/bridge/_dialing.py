@@ -50,7 +50,14 @@ class Line:
     def __init__(self, socket: WebSocketConnection, endpoint: Endpoint) -> None:
         self._socket = socket
         self._endpoint = endpoint
-        self.since = int(dict(socket.handshake_headers)[SEQ_HEADER])
+        since = dict(socket.handshake_headers).get(SEQ_HEADER, b"")
+        if not since.isdigit():
+            raise BridgeError(
+                "BRIDGE_REFUSED",
+                f"{endpoint.url} is a WebSocket server, but not a bridge.",
+                correction="Take the address from the batch's live.json.",
+            )
+        self.since = int(since)
 
     async def send(self, message: ClientMessage) -> None:
         """If the connection has ended, it is `receive` that says so."""

@@ -1,11 +1,9 @@
 """Runs a batch in the foreground: with signals, progress and an exit code."""
 
-import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
-import trio
 from msgspec import Struct
 
 from ariadne_kit.app.batches import run_batch
@@ -13,16 +11,18 @@ from ariadne_kit.app.launch import Launch
 from ariadne_kit.app.live import BridgeOptions
 from ariadne_kit.app.reports import write_ci_files
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.harness.batch_record import exit_code, snapshot
+from ariadne_kit.harness.batch_outcome import exit_code
+from ariadne_kit.harness.batch_record import record_of
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.promotions import Promotions
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.harness.store import Store
 from ariadne_kit.harness.views import batch_view
-from ariadne_kit.runtime import Actor, BaseEvent, Entry, adopt_orphans, open_nursery, skip_grace
+from ariadne_kit.runtime import Actor, BaseEvent, Entry
 from ariadne_kit.text import short_id
 
 from ._progress import progress_line, trials_left
+from ._signals import stop_on_signals
 from ._summaries import next_steps, print_batch
 from ._terminal import terminal
 
@@ -37,7 +37,7 @@ async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
     if launch.measurement:
         return await _run_benchmark(launch, bridge)
     ended = await run_in_foreground(launch, bridge)
-    record = snapshot(ended.state)
+    record = record_of(ended.state)
     code = ended.exit_code
     try:
         if terminal.json:
@@ -61,7 +61,7 @@ async def _run_benchmark(launch: Launch, bridge: BridgeOptions) -> int:
     state, code = ended.state, ended.exit_code
     history = History(Store(launch.project.root), terminal.warn)
     # A judged run's result is only in its record. Reading back thousands of trials costs memory.
-    batch = snapshot(state) if launch.kind == "trials" else history.batch(state.batch_id)
+    batch = record_of(state) if launch.kind == "trials" else history.batch(state.batch_id)
     by_answer = present(history, batch)
     try:
         write_ci_files(history, batch)
@@ -91,32 +91,6 @@ async def run_in_foreground(
     state = await run_batch(launch, bridge=bridge, watch=watch, warn=terminal.warn)
     interrupted = received and state.stopping and state.stopping.reason == "signal"
     return Ended(state, 128 + received[0] if interrupted else exit_code(state))
-
-
-@asynccontextmanager
-async def stop_on_signals(root: Actor, received: list[int]) -> AsyncIterator[None]:
-    """The first signal cancels the tree. The second skips the grace period, and nothing else."""
-    adopt_orphans()
-    signals = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks for it to be ignored.
-        signals.append(signal.SIGHUP)
-
-    async def listen(receiver: AsyncIterator[int]) -> None:
-        async for number in receiver:
-            received.append(number)
-            root.cancel("signal")
-            # A closing terminal sends its hang-up twice, and that is not impatience.
-            if len(received) > 1 and number != signal.SIGHUP:
-                skip_grace()
-
-    with trio.open_signal_receiver(*signals) as receiver:
-        async with open_nursery() as nursery:
-            nursery.start_soon(listen, receiver)
-            yield
-            nursery.cancel_scope.cancel()
-    if received:  # One more must not cut off the summary of what was just saved.
-        for number in signals:
-            signal.signal(number, signal.SIG_IGN)
 
 
 @asynccontextmanager

@@ -94,7 +94,6 @@ async def benchmark(
     overrides = Overrides(concurrency=concurrency, allow_dirty_base=allow_dirty_base)
     project = load_project(Path.cwd(), config)
     if not names and (left_out := everyday_tasks(project)):
-        names = tuple(name for name in project.tasks if name not in left_out)
         terminal.note(f"Left out, as not made for trials: {listed(left_out)}.")
     launch = launch_benchmark(project, names, _for_ci(measurement, ci), overrides)
     launch = on_cluster(replace(launch, budget=budget.budget()), cluster)

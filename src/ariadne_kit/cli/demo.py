@@ -25,7 +25,7 @@ async def demo(folder: Path | None = None, /) -> int:
     from ariadne_kit.app.demo import create_demo_repository, went_as_scripted
     from ariadne_kit.app.launch import launch_workflow
     from ariadne_kit.app.live import BridgeOptions
-    from ariadne_kit.harness.batch_record import snapshot
+    from ariadne_kit.harness.batch_record import record_of
     from ariadne_kit.harness.config import load_project
     from ariadne_kit.harness.plan import Overrides
     from ariadne_kit.harness.promotions import Promotions
@@ -41,7 +41,7 @@ async def demo(folder: Path | None = None, /) -> int:
     )
     launch = launch_workflow(load_project(root), (), Overrides())
     ended = await run_in_foreground(launch, BridgeOptions(enabled=False))
-    batch = snapshot(ended.state)
+    batch = record_of(ended.state)
     as_scripted = went_as_scripted(batch)
     if not terminal.json:
         _print_story(root, batch, as_scripted=as_scripted)

@@ -51,7 +51,7 @@ async def _verified(report: "Report", config: str | None, signals: list[int]) ->
     from ariadne_kit.harness.events import AttemptPhase
     from ariadne_kit.runtime import BaseEvent, Entry, open_runtime
 
-    from ._running import stop_on_signals
+    from ._signals import stop_on_signals
 
     def show_phase(event: BaseEvent, _: Entry) -> None:
         if isinstance(event, AttemptPhase) and event.phase in _PHASES:

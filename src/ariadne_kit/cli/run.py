@@ -90,6 +90,7 @@ async def rerun(
     everything: Annotated[bool, Parameter(name="--all", help="All that it was asked for.")] = False,
     task: TaskFlag = (),
     config: ConfigFlag = None,
+    cluster: ClusterFlag = None,
     overrides: OverrideFlags = OverrideFlags(),
     budget: BudgetFlags = BudgetFlags(),
     bridge: BridgeFlags = BridgeFlags(),
@@ -104,7 +105,9 @@ async def rerun(
     scope: RerunScope = task or ("failed" if failed else "blocked" if blocked else "all")
     history = History(Store.find(Path.cwd()), terminal.warn)
     batch_id = history.find("batch", batch)
-    launch = launch_rerun(history, batch_id, scope, overrides.overrides(), config=config)
+    launch = launch_rerun(
+        history, batch_id, scope, overrides.overrides(), config=config, cluster=cluster
+    )
     return await _start(launch, budget, bridge)
 
 

@@ -82,7 +82,7 @@ async def mine(
     from ariadne_kit.benchmark.mining import Settings
     from ariadne_kit.runtime import open_runtime
 
-    from ._running import stop_on_signals
+    from ._signals import stop_on_signals
     from ._task_progress import show_progress
 
     project, signals = _load(config), list[int]()
@@ -128,7 +128,7 @@ async def validate(
     from ariadne_kit.app.tasks import tasks_to_validate, validate_tasks
     from ariadne_kit.runtime import open_runtime
 
-    from ._running import stop_on_signals
+    from ._signals import stop_on_signals
     from ._task_progress import show_progress
 
     project, signals = _load(config), list[int]()

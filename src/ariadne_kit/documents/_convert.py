@@ -244,7 +244,7 @@ def _remedy(value: object, members: tuple[inspect.Type, ...]) -> str | None:
 
     if isinstance(value, str):
         literals = [member for member in members if isinstance(member, inspect.LiteralType)]
-        if match := closest(value[:100], [str(v) for member in literals for v in member.values]):
+        if match := closest(value, [str(v) for member in literals for v in member.values]):
             return f"Did you mean {match!r}?" if match != value else "Remove the quotes."
         if takes(0.5):
             return "Write a bare number: no quotes, unit or digit separators."
@@ -259,7 +259,7 @@ def _unknown_key(key: str, struct: inspect.StructType, path: KeyPath) -> Mismatc
     names = [field.encode_name for field in struct.fields]
     if struct.tag_field:
         names.insert(0, struct.tag_field)
-    if match := closest(key[:100], names):
+    if match := closest(key, names):
         correction = f"Did you mean {match!r}?"
     elif owner := next((f for f in struct.fields if key in _keys_within(f.type)), None):
         correction = f"Did you mean to indent it under {owner.encode_name!r}?"

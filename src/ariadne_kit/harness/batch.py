@@ -18,9 +18,12 @@ from ariadne_kit.runtime import (
     current_actor,
     is_within,
     open_actor,
+    seconds_of,
+    timestamp,
 )
 
 from . import scheduler
+from .attempt_result import AttemptResult
 from .events import (
     AttemptFinished,
     AttemptPhase,
@@ -30,9 +33,10 @@ from .events import (
     StopReason,
     TaskCancelled,
 )
-from .records import AttemptResult
+from .ids import new_id
+from .outcomes import AttemptStatus, Outcome
 from .state import UNFINISHED, BatchState, UnitState
-from .store import new_id, unrecorded_result
+from .store import run_manifest
 
 BATCH_ADDRESS = "batch"
 # The wall clock jumps when a laptop wakes up, and a timer does not notice.
@@ -174,3 +178,22 @@ class _Batch:
         self.settle()
         self.waiting.cancel()
         return True
+
+
+def unrecorded_result(
+    started: AttemptStarted, outcome: Outcome, status: AttemptStatus, failure: str, at: str = ""
+) -> AttemptResult:
+    """Stands in for the result of an attempt that ended, now or `at`, without a final record."""
+    at = at or timestamp()
+    return AttemptResult(
+        attempt=started.attempt,
+        run_id=started.run_id,
+        manifest=run_manifest(started.run_id),
+        status=status,
+        outcome=outcome,
+        started_at=started.time,
+        completed_at=at,
+        duration_ms=round((seconds_of(at) - seconds_of(started.time)) * 1000),
+        retry_eligible=False,
+        failure=failure,
+    )

@@ -1,17 +1,18 @@
-"""`batch.json`: a snapshot of a batch's state, and what that state adds up to."""
+"""`batch.json`: a batch's state as it is stored and shown."""
 
 from typing import Any
 
 from ariadne_kit.agent import Usage
 from ariadne_kit.documents import Record
-from ariadne_kit.errors import ExitCode
 from ariadne_kit.runtime import Owner, seconds_of
 
+from .attempt_result import AttemptResult
+from .batch_outcome import batch_outcome, batch_status
 from .config import Retry, WorkspaceMode
 from .events import Measurement, Relation
-from .outcomes import EXIT_CODES, BatchStatus, Outcome, RunStatus, TaskState, run_status, worst
+from .outcomes import BatchStatus, Outcome, RunStatus, TaskState, run_status
 from .plan import Plan
-from .records import Artifacts, AttemptResult, Environment, Failure, ProjectInfo, Stage
+from .records import Artifacts, Environment, Failure, ProjectInfo, Stage
 from .spending import at_least, partial_usage
 from .state import BatchState, UnitState
 
@@ -108,40 +109,7 @@ class BatchRecord(Record, frozen=True, kw_only=True):
         return bool(self.measurement and self.measurement.trials)
 
 
-def batch_outcome(state: BatchState) -> Outcome:
-    if state.stopping and state.stopping.reason in ("signal", "user", "abandoned"):
-        return "interrupted"
-    if state.stopping and state.stopping.reason == "error":
-        return "internal_failed"
-    outcome = worst(unit.outcome for unit in state.units if unit.outcome)
-    return "interrupted" if outcome == "passed" and state.counts["skipped"] else outcome
-
-
-def batch_status(state: BatchState) -> BatchStatus:
-    """The status that the batch has, or would have if it finished now with nothing unfinished."""
-    reason = state.stopping.reason if state.stopping else None
-    if reason == "abandoned":
-        return "abandoned"
-    if state.unfinished:
-        return "running"
-    if reason in ("signal", "user"):
-        return "interrupted"
-    if reason == "error" or _was_cut_short(state):
-        return "incomplete"
-    if state.counts["succeeded"] < len(state.units):
-        return "partially_failed" if state.counts["succeeded"] else "failed"
-    uneventful = all(len(u.attempts) == 1 and not u.attempts[0].warnings for u in state.units)
-    return "succeeded" if uneventful and not state.warnings else "succeeded_with_warnings"
-
-
-def exit_code(state: BatchState) -> ExitCode:
-    reason = state.stopping.reason if state.stopping else None
-    if reason not in ("signal", "user", "error") and _was_cut_short(state):
-        return ExitCode.UNFINISHED
-    return EXIT_CODES[batch_outcome(state)]
-
-
-def snapshot(state: BatchState) -> BatchRecord:
+def record_of(state: BatchState) -> BatchRecord:
     started, source, plan = state.started, state.started.source, state.started.plan
     status, outcome = batch_status(state), batch_outcome(state)
     folder = f".ariadne/batches/{state.batch_id}"
@@ -183,11 +151,6 @@ def snapshot(state: BatchState) -> BatchRecord:
             journal=f"{folder}/events.jsonl",
         ),
     )
-
-
-def _was_cut_short(state: BatchState) -> bool:
-    stopped = state.stopping is not None and state.stopping.reason in ("budget", "cluster")
-    return stopped or any(agent.stopped for agent in state.agents.values())
 
 
 def _run_status(status: BatchStatus, outcome: Outcome) -> RunStatus:

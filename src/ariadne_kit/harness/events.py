@@ -9,9 +9,10 @@ from ariadne_kit.documents import Record
 from ariadne_kit.repo import Source
 from ariadne_kit.runtime import BaseEvent, CancelReason, Event, Owner
 
+from .attempt_result import AttemptResult
 from .outcomes import BatchStatus, Outcome, TaskState
 from .plan import Plan, Unit
-from .records import AttemptResult, Environment
+from .records import Environment
 
 JOURNAL_VERSION = 1
 

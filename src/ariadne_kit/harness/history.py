@@ -16,10 +16,11 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import Owner
 
 from . import typescript
-from .batch_record import BATCH_VERSION, BatchRecord, snapshot
+from .attempt_result import AttemptResult
+from .batch_record import BATCH_VERSION, BatchRecord, record_of
 from .events import AttemptStarted
 from .journal_file import close_abandoned, fold_journal
-from .records import RUN_VERSION, AttemptResult, RunRecord
+from .records import RUN_VERSION, RunRecord
 from .state import BatchState
 from .store import Store
 
@@ -106,7 +107,7 @@ class History:
                 raise
             if path.exists():
                 self._warn(f"{error.source}: {error.message} Using the batch's journal instead.")
-        return snapshot(self.state(batch_id))
+        return record_of(self.state(batch_id))
 
     def has_journal(self, batch_id: str) -> bool:
         """The TypeScript tool's batches have none."""

@@ -11,6 +11,8 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import BaseEvent
 
 from . import scheduler
+from .attempt_result import AttemptResult
+from .batch import unrecorded_result
 from .events import (
     EVENT_TYPES,
     JOURNAL_VERSION,
@@ -19,9 +21,7 @@ from .events import (
     BatchStarted,
     BatchStopping,
 )
-from .records import AttemptResult
 from .state import BatchState
-from .store import unrecorded_result
 
 
 class _Header(msgspec.Struct, rename="camel"):

@@ -11,7 +11,8 @@ from ariadne_kit.documents import Record, encode_record, printable, write_atomic
 from ariadne_kit.repo import Conflict
 from ariadne_kit.runtime import Owner, timestamp
 
-from .store import HOME, new_id
+from .ids import new_id
+from .store import HOME
 from .typescript import adapt
 
 PROMOTION_VERSION = 2

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ariadne_kit.agent import Usage
 from ariadne_kit.runtime import BaseEvent, seconds_of
 
+from .attempt_result import AttemptResult
 from .events import (
     AgentPaused,
     AgentStopped,
@@ -30,7 +31,6 @@ from .events import (
 )
 from .outcomes import UNSCORED, Outcome, TaskState
 from .plan import PlannedTask, Unit
-from .records import AttemptResult
 
 WAITING: tuple[TaskState, ...] = ("pending", "ready", "retry_wait")
 UNFINISHED: tuple[TaskState, ...] = (*WAITING, "running")

@@ -1,7 +1,5 @@
 """Where records live under `.ariadne/`, and how they are written."""
 
-import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,15 +8,12 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import encode_record, write_atomic
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import seconds_of, timestamp
 
 from .batch_record import BatchRecord
-from .events import AttemptStarted
-from .outcomes import AttemptStatus, Outcome, run_status
-from .records import AttemptResult, RunRecord
+from .outcomes import run_status
+from .records import RunRecord
 
 HOME = ".ariadne"
-ID_PATTERN = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{10}")
 
 _POINTER_VERSION = 1
 _IGNORE = """\
@@ -39,41 +34,9 @@ _IGNORE = """\
 /latest-report.html
 """
 
-_last_id = ""
-
-
-def new_id() -> str:
-    """An id that sorts by time, and after every other that this process has made."""
-    global _last_id
-    moment = re.sub(r"[-:.]", "", timestamp())
-    suffix = int.from_bytes(os.urandom(5)) >> 1
-    if _last_id.startswith(moment):
-        suffix = int(_last_id[-10:], 16) + 1 + (suffix >> 8)
-    _last_id = f"{moment}-{suffix:010x}"
-    return _last_id
-
 
 def run_manifest(run_id: str) -> str:
     return f"{HOME}/runs/{run_id}/run.json"
-
-
-def unrecorded_result(
-    started: AttemptStarted, outcome: Outcome, status: AttemptStatus, failure: str, at: str = ""
-) -> AttemptResult:
-    """Stands in for the result of an attempt that ended, now or `at`, without a final record."""
-    at = at or timestamp()
-    return AttemptResult(
-        attempt=started.attempt,
-        run_id=started.run_id,
-        manifest=run_manifest(started.run_id),
-        status=status,
-        outcome=outcome,
-        started_at=started.time,
-        completed_at=at,
-        duration_ms=round((seconds_of(at) - seconds_of(started.time)) * 1000),
-        retry_eligible=False,
-        failure=failure,
-    )
 
 
 def _in_pieces(batch: BatchRecord) -> Iterator[bytes]:

@@ -230,7 +230,7 @@ class _Reader:
             return self._custom(path, kind, spec)
         if kind not in _KINDS:
             options = [*_KINDS, *self._kinds]
-            guess = closest(str(kind)[:100], options)
+            guess = closest(str(kind), options)
             raise self._document.error(
                 (*path, "kind"),
                 "The key 'kind' is missing." if kind is None else f"Unknown kind {quote(kind)}.",

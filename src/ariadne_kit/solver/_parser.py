@@ -264,7 +264,7 @@ class _Parser:
     def _call(self, token: _Token) -> Node:
         name = token.text
         if name not in ARITY:
-            guess = "log" if name == "ln" else closest(name[:100], ARITY)
+            guess = "log" if name == "ln" else closest(name, ARITY)
             hint = f"did you mean {guess!r}?" if guess else f"there are {', '.join(sorted(ARITY))}"
             self.fail(f"unknown function {quote(name)}; {hint}", token)
         args = self._items(")")

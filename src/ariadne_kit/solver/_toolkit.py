@@ -176,7 +176,7 @@ def _decoded(value: object, what: str) -> object:
 
 
 def _hint(word: object, choices: tuple[str, ...]) -> str:
-    guess = closest(word[:100], choices) if isinstance(word, str) else None
+    guess = closest(word, choices) if isinstance(word, str) else None
     return f"did you mean {guess!r}?" if guess else f"expected {' or '.join(choices) or 'none'}"
 
 

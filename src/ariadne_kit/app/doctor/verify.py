@@ -8,9 +8,10 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.attempt import AttemptRequest, run_attempt
 from ariadne_kit.harness.config import ProcessSpec, Project, Task
 from ariadne_kit.harness.history import History
+from ariadne_kit.harness.ids import new_id
 from ariadne_kit.harness.locks import hold_checkout
 from ariadne_kit.harness.records import ProcessRecord, RunRecord
-from ariadne_kit.harness.store import HOME, Store, new_id
+from ariadne_kit.harness.store import HOME, Store
 from ariadne_kit.repo import WorkspaceRequest, inspect_source
 from ariadne_kit.runtime import open_actor
 from ariadne_kit.text import duration, shortened

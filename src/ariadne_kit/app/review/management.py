@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import encode_record, write_atomic
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.harness.ids import new_id
 from ariadne_kit.harness.promotions import (
     PROMOTION_VERSION,
     Promotion,
@@ -19,7 +20,6 @@ from ariadne_kit.harness.promotions import (
     PromotionStatus,
     PromotionStep,
 )
-from ariadne_kit.harness.store import new_id
 from ariadne_kit.repo import Target, lock_repository
 from ariadne_kit.runtime import Owner, timestamp
 from ariadne_kit.text import listed

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from ariadne_kit.documents import Record, printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.harness.config import Project
-from ariadne_kit.harness.plan import digest
+from ariadne_kit.harness.fingerprints import digest
 from ariadne_kit.repo import Past, PastCommit, PastFile, remove_tree
 from ariadne_kit.runtime import open_actor, open_nursery
 from ariadne_kit.text import plain, shortened

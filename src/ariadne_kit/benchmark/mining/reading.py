@@ -6,7 +6,7 @@ from itertools import accumulate
 import trio
 
 from ariadne_kit.harness.config import Project
-from ariadne_kit.harness.plan import digest
+from ariadne_kit.harness.fingerprints import digest
 from ariadne_kit.repo import Past, PastFile
 from ariadne_kit.text import size
 

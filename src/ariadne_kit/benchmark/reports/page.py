@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from ariadne_kit.harness.attempt_result import AttemptResult
 from ariadne_kit.harness.history import History
 from ariadne_kit.harness.html import Evidence, write_page
-from ariadne_kit.harness.records import AttemptResult
 
 from .. import wording
 from ..answer import Answer

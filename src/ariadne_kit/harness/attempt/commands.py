@@ -105,7 +105,7 @@ class Commands:
         )
         return not broken
 
-    def judge(
+    def observe(
         self, line: str, source: str, confidence: Literal["executed", "reported"]
     ) -> ObservedCommand:
         """A command line of the agent's own, as it is recorded."""

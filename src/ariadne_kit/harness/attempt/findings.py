@@ -84,11 +84,11 @@ class Findings:
             for command in commands
         )
 
-    def judge(self) -> Outcome:
+    def settle(self) -> Outcome:
         """Evaluate the policies, and settle the outcome."""
         request = self._request
         self.reach("evaluating_policy")
-        # Commands were judged as they were seen, so the rules are now only to be shown.
+        # Commands were checked as they were seen, so the rules are now only to be shown.
         rules = map(self._redactor.redact_text, request.config.checks.forbidden_commands)
         checks = replace(request.config.checks, forbidden_commands=tuple(rules))
         self.policies = policies.evaluate(

@@ -8,10 +8,11 @@ import trio
 from ariadne_kit.repo import Snapshot, make_workspace
 from ariadne_kit.runtime import current_actor, keep_leftovers, open_nursery
 
+from ..attempt_result import AttemptResult
 from ..events import AttemptPhase, Phase
 from ..exhibits import ExhibitCollector
 from ..protection import Breach
-from ..records import AttemptResult, Verification
+from ..records import Verification
 from ..store import Store
 from .agents import run_agent
 from .commands import Commands, Invocation
@@ -65,7 +66,7 @@ class _Attempt:
             skipped = self.request.verification[len(findings.verification) :]
             findings.skip_verification([self.commands.display(spec) for spec in skipped])
             self.enter("workspace_cleanup")
-            passed = findings.judge() == "passed"
+            passed = findings.settle() == "passed"
             with trio.move_on_after(_CLOSE_SECONDS, shield=True) as closing:
                 await self.workspace.close(passed=passed)
             if closing.cancelled_caught:

@@ -6,21 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ariadne_kit.errors import closest
+from ariadne_kit.text import listed
 
 ID_PATTERN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 ID_RULE = "1 to 64 letters, digits, '.', '_' or '-', starting with a letter or digit"
 
 _ABSOLUTE = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
-_LISTED = 10
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A correction for a name that is none of `choices`."""
     known = list(choices)
-    if match := closest(name[:100], known):
+    if match := closest(name, known):
         return f"Did you mean {match!r}?"
-    more = f" and {len(known) - _LISTED} more" if len(known) > _LISTED else ""
-    return f"Choose from {', '.join(known[:_LISTED])}{more}."
+    return f"Choose from {listed(known, 10)}."
 
 
 def is_plain_relative(path: str) -> bool:

@@ -11,10 +11,11 @@ from ariadne_kit.repo import FileChange
 from ariadne_kit.runtime import Preview
 from ariadne_kit.text import short_id, shortened
 
+from ..attempt_result import AttemptResult
 from ..diffs import Section, describe_change, read_sections
 from ..history import History
 from ..promotions import Promotion, Promotions
-from ..records import AttemptResult, PolicyResult, ProcessRecord, RunRecord
+from ..records import PolicyResult, ProcessRecord, RunRecord
 from .artifacts import Log, Transcript, read_log, read_steps
 
 PAGE_BUDGET = 8 * 2**20

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import counted, short_id, status_words, tone
 
+from ..attempt_result import AttemptResult
+from ..batch import unrecorded_result
 from ..batch_record import BatchRecord, BatchTask
 from ..history import History
 from ..promotions import Promotions
-from ..records import AttemptResult
-from ..store import unrecorded_result
 
 _MOST_APPLY_COMMANDS = 3
 _STATES = (

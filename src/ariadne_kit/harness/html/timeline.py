@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..attempt_result import AttemptResult
 from ..batch_record import BatchRecord
-from ..records import AttemptResult, RunRecord
+from ..records import RunRecord
 from .evidence import Evidence, verdict_of
 from .overview import Row
 from .times import seconds

@@ -215,5 +215,8 @@ class FinishedPage(ListPage[Finished, BatchTask]):
             self._rerun("all", task.serves or task.id)
 
     def _rerun(self, scope: Literal["failed", "blocked", "all"], *tasks: str) -> None:
-        order = Order(command="rerun", batch_id=self.batch_id, scope=scope, tasks=tasks)
+        cluster = self.loaded.resume.cluster if self.loaded else None
+        order = Order(
+            command="rerun", batch_id=self.batch_id, scope=scope, tasks=tasks, cluster=cluster
+        )
         self.open(PlanPage(self.bench, order))

@@ -30,7 +30,7 @@ _FIELDS = {
     "resume": "concurrency allow_dirty_base max_cost",
     "rerun": "concurrency failure_mode isolation allow_dirty_base agent max_cost",
     "resume trials": "concurrency cluster max_cost",
-    "rerun trials": "concurrency allow_dirty_base max_cost",
+    "rerun trials": "concurrency cluster allow_dirty_base max_cost",
 }
 
 

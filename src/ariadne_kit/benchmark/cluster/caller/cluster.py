@@ -8,9 +8,10 @@ import trio
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.harness.attempt import AttemptRequest
+from ariadne_kit.harness.attempt_result import AttemptResult
 from ariadne_kit.harness.batch import BATCH_ADDRESS
 from ariadne_kit.harness.events import BatchCapacity, BatchStopping, BatchWarning, Budget
-from ariadne_kit.harness.records import AttemptResult, RunRecord
+from ariadne_kit.harness.records import RunRecord
 from ariadne_kit.harness.state import BatchState
 from ariadne_kit.runtime import BaseEvent, Journal, Redactor, current_actor, open_nursery
 from ariadne_kit.text import duration

@@ -13,8 +13,9 @@ from ariadne_kit.agent import Usage
 from ariadne_kit.harness.attempt import AttemptRequest
 from ariadne_kit.harness.attempt.findings import Findings
 from ariadne_kit.harness.attempt.recording import finished_record, running_record
+from ariadne_kit.harness.attempt_result import AttemptResult
 from ariadne_kit.harness.events import AttemptPlaced, Budget
-from ariadne_kit.harness.records import AttemptResult, Failure, Outage, RunRecord
+from ariadne_kit.harness.records import Failure, Outage, RunRecord
 from ariadne_kit.harness.store import Store
 from ariadne_kit.runtime import (
     CancelReason,

@@ -74,7 +74,7 @@ class Observer:
     def _note_call(self, call: ToolCalled) -> None:
         if call.command is None:
             return
-        command = self._commands.judge(call.command, "agent-tool", "executed")
+        command = self._commands.observe(call.command, "agent-tool", "executed")
         self._forbidden_calls += bool(command.broken_rules)
         is_needed = command.broken_rules and self._forbidden_calls <= _MOST_COMMANDS
         if len(self._calls) >= _MOST_COMMANDS and not is_needed:

@@ -151,7 +151,7 @@ def _signalled_failure(process: ProcessRecord, *output: str) -> AgentFailed | No
 
 def _mentioned_commands(output: str, commands: Commands) -> tuple[ObservedCommand, ...]:
     lines = dict.fromkeys(line.strip() for line in _COMMAND_LIKE.findall(output))
-    return tuple(commands.judge(line, "agent-output", "reported") for line in lines)
+    return tuple(commands.observe(line, "agent-output", "reported") for line in lines)
 
 
 def _has_started(process: ProcessRecord) -> bool:
