@@ -4,6 +4,8 @@
 flags and everything that prints.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +19,7 @@ _BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    atexit.register(gc.freeze)  # Python's last collections would take a tenth of a short command.
     _open_standard_streams()
     try:
         code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
