@@ -127,14 +127,19 @@ def test_restoring_a_trials_git_folder(tmp_path, size, preparations):
     assert (project.outside / "count").read_text() == "\n" * preparations
 
 
-@pytest.mark.limit("What is read of a partly protected file that the agent wrote")
+@pytest.mark.limit("A partly protected file that the agent wrote, such as `pyproject.toml`")
 @pytest.mark.parametrize(
-    ("padding", "outcome"), [(16 * MIB - 1024, "policy_failed"), (16 * MIB, "passed")]
+    ("padding", "rule", "outcome"),
+    [
+        (16 * MIB - 1024, "build", "passed"),
+        (16 * MIB - 1024, "test", "policy_failed"),
+        (16 * MIB, "test", "policy_failed"),
+    ],
 )
-def test_reading_a_protected_file(tmp_path, padding, outcome):
+def test_reading_a_protected_file(tmp_path, padding, rule, outcome):
     project = Project(tmp_path)
     project.task(
-        "t", f"(yes {'x' * 63} | head -c {padding}; printf 'test:\\n\\ttrue\\n') > Makefile"
+        "t", f"(yes {'x' * 63} | head -c {padding}; printf '{rule}:\\n\\ttrue\\n') > Makefile"
     )
     project.ariadne("benchmark", "t", "--trials=1")
     [record] = project.root.glob(".ariadne/runs/*/run.json")

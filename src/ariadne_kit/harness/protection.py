@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from ariadne_kit.repo import FileChange, Globs
+from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs
 
 DEFAULTS = "$defaults"
 """In a list of one's own, this stands for the default one."""
@@ -83,6 +83,8 @@ class Protection:
         if _STAND_INS.matches(path):
             return None if old is not None else f"added {path}, which shadows the test runner"
         section = next(section for section in _SECTIONS if section.files.matches(path))
+        if len(new or b"") >= EDIT_BYTES and section.read is not _path_file:
+            return f"{verb} {path}, which is too large to check"
         if section.of(old) != section.of(new):
             return f"changed {section.name} in {path}"
         return None

@@ -34,10 +34,11 @@ from ._seal_inputs import SealInputs, remove_seal_inputs
 from ._strategies import make_workspace
 from ._support import check_worktree_support
 from ._target import Preflight, Target
-from ._workspace import Capture, Difference, Snapshot, Workspace, WorkspaceRequest
+from ._workspace import EDIT_BYTES, Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 
 __all__ = [
     "CHANGE_ARTIFACT_VERSION",
+    "EDIT_BYTES",
     "Capture",
     "ChangeArtifact",
     "Conflict",

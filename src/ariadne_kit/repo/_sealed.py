@@ -22,11 +22,10 @@ from ._hideout import make_hideout, remove_hideout
 from ._rebuild import Rebuilder
 from ._sealed_store import SealedStore
 from ._snapshots import TreeSnapshot
-from ._workspace import Capture, Edit, Snapshot, WorkspaceRequest
+from ._workspace import EDIT_BYTES, Capture, Edit, Snapshot, WorkspaceRequest
 
 # Shells and package managers leave the way back to the project in these.
 _TRAILS = ("OLDPWD", "INIT_CWD")
-_LARGEST_READ = 2**24
 
 
 class SealedWorkspace(IsolatedWorkspace):
@@ -135,7 +134,7 @@ class SealedWorkspace(IsolatedWorkspace):
         edits = []
         for delta in (each for each in _without_renames(self._deltas) if wanted(each.paths[0])):
             old = self._store.content(delta.old)
-            new = self._store.content(delta.new, at_most=_LARGEST_READ)
+            new = self._store.content(delta.new, at_most=EDIT_BYTES)
             if delta.new and (new is None or delta.new.mode == SYMLINK):
                 new = self._read(delta.new.path) or new or b""
             edits.append(Edit(describe(delta, prefix), old, new))
@@ -150,7 +149,7 @@ class SealedWorkspace(IsolatedWorkspace):
         with suppress(OSError):
             if (self._top / path).is_file():
                 with (self._top / path).open("rb") as file:
-                    return file.read(_LARGEST_READ)
+                    return file.read(EDIT_BYTES)
         return b""
 
     async def rebuild(

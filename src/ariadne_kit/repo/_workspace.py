@@ -69,8 +69,11 @@ class Capture(Struct, frozen=True):
     """None in a shared workspace, which has no result."""
 
 
+EDIT_BYTES = 16 * 2**20
+
+
 class Edit(NamedTuple):
-    """One path before and after the agent. None is a file that is not there."""
+    """One path before and after the agent. None is no file, and `new` is cut at `EDIT_BYTES`."""
 
     change: FileChange
     old: bytes | None
