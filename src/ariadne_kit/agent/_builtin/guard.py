@@ -47,7 +47,9 @@ _RULES = {rule: reason for reason, rules in _DANGERS.items() for rule in rules.s
 _INTERPRETER = r"(?:(?:ba|z|da|k)?sh|python[\d.]*|node|perl|ruby)"
 _READS_ITS_INPUT = r"(?:[ \t]+-s\b|(?:[ \t]+-)?[ \t]*(?:$|[;&|)'\"]))"
 _DOWNLOAD_RUN = re.compile(
-    rf"\b(?:curl|wget)\b[^;\n]{{0,2000}}\|\s*(?:\S*/)?{_INTERPRETER}{_READS_ITS_INPUT}"
+    # From a statement's first download only, or a line full of them would take quadratic time.
+    rf"(?:^|;)(?>[^;\n]*?\b(?:curl|wget)\b)[^;\n]*\|\s*(?:[^\s|]*/)?"
+    rf"{_INTERPRETER}{_READS_ITS_INPUT}"
     rf"|\b(?:{_INTERPRETER}|eval|source)\s+(?:-c\s+)?[\"']?[<$]\(\s*(?:curl|wget)\b",
     re.MULTILINE,
 )
