@@ -62,12 +62,13 @@ async def test_cancelling_the_task_stops_the_worker_and_leaves_the_session_as_it
     graph = graph_of("z = 2*k;" + endless_block().replace("**100*", "**100*k*"))
     session = graph.session()
     before = await session.set_async("k", 0)
-    async with listening() as events, trio.open_nursery() as nursery:
-        nursery.start_soon(session.set_async, "k", 2)
-        pid = await busy_worker(events)
-        nursery.cancel_scope.cancel()
-    await eventually(lambda: not alive([pid]))
-    assert (events[-1].type, events[-1].status) == ("solve.finished", "cancelled")
+    async with listening() as events:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(session.set_async, "k", 2)
+            pid = await busy_worker(events)
+            nursery.cancel_scope.cancel()
+        await eventually(lambda: not alive([pid]) and events[-1].type == "solve.finished")
+    assert events[-1].status == "cancelled"
     assert session.solution is before
     assert session.update({}).known == before.known
 

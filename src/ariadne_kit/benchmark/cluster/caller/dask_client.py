@@ -273,6 +273,12 @@ def _cause(error: BaseException) -> str:
 def _silence_dask() -> None:
     """What it would log on this side, with tracebacks, is reported in Ariadne's words instead."""
     warnings.simplefilter("ignore", VersionMismatchWarning)
-    for name in ("distributed", "tornado", "tornado.application", "asyncio"):
+    # Dask gives some loggers below these a handler of their own.
+    below = (
+        n
+        for n in list(logging.root.manager.loggerDict)
+        if n.startswith(("distributed.", "tornado."))
+    )
+    for name in ("distributed", "tornado", "asyncio", *below):
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False
