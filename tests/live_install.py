@@ -20,7 +20,7 @@ NOBODY = 65534
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 # A Python under root's home, as pyenv installs it, is closed to other users.
 PYTHON = shutil.which("python3", path=os.defpath if AS_USER else None)
-GRAPH = "variables: {a: {}, b: {}}\nrelations:\n  - {kind: equation, expr: a = 2 * b}\n"
+GRAPH = "variables: {a: {}, b: {}}\nrelations:\n  - {id: twice, kind: equation, expr: a = 2 * b}\n"
 
 
 class Newcomer:
