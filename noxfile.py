@@ -38,7 +38,7 @@ def tests(session: nox.Session) -> None:
 @nox.session(default=False, venv_backend="uv")
 def lowest(session: nox.Session) -> None:
     """The tests, with each of our dependencies at the oldest version that we declare."""
-    pins = f"{session.create_tmp()}/lowest.txt"
+    pins = session.cache_dir / "lowest.txt"
     options = ["--quiet", "--no-deps", "--extra=cluster", "--resolution=lowest-direct"]
     session.run("uv", "pip", "compile", "pyproject.toml", *options, "-o", pins, silent=True)
     install(session, "--constraint", pins)
