@@ -41,7 +41,7 @@ def test_lists_in_every_format(project):
 
 
 def test_reports_by_id_suffix_and_path(project):
-    assert project.ariadne("report", "--json").tasks == project.batch.tasks
+    assert project.ariadne("report", "latest", "--json").tasks == project.batch.tasks
     wrong = project.batch.tasks["wrong"]
     text = project.ariadne("report", "--run", wrong["runId"][-8:]).out
     assert "  | expected 42" in text and "\x1b" not in text
@@ -50,6 +50,14 @@ def test_reports_by_id_suffix_and_path(project):
     assert view["tasks"][0]["verification"][0]["exitCode"] == 1
     assert project.read("out/r.html") == project.read(".ariadne/runs/latest-report.html")
     assert project.ariadne("report", "-r", "2", "--json").json["error"]["code"] == "RUN_AMBIGUOUS"
+
+
+def test_a_task_names_its_newest_attempt_even_where_it_ends_another_id(project):
+    name = project.batch.tasks["good"]["runId"][-3:]
+    project.task(name)
+    assert "It changed no file." in project.ariadne("run", name).err
+    assert f"Task: {name} (attempt 1)" in project.ariadne("report", "--run", name).out
+    assert "`ariadne list` does not expect latest." in project.ariadne("list", "latest").err
 
 
 def test_a_bad_record_never_hides_the_others(project):

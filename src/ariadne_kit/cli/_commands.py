@@ -1,6 +1,8 @@
 """The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
 
-from cyclopts import App, CycloptsError, Group, Parameter
+import shlex
+
+from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from ariadne_kit import __version__
 from ariadne_kit.errors import AriadneError
@@ -96,5 +98,8 @@ def run_command_line(arguments: list[str]) -> int:
         )
     except CycloptsError as error:
         command = " ".join(["ariadne", *(error.command_chain or ())])
-        raise AriadneError("USAGE", str(error), correction=f"See `{command} --help`.") from None
+        message = str(error)
+        if isinstance(error, UnusedCliTokensError):
+            message = f"`{command}` does not expect {shlex.join(error.unused_tokens or ())}."
+        raise AriadneError("USAGE", message, correction=f"See `{command} --help`.") from None
     return code if isinstance(code, int) else 0

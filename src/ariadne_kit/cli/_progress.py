@@ -46,6 +46,8 @@ def progress_line(state: BatchState, event: BaseEvent) -> tuple[str, str] | None
             return "running", f"Running task: {label} (attempt {event.attempt})"
         case AttemptFinished(result=result):
             why = f" {result.failure}" if result.failure and result.outcome != "interrupted" else ""
+            if result.outcome == "passed" and result.changed_files == 0:
+                why = " It changed no file."
             took = duration(result.duration_ms)
             return result.outcome, f"Finished task: {label}: {result.outcome} in {took}.{why}"
         case AttemptJudged(failure=str()):

@@ -11,9 +11,13 @@ from ._terminal import terminal
 
 
 def report(
+    batch: Annotated[
+        str | None, Parameter(name=["--batch", "-b"], help="By default, the latest.")
+    ] = None,
     *,
-    run: Annotated[str | None, Parameter(name=["--run", "-r"], help="An attempt.")] = None,
-    batch: Annotated[str | None, Parameter(name=["--batch", "-b"], help="A batch.")] = None,
+    run: Annotated[
+        str | None, Parameter(name=["--run", "-r"], help="An attempt, or a task for its newest.")
+    ] = None,
     output: Annotated[
         Path | None, Parameter(name=["--output", "-o"], help="Where to write the HTML.")
     ] = None,
@@ -34,7 +38,7 @@ def report(
     from ._summaries import next_steps, print_batch, print_run
 
     if run is not None and batch is not None:
-        raise AriadneError("USAGE", "--run and --batch cannot be used together.")
+        raise AriadneError("USAGE", "Name a batch or an attempt (--run), not both.")
     store = Store.find(Path.cwd())
     history = History(store, terminal.warn)
     if run is None and batch is None and not history.ids("batch") and history.ids("run"):
@@ -43,7 +47,7 @@ def report(
     if run is None:
         record = history.batch(history.find("batch", "latest" if batch is None else batch))
     else:
-        record = history.run(history.find("run", run))
+        record = history.named_run(run)
     try:
         page = store.relative(write_report(history, record, output))
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ from .journal_file import close_abandoned, fold_journal
 from .records import RUN_VERSION, RunRecord
 from .state import BatchState
 from .store import Store
+
+_NAMES_A_RUN = re.compile(r"latest|.*/.*|[0-9a-f]{8,10}|\d{8}T[-0-9a-fZ]*")
 
 Kind = Literal["run", "batch"]
 Stored = TypeVar("Stored", RunRecord, BatchRecord)
@@ -81,6 +84,13 @@ class History:
             correction=f"See `{listing}`." if ids else "Start one with `ariadne run`.",
             exit_code=ExitCode.NOT_FOUND,
         )
+
+    def named_run(self, name: str) -> RunRecord:
+        """The newest attempt of the task with this id, or else the run that `find` gives."""
+        # Tasks come first: one called `b` must not be taken for the end of some other task's run.
+        runs = () if _NAMES_A_RUN.fullmatch(name) else self.runs()
+        newest = next((each for each in runs if each.task_id.lower() == name.lower()), None)
+        return newest or self.run(self.find("run", name))
 
     def run(self, run_id: str) -> RunRecord:
         """Raises AriadneError. A record whose owner died reads as `abandoned`."""

@@ -1,7 +1,6 @@
 """An attempt as a reviewer sees it: its change, and what has been done with that."""
 
 import itertools
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +16,6 @@ from ariadne_kit.harness.records import RunRecord
 from ariadne_kit.harness.store import Store
 from ariadne_kit.repo import CHANGE_ARTIFACT_VERSION, ChangeArtifact, FileChange, InheritedResult
 from ariadne_kit.text import counted
-
-_NAMES_A_RUN = re.compile(r"latest|.*/.*|[0-9a-f]{8,10}|\d{8}T[-0-9a-fZ]*")
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -88,15 +85,8 @@ class Result(Struct, frozen=True, kw_only=True):
 
 
 def load_result(root: Path, run: str, promotions: Promotions | None = None) -> Result:
-    """`run` is an id, a unique prefix or suffix of one, a path, `latest`, or a task's id.
-
-    A task stands for its newest attempt.
-    """
-    history = History(Store.find(root))
-    # Tasks come first: one called `b` must not be taken for the end of some other task's run.
-    runs = () if _NAMES_A_RUN.fullmatch(run) else history.runs()
-    record = next((each for each in runs if each.task_id.lower() == run.lower()), None)
-    record = record or history.run(history.find("run", run))
+    """`run` is an id, a unique start or end of one, a path, `latest`, or a task's id."""
+    record = History(Store.find(root)).named_run(run)
     return _result(root, record, promotions or Promotions(root))
 
 
