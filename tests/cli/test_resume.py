@@ -98,6 +98,7 @@ def test_a_running_batch_cannot_be_resumed(tmp_path):
     process.terminate()
     project.finish(process)
     assert error_of(refused) == (3, "BATCH_NOT_RESUMABLE") and str(process.pid) in refused.err
+    assert "ariadne cancel" in refused.err and "rerun" not in refused.err
 
 
 def test_when_records_cannot_be_written_the_batch_stops_clearly_and_resumes(tmp_path):

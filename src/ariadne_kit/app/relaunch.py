@@ -118,8 +118,12 @@ def _resumable_state(history: History, batch_id: str) -> BatchState:
     state = history.state(batch_id)
     if not state.finished and batch_status(state) != "abandoned":
         owner = state.started.owner
-        reason = f"it is still running, as process {owner.pid} on {owner.hostname}"
-        raise _not_resumable(batch_id, reason, "all")
+        raise AriadneError(
+            "BATCH_NOT_RESUMABLE",
+            f"Batch {batch_id} is still running, as process {owner.pid} on {owner.hostname}.",
+            correction=f"Watch it with `ariadne ps`, or stop it with `ariadne cancel {batch_id}`.",
+            exit_code=ExitCode.NOT_FOUND,
+        )
     return state
 
 
