@@ -191,6 +191,8 @@ def test_a_killed_batch_ends_its_followers_and_is_shown_as_abandoned(project):
     assert (damaged.code, damaged.out) == (3, one + two)
     assert "events.jsonl:3" in damaged.err
     assert project.ariadne("events", "--since", "3").out == "".join(rest)
+    mistyped = project.ariadne("events", "--type", "tsak.*", "--type", "tool.*").err
+    assert "No event has the type 'tsak.*'" in mistyped and "tool" not in mistyped
 
 
 def test_a_bridge_that_cannot_be_as_asked_stops_the_run_before_anything_is_recorded(project):

@@ -98,6 +98,11 @@ async def events(
         )
     folder = _folder_of(batch)
     selection = Selection.parse(types=types, actors=actors, output=output)
+    for name in selection.types:
+        from ariadne_kit.app.event_schema import is_known_type
+
+        if not is_known_type(name):
+            terminal.warn(f"No event has the type {name!r}. `ariadne events --schema` lists them.")
     if follow:
         await _follow(folder, since, selection)
     else:
