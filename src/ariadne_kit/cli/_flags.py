@@ -22,12 +22,15 @@ ClusterFlag = Annotated[
 DirtyBaseFlag = Annotated[
     bool, Parameter(help="Start from HEAD although the checkout has uncommitted changes.")
 ]
-AllFlag = Annotated[bool, Parameter(name="--all", help="Every task; the same as naming none.")]
+AllFlag = Annotated[bool, Parameter(name="--all", help="The same as naming no task.")]
 TaskFlag = Annotated[
     tuple[str, ...],
     Parameter(name=["--task", "-t"], help="A task's id. Repeatable.", show_default=False),
 ]
-TaskIds = Annotated[str, Parameter(name="TASK", help="Ids of tasks. With none, every task.")]
+TaskIds = Annotated[
+    str,
+    Parameter(name="TASK", help="Ids of tasks. With none, all but those with a `base` for trials."),
+]
 BatchName = Annotated[
     str, Parameter(help="A batch's id, a unique start or end of it, its path, or `latest`.")
 ]

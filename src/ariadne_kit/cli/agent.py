@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ._flags import ConfigFlag
+
 Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 
@@ -17,7 +19,7 @@ def agent(
     base_url: str | None = None,
     api_key_env: str | None = None,
     agent: str | None = None,
-    config: str | None = None,
+    config: ConfigFlag = None,
     resume: Annotated[list[str] | None, Parameter(consume_multiple=(0, 2))] = None,
     list_sessions: Annotated[bool, Parameter(name="--list")] = False,
     yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False,
@@ -46,8 +48,6 @@ def agent(
         The variable that holds the key, if it is not the provider's usual one.
     agent
         Take the settings of this built-in agent in ariadne.yml.
-    config
-        A configuration other than ariadne.yml.
     resume
         Continue the latest session, or the one with this id (or its start or end).
     list_sessions

@@ -82,7 +82,7 @@ async def clean(
     *,
     dry_run: Annotated[bool, Parameter(help="Say what would go, and change nothing.")] = False,
 ) -> int:
-    """Remove every worktree that is not in use. Their results stay."""
+    """Remove all but those in use or with work that is in no result. Results stay."""
     from ariadne_kit.app.review import clean_worktrees, preview_cleanup
 
     await settle_interrupted()

@@ -61,7 +61,8 @@ def test_the_typescript_tools_lock_is_honoured_while_its_process_lives(project):
 
 def test_prune_keeps_unapplied_results_unless_told(project):
     [batch] = project.json("prune", "--keep", "0")["batches"]
-    assert (batch["result"], batch["reason"]) == ("kept", "It has 8 unapplied results.")
+    assert batch["result"] == "kept"
+    assert batch["reason"] == "It has 8 results not applied or discarded."
     before = project.checkout()
     assert project.json("prune", "--older-than", "1h", "--include-unapplied")["batches"] == []
     assert project("prune", "--keep", "0", "--include-unapplied", "--dry-run") == 0

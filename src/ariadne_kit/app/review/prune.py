@@ -169,7 +169,7 @@ def _plan(
     reasons = {entry.id: entry.untouchable for entry in selected}
     for name, run_ids in unapplied.items():
         if run_ids and not include_unapplied and not reasons[name]:
-            reasons[name] = f"It has {counted(len(run_ids), 'unapplied result')}."
+            reasons[name] = f"It has {counted(len(run_ids), 'result')} not applied or discarded."
     # A resumed batch builds on attempts of the one before it.
     kept = [entry for entry in entries if reasons.get(entry.id, "not selected")]
     users: dict[str, list[_Entry]] = {}

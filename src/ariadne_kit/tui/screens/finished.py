@@ -56,7 +56,7 @@ class FinishedPage(ListPage[Finished, BatchTask]):
             "rerun blocked",
             "Run the blocked tasks afresh, and what they need",
         ),
-        key("B", "rerun_branch", "rerun branch", "Run this task afresh, and what it needs"),
+        key("B", "rerun_branch", "rerun task", "Run this task afresh, and what it needs"),
         key("A", "rerun_all", "rerun all", "Run the whole batch afresh"),
         key("s", "summary", "summary", "The batch's settings, findings and report"),
     ]
