@@ -132,7 +132,8 @@ class Past:
 
         index, prefix = pygit2.Index(), self._checkout.prefix
         index.read_tree(self._checkout.open()[commit].peel(pygit2.Tree))
-        return [entry.path[len(prefix) :] for entry in index if entry.path.startswith(prefix)]
+        paths = (str(entry.path) for entry in index)
+        return [path[len(prefix) :] for path in paths if path.startswith(prefix)]
 
     def holds(self, commit: str, path: str) -> bool:
         """Whether there is a file or a folder at `path`."""
