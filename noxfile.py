@@ -11,6 +11,9 @@ nox.options.reuse_venv = "yes"
 # The tests start `ariadne` hundreds of times, and each start would compile its imports afresh.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+# One more than there are cores, because many tests spend their time waiting for a process.
+PYTEST = ["pytest", "-q", "-n", str(min(os.cpu_count() or 1, 15) + 1), "--dist", "worksteal"]
+
 
 def install(session: nox.Session, *options: str) -> None:
     tools = nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "dev")
@@ -25,14 +28,14 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
     session.run("lint-imports", "--no-logo")
-    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session(default=False)
 def tests(session: nox.Session) -> None:
     """The tests alone. Choose another Python with `--force-python`."""
     install(session)
-    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session(default=False, venv_backend="uv")
@@ -42,7 +45,7 @@ def lowest(session: nox.Session) -> None:
     options = ["--quiet", "--no-deps", "--extra=cluster", "--resolution=lowest-direct"]
     session.run("uv", "pip", "compile", "pyproject.toml", *options, "-o", pins, silent=True)
     install(session, "--constraint", pins)
-    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session(default=False)
