@@ -26,7 +26,7 @@ def check(session: nox.Session) -> None:
     install(session)
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
-    session.run("mypy")
+    session.run("mypy", "--num-workers", "auto")
     session.run("lint-imports", "--no-logo")
     session.run(*PYTEST, *session.posargs)
 
