@@ -22,6 +22,7 @@ from ariadne_kit.repo import Past
 from ariadne_kit.text import listed
 
 from .launch import Launch, check_repository
+from .sealing import missing_base
 from .tasks import everyday_tasks
 
 MAX_TRIALS = 1000
@@ -69,15 +70,7 @@ async def rehearse(launch: Launch, warn: Callable[[str], None]) -> None:
         lambda: [task for task in tasks if task.base and not past.resolve(task.base)]
     )
     if lost:
-        raise AriadneError(
-            "TASK_BASE_NOT_FOUND",
-            f"The base of {listed([task.id for task in lost])} is not a commit of this repository.",
-            source=lost[0].file,
-            field="base",
-            value=lost[0].base,
-            correction="Correct it, or fetch it: a shallow clone needs `git fetch --unshallow`.",
-            exit_code=ExitCode.REPOSITORY,
-        )
+        raise missing_base(listed([task.id for task in lost]), lost[0].file, lost[0].base)
 
 
 def relaunch_benchmark(

@@ -72,20 +72,23 @@ class Sealer:
         revision = task.base or self._head
         commit = self._commits.get(revision) or await inputs.resolve(revision)
         if commit is None:
-            raise AriadneError(
-                "TASK_BASE_NOT_FOUND",
-                f"The base of the task {task.id} is not a commit of this repository.",
-                source=task.file,
-                field="base",
-                value=revision,
-                correction="Correct it, or fetch it: a shallow clone needs "
-                "`git fetch --unshallow`.",
-                exit_code=ExitCode.REPOSITORY,
-            )
+            raise missing_base(f"the task {task.id}", task.file, revision)
         if not self._commits:
             Store(self.project.root).prepare()  # It hides the cache from Git.
         self._commits[revision] = commit
         return commit
+
+
+def missing_base(whose: str, file: str, revision: str | None) -> AriadneError:
+    return AriadneError(
+        "TASK_BASE_NOT_FOUND",
+        f"The base of {whose} is not a commit of this repository.",
+        source=file,
+        field="base",
+        value=revision,
+        correction="Correct it, or fetch it: a shallow clone needs `git fetch --unshallow`.",
+        exit_code=ExitCode.REPOSITORY,
+    )
 
 
 async def seal_trials(sealer: Sealer, launch: Launch) -> dict[str, str]:
