@@ -1,48 +1,69 @@
-"""Sends SIGKILL to `ariadne run` at seeded moments, spread over the events of a five-task batch.
+"""Sends SIGKILL to Ariadne at seeded moments, and resumes.
 
 Each time, every record must open, `resume` must complete, no task that was announced as finished
-may run again, the final trees must equal an undisturbed run's, and nothing may be left behind.
-With --early-stopping it kills a benchmark instead, which must then stop after the same round.
+may run again, the outcome must equal an undisturbed run's, and nothing may be left behind.
+The seed alone decides the kind of a kill and its moment, so --first-seed can split a long run.
 """
 
 import argparse
+import functools
+import os
+import shutil
 import tempfile
 import traceback
 from collections import Counter
 
-import _measuring  # noqa: F401  Makes `tests` importable.
+from _measuring import Project
 
-from tests.support import early_stops
-from tests.support.crashes import crash_and_resume, final_trees, make_project
+from tests.support import crashes, early_stops
+from tests.support.project import ENVIRONMENT
+from tests.support.warm import WarmAriadne
+
+PLAIN = ["shared", "worktree", "worktree", "worktree"]
+MIXED = [*PLAIN, "sandbox", "sandbox", "shared", "worktree", "sandbox", "early-stopping"]
+
+
+@functools.cache
+def undisturbed_trees(kind):
+    project = crashes.make_project(tempfile.mkdtemp(), kind)
+    return crashes.final_trees(project, project.run())
+
+
+def kill_once(folder, kind, seed):
+    if kind == "early-stopping":
+        return early_stops.crash_and_resume(folder, seed)
+    return crashes.crash_and_resume(folder, kind, seed, undisturbed_trees(kind))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--sandbox", action="store_true", help="run each attempt in a sandbox")
-    parser.add_argument("--early-stopping", action="store_true", help="kill a benchmark")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--kind", choices=["plain", "mixed", *sorted(set(MIXED))], default="plain")
+    parser.add_argument("--cold", action="store_true", help="start Python anew for each command")
     options = parser.parse_args()
-    kills = options.kills
-    kinds = ["sandbox"] if options.sandbox else ["shared", "worktree", "worktree", "worktree"]
-    finished, failures, expected = Counter(), 0, {}
+    kinds = {"plain": PLAIN, "mixed": MIXED}.get(options.kind, [options.kind])
+    recovered, finished = Counter(), Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        for isolation in () if options.early_stopping else set(kinds):
-            undisturbed = make_project(tempfile.mkdtemp(dir=scratch), isolation)
-            expected[isolation] = final_trees(undisturbed, undisturbed.run())
-        for seed in range(kills):
-            isolation = "sealed" if options.early_stopping else kinds[seed % len(kinds)]
-            folder = tempfile.mkdtemp(dir=scratch)
+        tempfile.tempdir = scratch
+        os.environ.update(HOME=tempfile.mkdtemp(), TMPDIR=tempfile.mkdtemp())
+        Project.warm = None if options.cold else WarmAriadne({**os.environ, **ENVIRONMENT})
+        for seed in range(options.first_seed, options.first_seed + options.kills):
+            kind, folder = kinds[seed % len(kinds)], tempfile.mkdtemp()
             try:
-                if options.early_stopping:
-                    finished[early_stops.crash_and_resume(folder, seed)] += 1
-                else:
-                    finished[crash_and_resume(folder, isolation, seed, expected[isolation])] += 1
-            except AssertionError:
-                failures += 1
-                print(f"Seed {seed} ({isolation}) failed:\n{traceback.format_exc()}", flush=True)
-    print(f"Kills, by how many tasks had finished: {dict(sorted(finished.items()))}")
-    print(f"{kills - failures} of {kills} recovered in full (target: all)")
-    raise SystemExit(bool(failures))
+                finished[kill_once(folder, kind, seed)] += 1
+                recovered[kind] += 1
+            except Exception:
+                kept = shutil.move(folder, os.path.dirname(scratch))
+                print(f"Seed {seed} ({kind}) failed, in {kept}:", flush=True)
+                traceback.print_exc()
+            shutil.rmtree(folder, ignore_errors=True)
+        if Project.warm:
+            Project.warm.close()
+    print(f"Recovered, by how many attempts had finished: {dict(sorted(finished.items()))}")
+    print(f"Recovered, by kind: {dict(recovered)}")
+    print(f"{recovered.total()} of {options.kills} recovered in full (target: all)")
+    raise SystemExit(recovered.total() < options.kills)
 
 
 if __name__ == "__main__":

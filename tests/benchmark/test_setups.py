@@ -195,7 +195,7 @@ def test_each_agent_finds_its_set_up_and_neither_its_change_nor_a_check_holds_it
 
 def test_an_early_stop_survives_a_kill_and_an_upgrade_and_says_what_differs(tmp_path):
     bench = early_stops.make_bench(tmp_path)
-    kept = early_stops.kill_after(bench, bench.start("benchmark", *early_stops.ARGUMENTS), 19)
+    kept = early_stops.kill_after(bench, 19)
     bench.write(".ariadne/new.md", "good, and edited\n")
     assert "other files than when that batch ran: AGENTS.md" in bench.ariadne("resume").err
     bench.write(".ariadne/new.md", "good\n")

@@ -1,9 +1,13 @@
 """Kills `ariadne run` at a seeded moment, resumes it, and checks that nothing was lost."""
 
 import json
+import os
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -30,6 +34,7 @@ def make_project(folder, isolation):
         preparation = {"commands": [shell("echo prepared > ~/note")]}
         project, settings = SandboxedProject, {"worktree": {"preparation": preparation}}
     project = project(folder)
+    project.env["HOME"] = os.environ["HOME"]  # With another, no command could start warm.
     project.configure(**settings, concurrency=2, verify=['test -s "$ARIADNE_TASK_ID"'])
     for name, needs in GRAPH.items():
         project.task(name, SCRIPT.format(needs=" ".join(needs)), dependsOn=needs)
@@ -47,14 +52,11 @@ def final_trees(project, run):
 def crash_and_resume(folder, isolation, seed, expected_trees):
     """Returns how many tasks had been announced as finished when the kill came."""
     chance, project = random.Random(seed), make_project(folder, isolation)
-    process, moment = project.start("run"), chance.randrange(EVENTS[isolation])
-    while process.poll() is None and len(_journal(project)) < moment:
-        time.sleep(0.001)
+    doomed, moment = Doomed(project, "run"), chance.randrange(EVENTS[isolation])
+    doomed.wait_for(lambda: journals(project).count(b"\n") >= moment)
     time.sleep(chance.uniform(0, 0.02))
-    descendants = _descendants(process)
-    process.kill()
-    said = project.finish(process).err
-    events = [json.loads(line) for line in _journal(project)]
+    said, descendants = doomed.kill().err, doomed.descendants
+    events = [json.loads(line) for line in journals(project).split(b"\n")[:-1]]
     announced = {e["taskId"] for e in events if e["type"] == "attempt.finished"}
     assert announced >= {name for name in GRAPH if f"Finished task: {name}:" in said}
 
@@ -83,13 +85,33 @@ def crash_and_resume(folder, isolation, seed, expected_trees):
     return len(announced)
 
 
-def _journal(project):
-    journals = project.root.glob(".ariadne/batches/*/events.jsonl")
-    return [line for path in journals for line in path.read_bytes().split(b"\n")[:-1]]
+def journals(project):
+    return b"".join(map(Path.read_bytes, project.root.glob(".ariadne/batches/*/events.jsonl")))
 
 
-def _descendants(process):
-    try:
-        return [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
-    except psutil.NoSuchProcess:
-        return []
+class Doomed:
+    """A command that runs until it is killed. It starts warm if the project's commands do."""
+
+    def __init__(self, project, *arguments):
+        self.descendants = []
+        self._process = None
+        if project.warm and project.warm.suits(project.env):
+            self._ending = ThreadPoolExecutor(1).submit(project.ariadne, *arguments)
+            pid = wait_until(lambda: project.warm.pid or self._ending.done())
+        else:
+            started = project.start(*arguments)
+            self._ending, pid = ThreadPoolExecutor(1).submit(project.finish, started), started.pid
+        if not self._ending.done():
+            with suppress(psutil.NoSuchProcess):
+                self._process = psutil.Process(pid)
+
+    def wait_for(self, moment, every=0.004):
+        while not (self._ending.done() or moment()):
+            time.sleep(every)
+
+    def kill(self):
+        if self._process:
+            with suppress(psutil.NoSuchProcess):
+                self.descendants = [each.pid for each in self._process.children(recursive=True)]
+                self._process.kill()
+        return self._ending.result()

@@ -1,11 +1,13 @@
 """A benchmark of two set-ups that stops early, and that can be killed at a seeded moment."""
 
 import json
+import os
 import random
 import time
 from collections import Counter
 
 from tests.benchmark.scripted import BOTH, NOTE, Bench
+from tests.support.crashes import Doomed, journals
 
 TASKS, ROUNDS = 8, 2
 ARGUMENTS = ("--all", "--trials", "10", *BOTH, "--stop-early", "--concurrency", "2")
@@ -31,23 +33,15 @@ def make_bench(folder):
     return bench
 
 
-def kill_after(bench, process, finished, seconds=0.0):
-    """SIGKILL, once so many attempts are on the newest journal. Returns the trials that are."""
-
-    def events():
-        journals = bench.root.glob(".ariadne/batches/*/events.jsonl")
-        lines = (line for path in journals for line in path.read_bytes().split(b"\n")[:-1])
-        return [json.loads(line) for line in lines if b'"attempt.' in line[:40]]
-
-    while (
-        process.poll() is None and sum(e["type"] == "attempt.finished" for e in events()) < finished
-    ):
-        time.sleep(0.01)
+def kill_after(bench, finished, *arguments, seconds=0.0):
+    """Start the benchmark, and SIGKILL it after so many attempts. Returns the finished trials."""
+    doomed = Doomed(bench, "benchmark", *ARGUMENTS, *arguments)
+    doomed.wait_for(lambda: journals(bench).count(b'"attempt.finished"') >= finished, every=0.02)
     time.sleep(seconds)
-    process.kill()
-    bench.finish(process)
-    over = {e["runId"] for e in events() if e["type"] == "attempt.finished"}
-    started = (e for e in events() if e["type"] == "attempt.started" and e["runId"] in over)
+    doomed.kill()
+    events = [json.loads(line) for line in journals(bench).split(b"\n")[:-1]]
+    over = {e["runId"] for e in events if e["type"] == "attempt.finished"}
+    started = (e for e in events if e["type"] == "attempt.started" and e["runId"] in over)
     return [f"{e['taskId']} {e['agent']} {e['trial']}" for e in started]
 
 
@@ -70,8 +64,8 @@ def crash_and_resume(folder, seed):
     """Half of the kills come at the end of a round, around the look."""
     dice, bench, size = random.Random(seed), make_bench(folder), 2 * TASKS
     moment = dice.choice([dice.randint(1, ROUNDS) * size, dice.randint(1, ROUNDS * size)])
-    process = bench.start("benchmark", *ARGUMENTS, "--no-bridge")
-    kept = kill_after(bench, process, moment, dice.uniform(0, 0.1))
+    bench.env["HOME"] = os.environ["HOME"]  # With another, no command could start warm.
+    kept = kill_after(bench, moment, "--no-bridge", seconds=dice.uniform(0, 0.1))
     finished = bench.ariadne("resume", "--json", "--no-bridge")
     if "BATCH_NOT_RESUMABLE" in finished.out:  # It had finished.
         finished = bench.ariadne("report", "--json")

@@ -33,10 +33,15 @@ class WarmAriadne:
         self._env = env
         self._server = None
         self._busy = threading.Lock()
+        self.pid = None
+        """That of the command which is running."""
+
+    def suits(self, env):
+        return _fixed_part(env) == _fixed_part(self._env)
 
     def run(self, arguments, cwd, env):
         """The exit code and both outputs, or None if this command needs a cold start."""
-        if _fixed_part(env) != _fixed_part(self._env) or not self._busy.acquire(blocking=False):
+        if not self.suits(env) or not self._busy.acquire(blocking=False):
             return None
         try:
             with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +67,9 @@ class WarmAriadne:
         )
         print(json.dumps(request, default=os.fspath), file=server.stdin, flush=True)
         try:
+            self.pid = int(server.stdout.readline())
             answer = server.stdout.readline()
+            self.pid = None
             assert answer != "timeout\n", f"{request[0]} took more than {_SECONDS} s"
             return int(answer)
         except BaseException:  # Such as the test's own timeout. The next test must not get this.
@@ -76,6 +83,7 @@ def _serve():
     for line in sys.stdin:
         if not (pid := os.fork()):
             return json.loads(line)
+        print(pid, flush=True)
 
         def give_up(*_, pid=pid):
             os.kill(pid, signal.SIGKILL)
