@@ -14,6 +14,7 @@ from ariadne_kit.runtime import open_worker_pool
 from tests.solver.support import endless_block, graph_of, kinds, solve
 from tests.solver.test_pool import listening
 from tests.support.processes import alive, eventually
+from tests.support.workers import call
 
 
 @pytest.mark.limit("Solver: searches of one solve (`settings.timeout`)")
@@ -64,7 +65,7 @@ async def test_blocks_wait_for_a_worker():
 async def test_an_idle_worker_retires(mock_clock):
     mock_clock.rate = 1
     async with open_worker_pool("solver", size=1) as pool:
-        pid = await pool.call("os:getpid")
+        pid = await call(pool, "os:getpid")
         mock_clock.jump(290)
         await trio.sleep(0.5)
         assert alive([pid])

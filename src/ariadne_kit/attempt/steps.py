@@ -195,7 +195,8 @@ class _Attempt:
         request, redact = self.request, self.commands.redactor.redact_text
         if request.agent and not request.is_trial and self.findings.capture:
             flags = needs_attention(request, self.findings, self.workspace)
-            found = await trio.to_thread.run_sync(list, flags)
+            reads_files = bool(self.findings.by_agent.changes)
+            found = await trio.to_thread.run_sync(list, flags) if reads_files else flags
             self.findings.attention = [Attention(f.code, redact(f.message)) for f in found]
 
     @contextmanager

@@ -6,10 +6,7 @@ may begin, and `next_wakeup` when to look again.
 
 import math
 
-from ariadne_kit.records.events import (
-    BatchEvent,
-    BatchStopping,
-)
+from ariadne_kit.records.events import BatchEvent, BatchStopping
 from ariadne_kit.records.state import WAITING, BatchState, UnitState
 from ariadne_kit.records.verdicts import next_verdicts
 from ariadne_kit.text import instant, moment

@@ -45,6 +45,10 @@ def masked_variables(env: dict[str, str], redactor: Redactor) -> dict[str, str]:
 
 def masked_config(config: Config, redactor: Redactor) -> dict[str, Any]:
     def mask(value: Any) -> Any:
+        if isinstance(value, str):
+            return redactor.redact_text(value)
+        if isinstance(value, int):
+            return value
         if isinstance(value, Exec | Shell):
             return msgspec.to_builtins(masked(value, redactor))
         if isinstance(value, AgentConfig) and (value.env or value.files):
@@ -60,7 +64,7 @@ def masked_config(config: Config, redactor: Redactor) -> dict[str, Any]:
             return {key: mask(item) for key, item in value.items() if item not in absent}
         if isinstance(value, tuple | list):
             return [mask(item) for item in value]
-        return redactor.redact_text(value) if isinstance(value, str) else value
+        return value
 
     fields: dict[str, Any] = mask(config)
     fields["sourceVersion"] = fields.pop("source_version")

@@ -1,6 +1,8 @@
 """The base of all events, and the runtime's own."""
 
+import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -10,8 +12,14 @@ CancelReason = Literal["user", "signal", "timeout", "budget", "supervisor"]
 
 def timestamp(seconds: float | None = None) -> str:
     """A moment, by default this one, as ISO 8601 in UTC with milliseconds."""
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    micros = time.time_ns() // 1000 if seconds is None else round(seconds * 1e6)
+    whole, micros = divmod(micros, 1_000_000)
+    return f"{_second(whole)}.{micros // 1000:03}Z"
+
+
+@lru_cache(1)  # An attempt asks for the time some thirty times, mostly within one second.
+def _second(whole: int) -> str:
+    return datetime.fromtimestamp(whole, UTC).isoformat().removesuffix("+00:00")
 
 
 def seconds_of(stamp: str) -> float:

@@ -123,8 +123,10 @@ class Process:
 
         This finishes even when cancelled. `on_exit` is called once the process itself is gone.
         """
-        if self.sweep is None:
-            self._link.stop()
+        if self.sweep:
+            on_exit()
+            return self.sweep
+        self._link.stop()
         deadline = trio.current_time() + self._grace + _warden.KILL_SECONDS + _SWEEP_MARGIN_SECONDS
         with trio.move_on_at(deadline, shield=True):
             await self.wait()
@@ -141,19 +143,18 @@ class Process:
 
     async def _hear_warden(self, still_waiting: Callable[[], bool]) -> None:
         async with self._listening:
-            if not still_waiting():
-                return
-            match await self._link.receive():
-                case Exited(code):
-                    self.returncode = code
-                case Swept(count, forced, confirmed):
-                    self._finish(Sweep(count, forced, confirmed, self._containment))
-                    if confirmed:
-                        self._link.release()
-                    else:
-                        self._link.destroy()
-                case _:
-                    await self._sweep_without_warden()
+            while still_waiting() or (self.sweep is None and self._link.has_reply):
+                match await self._link.receive():
+                    case Exited(code):
+                        self.returncode = code
+                    case Swept(count, forced, confirmed):
+                        self._finish(Sweep(count, forced, confirmed, self._containment))
+                        if confirmed:
+                            self._link.release()
+                        else:
+                            self._link.destroy()
+                    case _:
+                        await self._sweep_without_warden()
 
     async def _sweep_without_warden(self) -> Sweep:
         self._link.destroy()
@@ -240,12 +241,13 @@ async def pump(
             sink(chunk)
         return bool(chunk)
 
-    async def follow(fd: int, sink: Sink) -> None:
-        while True:
-            await trio.lowlevel.wait_readable(fd)
-            with suppress(BlockingIOError):
-                if not pass_on(fd, sink):
-                    return
+    async def follow(fd: int, sink: Sink, reading: trio.CancelScope) -> None:
+        with reading:
+            while True:
+                await trio.lowlevel.wait_readable(fd)
+                with suppress(BlockingIOError):
+                    if not pass_on(fd, sink):
+                        return
 
     async def feed() -> None:
         with suppress(trio.BrokenResourceError):  # Not reading its input is a command's right.
@@ -261,6 +263,9 @@ async def pump(
             with suppress(BlockingIOError):
                 all(pass_on(fd, sink) for _ in range(_DRAIN_READS))
 
+    if stdin and isinstance(stdin, bytes):  # Most input fits in the pipe, and needs no task.
+        with suppress(BlockingIOError, BrokenPipeError):
+            stdin = stdin[os.write(process.stdin.fileno(), stdin) :]
     async with open_nursery() as nursery:
         if stdin:
             nursery.start_soon(feed)
@@ -268,20 +273,14 @@ async def pump(
             process.stdin.close()
         # Shielded from outside until the block is left: a process that is being ended may write
         # as it cleans up, and would block on a full pipe.
-        reading = trio.CancelScope(shield=True)
-
-        async def follow_both() -> None:
-            with reading:
-                async with open_nursery() as readers:
-                    for fd, sink in outputs:
-                        readers.start_soon(follow, fd, sink)
-
-        nursery.start_soon(follow_both)
+        readers = [trio.CancelScope(shield=True) for _ in outputs]
+        for (fd, sink), reading in zip(outputs, readers, strict=True):
+            nursery.start_soon(follow, fd, sink, reading)
         try:
             yield drain
         finally:
-            reading.cancel()
-            nursery.cancel_scope.cancel()
+            for scope in (*readers, nursery.cancel_scope):
+                scope.cancel()
             drain()
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, final
 
@@ -17,32 +18,29 @@ _SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASS|API_?KEY|PRIVATE_KEY|CREDENTIA
 _SECRET_FLAG = re.compile(r"--?[\w-]*(token|secret|password|passwd|api[-_]?key|credential)", re.I)
 _KEY_BEGINS = b"-----begin "
 
-# Each pattern starts with a literal and runs on lower-cased text, which lets `re` skip ahead
-# quickly. Group 1 is the secret.
+# Each pattern runs on lower-cased text, and only if its key, with which it starts, occurs there.
+# Group 1 is the secret.
 _KEY_WORDS = b"token secret password passwd passphrase api_key api-key apikey private_key"
 _ASSIGNED = (
     rb"(?:_\w{1,32})?\\?[\"']?[ \t]{0,8}[=:][ \t]{0,8}\\?[\"']?(?:bearer |basic )?"
     rb"([^\s\"'\\,;&<>(){}\[\]]{8,}+)(?![(\[])"
 )
-_PATTERNS = [
-    *(
-        (word, re.compile(re.escape(word) + _ASSIGNED))
+_PATTERNS = {
+    **{
+        word: re.escape(word) + _ASSIGNED
         for word in [*_KEY_WORDS.split(), b"credential", b"credentials", b"authorization"]
+    },
+    b"sk-": rb"(sk-(?<![a-z0-9_-]sk-)[\w-]{16,})",
+    b"gh": rb"(gh[pousr]_\w{16,})",
+    b"github_pat_": rb"(github_pat_\w{16,})",
+    b"ariadne_": rb"(ariadne_[0-9a-f]{64})",
+    b"xox": rb"(xox[a-z]-[\w-]{8,})",
+    b"://": rb"://[^\s:/@]{1,128}:([^\s:/@]{8,512})@",
+    _KEY_BEGINS: (
+        rb"(-----begin [a-z ]{0,32}private key-----"
+        rb"(?:(?s:.{0,16000}?)-----end [a-z ]{0,32}private key-----|[a-z0-9+/=\s\\]*))"
     ),
-    (b"sk-", re.compile(rb"(sk-(?<![a-z0-9_-]sk-)[\w-]{16,})")),
-    (b"gh", re.compile(rb"(gh[pousr]_\w{16,})")),
-    (b"github_pat_", re.compile(rb"(github_pat_\w{16,})")),
-    (b"ariadne_", re.compile(rb"(ariadne_[0-9a-f]{64})")),
-    (b"xox", re.compile(rb"(xox[a-z]-[\w-]{8,})")),
-    (b"://", re.compile(rb"://[^\s:/@]{1,128}:([^\s:/@]{8,512})@")),
-    (
-        _KEY_BEGINS,
-        re.compile(
-            rb"(-----begin [a-z ]{0,32}private key-----"
-            rb"(?:(?s:.{0,16000}?)-----end [a-z ]{0,32}private key-----|[a-z0-9+/=\s\\]*))"
-        ),
-    ),
-]
+}
 _OPEN_KEY = re.compile(rb"-----begin [a-z ]{0,32}private key-----(?![\s\S]*-----end .*\n)")
 # `token = self.next_token` is source code, and hiding it would only spoil a diff.
 _CODE = re.compile(rb"\w+ = [a-z_.]+")
@@ -81,6 +79,7 @@ def fit_fields(
     return {name: fit(value, 0) for name, value in fields.items()}
 
 
+@lru_cache(1024)  # Each attempt asks about every variable of the environment.
 def names_a_secret(name: str) -> bool:
     return bool(_SECRET_VARIABLE.search(name)) and not name.startswith("GIT_AUTHOR_")
 
@@ -116,8 +115,7 @@ class Redactor:
 
         It is false only if there is none in `data`, or in any string of it if it is JSON.
         """
-        lowered = data.lower()
-        return any(hint in lowered for hint, _ in _PATTERNS) or any(v in data for v in self._values)
+        return any(_among(_PATTERNS, data.lower())) or any(_among(self._values, data))
 
     def redact_text(self, text: str) -> str:
         return self.redact(text.encode(errors="backslashreplace")).decode(errors="replace")
@@ -158,10 +156,9 @@ class Redactor:
         if len(data) < MIN_SECRET_LENGTH:
             return
         lowered, group = data.lower(), 0 if with_keys else 1
-        sources = [_occurrences(value, data) for value in self._values if value in data]
-        sources += (_matches(regex, lowered, group) for hint, regex in _PATTERNS if hint in lowered)
-        spans = heapq.merge(*sources)
-        if not (first := next(spans, None)):
+        sources = [_occurrences(value, data) for value in _among(self._values, data)]
+        sources += (_matches(_PATTERNS[key], lowered, group) for key in _among(_PATTERNS, lowered))
+        if not (sources and (first := next(spans := heapq.merge(*sources), None))):
             return
         start, end = first
         for next_start, next_end in spans:
@@ -172,6 +169,10 @@ class Redactor:
         yield start, end
 
 
+def _among(pieces: Iterable[bytes], data: bytes) -> Iterator[bytes]:
+    return filter(data.__contains__, pieces)
+
+
 def _occurrences(value: bytes, data: bytes) -> Iterator[tuple[int, int]]:
     start = data.find(value)
     while start >= 0:
@@ -179,5 +180,6 @@ def _occurrences(value: bytes, data: bytes) -> Iterator[tuple[int, int]]:
         start = data.find(value, start + len(value))
 
 
-def _matches(pattern: re.Pattern[bytes], data: bytes, group: int) -> Iterator[tuple[int, int]]:
-    return (match.span(group) for match in pattern.finditer(data) if not _CODE.fullmatch(match[0]))
+def _matches(pattern: bytes, data: bytes, group: int) -> Iterator[tuple[int, int]]:
+    matches = re.finditer(pattern, data)
+    return (match.span(group) for match in matches if not _CODE.fullmatch(match[0]))

@@ -168,6 +168,7 @@ class Warden:
         self.leader = 0
         self.leader_running = False
         self.seen: dict[int, str] = {}
+        self.unsent = b""
         self.signals, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -186,12 +187,19 @@ class Warden:
             for held in fds[3:]:
                 os.close(held)
             self.tell(*report)
+            self.flush()
             if report[-1] is False:
                 return  # Something could not be killed, and would count as the next command's.
 
     def tell(self, *message: Any) -> None:
+        """It waits for `flush`, so that the caller wakes once for an exit and its empty sweep."""
+        self.unsent += _reply(*message)
+
+    def flush(self) -> None:
+        replies, self.unsent = self.unsent, b""
         try:
-            self.lifeline.sendall(_reply(*message))
+            if replies:
+                self.lifeline.sendall(replies)
         except OSError:
             self.caller_gone = self.stopping = True
 
@@ -242,6 +250,7 @@ class Warden:
         self.leader_running = True
         row = describe(self.leader)
         self.tell("started", self.leader, row[2] if row else "", self.contained)
+        self.flush()
         while self.anything_alive() and not self.stopping:
             self.listen(None if self.contained else _WALK_POLL_SECONDS)
         return self.sweep(grace)
@@ -253,7 +262,9 @@ class Warden:
                     self.leader_running = False
                     self.tell("exited", os.waitstatus_to_exitcode(ended[1]))
         except ChildProcessError:
-            return not self.contained and bool(self.family(process_table()))
+            if self.contained or not self.family(process_table()):
+                return False
+        self.flush()
         if not self.contained:
             self.family(process_table())
         return True

@@ -145,9 +145,14 @@ class WardenLink:
             self._socket.send(_warden.frame("kill" if at_once or _no_grace else "stop"))
         self._signal(signal.SIGCONT)  # In case the command stopped its parent.
 
+    @property
+    def has_reply(self) -> bool:
+        """Whether `receive` would return at once."""
+        return b"\n" in self._received
+
     async def receive(self) -> Reply | None:
         """The next reply, or None if the warden has died."""
-        while b"\n" not in self._received:
+        while not self.has_reply:
             await trio.lowlevel.wait_readable(self._socket)
             try:
                 chunk = self._read()

@@ -7,11 +7,11 @@ that worker and nothing else. Workers start by exec: a fork would inherit the wa
 import importlib
 import math
 import os
-import pickle
+import pkgutil
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, final
+from typing import final
 
 import msgspec
 import trio
@@ -92,22 +92,6 @@ class WorkerPool:
         self._workers: dict[Actor, _Worker] = {}
         self._idle: list[_Worker] = []
 
-    async def call(
-        self,
-        function: str,
-        *args: object,
-        timeout: float = math.inf,
-        on_start: Callable[[int], object] = lambda pid: None,
-    ) -> Any:
-        """Run `"module:function"` in a worker. Its arguments and result must pickle.
-
-        `timeout` counts from `on_start`, when a worker is ready for it. Raises `trio.TooSlowError`
-        or `WorkerError`. A timeout or a cancellation kills the worker, and another takes its place.
-        """
-        request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
-        name = f"{__name__}:{_call_pickled.__name__}"
-        return pickle.loads(await self.send(name, request, timeout=timeout, on_start=on_start))
-
     async def send(
         self,
         function: str,
@@ -116,8 +100,10 @@ class WorkerPool:
         timeout: float = math.inf,
         on_start: Callable[[int], object] = lambda pid: None,
     ) -> bytes:
-        """Like `call`, for a function from bytes to bytes, so that nothing is pickled.
+        """Run `"module:function"`, a function from bytes to bytes, in a worker.
 
+        `timeout` counts from `on_start`, when a worker is ready for it. Raises `trio.TooSlowError`
+        or `WorkerError`. A timeout or a cancellation kills the worker, and another takes its place.
         The worker that was used last is asked first, so it may still hold what it was sent.
         """
         request = msgspec.msgpack.encode((function, message))
@@ -234,17 +220,7 @@ def serve(preload: Sequence[str]) -> None:
         request = requests.read(int.from_bytes(header))
         try:
             function, message = msgspec.msgpack.decode(request, type=tuple[str, bytes])
-            reply = msgspec.msgpack.encode((None, _named(function)(message)))
+            reply = msgspec.msgpack.encode((None, pkgutil.resolve_name(function)(message)))
         except Exception as error:
             failure = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
             reply = msgspec.msgpack.encode((failure, b""))
-
-
-def _named(function: str) -> Any:
-    module, _, name = function.partition(":")
-    return getattr(importlib.import_module(module), name)
-
-
-def _call_pickled(request: bytes) -> bytes:
-    function, args = pickle.loads(request)
-    return pickle.dumps(_named(function)(*args), pickle.HIGHEST_PROTOCOL)
