@@ -1,5 +1,6 @@
 """Arrays. Each element is a variable of its own, named as in `u[3]` or `u[2,3]`."""
 
+import copy
 import dataclasses
 import math
 import re
@@ -92,6 +93,12 @@ class Scope(dict[str, Variable]):
     @classmethod
     def of(cls, declared: Mapping[str, Variable]) -> "Scope":
         return declared if isinstance(declared, Scope) else cls(declared)
+
+    def unspent(self) -> "Scope":
+        """A copy for writing out rows a second time, which must not count twice against limits."""
+        scope = copy.copy(self)
+        scope.spent = {}
+        return scope
 
     def select(self, name: object) -> tuple[list[str], tuple[int, ...]]:
         """The names that `x`, `u`, `u[3]` or `u[2:5]` stands for, and their shape.

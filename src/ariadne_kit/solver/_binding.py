@@ -9,7 +9,7 @@ from ._evaluate import evaluate
 from ._indexing import is_fixed
 from ._numbers import TooLarge, Undefined, store
 from ._operators import CONSTANTS
-from ._tree import LOGIC, ONE, ZERO, Node, call, const, size, walk
+from ._tree import LOGIC, ONE, READINGS, ZERO, Node, call, const, size, walk
 from ._variables import Variable, unknown_variable
 
 _CONSTANTS = {name: call(name) for name in CONSTANTS} | {"true": const(True), "false": const(False)}
@@ -115,7 +115,7 @@ def _fixed(node: Node, scope: Scope, indices: tuple[str, ...], what: str) -> Nod
 
 
 def _refuse_huge_constants(node: Node) -> None:
-    varying = ("var", "at", "index", "over", "interp")
+    varying = ("var", "at", "index", "over", "interp", *READINGS)
     if node.op not in ("**", "exp") or any(part.op in varying for part in walk(node)):
         for arg in node.args:
             _refuse_huge_constants(arg)

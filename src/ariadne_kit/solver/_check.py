@@ -61,7 +61,9 @@ def _run(graph: Graph, test: Example) -> list[str]:
         for issue in solution.issues
         if issue.kind not in test.expect_issues
     ]
-    return list(filter(None, problems))
+    found = list(filter(None, problems))
+    # A test that passes confirms any guess about a unit. In one that fails, it may be the cause.
+    return found and [*found, *solution.warnings]
 
 
 def _compare_all(graph: Graph, solution: Solution, name: str, test: Example) -> str | None:

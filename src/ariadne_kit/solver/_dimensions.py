@@ -1,24 +1,23 @@
 """Follows units through an expression: to convert them, or to warn that they are not.
 
 Terms that are added or compared are brought to one unit, that of the first variable among them, and
-a bare number beside them is taken to be in it. Where an expression can be read in two ways with
-different results, nothing is guessed: converting is refused.
+a bare number beside them is taken to be in it. Where that leaves a choice, `_ambiguity` makes it.
 """
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from . import _numbers as numbers
+from ._ambiguity import AS_VARIABLE, Doubts, is_near
 from ._errors import GraphError
 from ._evaluate import evaluate
 from ._indexing import is_fixed
-from ._numbers import Exact, Real, Undefined, settle, show
+from ._numbers import Exact, Real, Undefined, settle
 from ._operators import OPERATORS
-from ._tree import Node, call, const, declared_in, walk
-from ._units import Measure, ambiguity, full_turn, measure, radians_per_turn
+from ._tree import READINGS, Node, call, const, declared_in, walk
+from ._units import Measure, degree, full_turn, measure, product
 from ._variables import Variable
 
 _Part: TypeAlias = tuple[Node, Measure | None]
@@ -27,11 +26,18 @@ _Part: TypeAlias = tuple[Node, Measure | None]
 _PURE = Measure({})
 _UNDECLARED = Measure({}, is_vague=True)
 _RADIANS = Measure({}, marks={"#angle": Fraction(1)})
-_AS_VARIABLE = "declare each number that has a unit as a variable with a default"
+_PI_ITSELF = Measure({}, marks={"#pi": Fraction(1)})
 _PI = call("pi")
-_PER_DEGREE = re.compile(r"(?<!delta_)(deg|°)[CF]\b")
-_NAMES_A_DIFFERENCE = re.compile(r"d_?[TtPp](?![a-z])|(?i:delta)|Δ")
-_TEMPERATURE = {"temperature": Fraction(1)}
+_RADIATION = 4
+"""The power that is taken only of an absolute temperature."""
+
+
+class Readings(NamedTuple):
+    """A converted tree that rests on guesses, and the tree with each of them the other way."""
+
+    chosen: Node
+    rival: Node
+    guesses: list[str]
 
 
 def with_units(tree: Node, variables: Mapping[str, Variable]) -> Node:
@@ -40,25 +46,35 @@ def with_units(tree: Node, variables: Mapping[str, Variable]) -> Node:
     An `assign` holds a function's output and its expression. Raises `GraphError`.
     """
     units = _Units(tree, variables)
-    if units.doubts:
+    if units.doubts.refusals:
         raise GraphError(
-            f"its units cannot be converted: {units.doubts[0]}",
+            f"its units cannot be converted: {units.doubts.refusals[0]}",
             correction="Or give this relation 'convert: false', to take its numbers as they are.",
         )
     return units.tree
 
 
-def unit_warning(tree: Node, variables: Mapping[str, Variable], *, converted: bool) -> str | None:
-    """What is amiss with a relation's units, with `{}` in the place of its name."""
+def readings(tree: Node, variables: Mapping[str, Variable]) -> Readings | None:
+    """None if converting this tree takes no guess."""
+    units = _Units(tree, variables)
+    if not units.doubts.guesses:
+        return None
+    return Readings(units.tree, _Units(tree, variables, rival=True).tree, [*units.doubts.guesses])
+
+
+def unit_warning(
+    title: str, tree: Node, variables: Mapping[str, Variable], *, converted: bool
+) -> str | None:
+    """What is amiss with the units of the relation that `title` names."""
     units = _Units(tree, variables)
     if units.clashes:
-        return f"the dimensions in {{}} disagree: {units.clashes[0]}"
+        return f"the dimensions in {title} disagree: {units.clashes[0]}"
     if converted or not units.changes:
         return None
     if units.degrees:
-        return f"the dimensions in {{}} disagree: {units.degrees}"
+        return f"the dimensions in {title} disagree: {units.degrees}"
     return (
-        f"the units in {{}} are not converted, and converting would change the result: "
+        f"the units in {title} are not converted, and converting would change the result: "
         f"{units.changes[0]}. Set 'units: convert' in the settings, or give the relation "
         "'convert: false' if its numbers allow for that"
     )
@@ -73,31 +89,12 @@ def _names(node: Node) -> str:
     return ", ".join(declared_in(node))
 
 
-def _combined(parts: Sequence[tuple[Measure, Fraction]]) -> Measure:
-    """The product of units, each raised to a power."""
-
-    def total(each: Callable[[Measure], Mapping[str, Fraction] | None]) -> dict[str, Fraction]:
-        powers: dict[str, Fraction] = {}
-        for unit, exponent in parts:
-            for name, power in (each(unit) or {}).items():
-                powers[name] = powers.get(name, Fraction(0)) + power * exponent
-        return {name: power for name, power in powers.items() if power}
-
-    known = all(unit.dimensions is not None for unit, _ in parts)
-    return Measure(
-        total(lambda unit: unit.dimensions) if known else None,
-        numbers.multiply(numbers.power(unit.scale, exponent) for unit, exponent in parts),
-        marks=total(lambda unit: unit.marks),
-        is_vague=any(unit.is_vague for unit, _ in parts),
-    )
-
-
 def _agree(a: Measure, b: Measure) -> bool:
     return a.dimensions is None or b.dimensions is None or a.dimensions == b.dimensions
 
 
 def _constant(node: Node) -> Exact | None:
-    if any(part.op in ("var", "index", "over", "interp", "at") for part in walk(node)):
+    if not is_fixed(node) or any(part.op == "at" for part in walk(node)):
         return None
     try:
         value = evaluate(node, {})
@@ -112,38 +109,35 @@ def _multiplier(node: Node) -> Exact:
     return settle(numbers.multiply(factor for factor in factors if factor is not None))
 
 
+def _power_of_pi(node: Node) -> Fraction:
+    """How many times pi is a factor of a constant."""
+    if node.op in ("*", "neg", "inv", "sqrt"):
+        power = {"inv": Fraction(-1), "sqrt": Fraction(1, 2)}.get(node.op, Fraction(1))
+        return power * sum(map(_power_of_pi, node.args))
+    if node.op == "**":
+        return _power_of_pi(node.args[0]) * (_constant(node.args[1]) or 0)
+    return Fraction(_is_pi(_constant(node) or 0))
+
+
+def _is_pi(value: Real) -> bool:
+    """3.1416 and 6.283 are read as pi is, whether written out or as a variable's default."""
+    return is_near(value, math.pi) or is_near(value, math.tau)
+
+
 def _linear(node: Node, weight: Exact, visit: Callable[[Node, Exact], Node]) -> Node:
     """A sum with `visit` applied to each of its terms, through signs and constant factors."""
     if node.op in ("+", "neg") and not is_fixed(node):
         weight = -weight if node.op == "neg" else weight
         return Node(node.op, tuple([_linear(arg, weight, visit) for arg in node.args]))
-    if node.op == "*" and not any(part == _PI for part in walk(node)):
+    if node.op == "*":
         varying = [_constant(arg) is None for arg in node.args]
-        if sum(varying) == 1 and not is_fixed(node):
+        # A pi stays with its term, since it bears on how a turn or a degree is read.
+        has_pi = any(_power_of_pi(arg) for arg in node.args if is_fixed(arg))
+        if sum(varying) == 1 and not is_fixed(node) and not has_pi:
             args, at = list(node.args), varying.index(True)
             args[at] = _linear(args[at], weight * _multiplier(node), visit)
             return call("*", *args)
     return visit(node, weight)
-
-
-def _is_near(a: Real, b: Real) -> bool:
-    """As near as a handbook's rounded factor is to the true one, as 9550 is to 9549.3."""
-    return numbers.close(a, b, 1e-3)
-
-
-def _holds_factor(by_hand: Exact, factor: Exact) -> bool:
-    """Whether a term's constant is its conversion factor, rounded or with another folded in.
-
-    So it is in `M*n/9550`, in `n*pi/30` and in `percent/1200`.
-    """
-    if not by_hand:
-        return False
-    rest = Fraction(by_hand, factor) if factor > 1 else Fraction(factor, by_hand)
-    is_multiple = max(factor, 1 / Fraction(factor)) > 50 and 1 < rest < 400
-    others = (1, math.tau, 1 / math.tau) if by_hand != 1 else ()
-    return any(_is_near(rest, other) for other in others) or (
-        is_multiple and numbers.close(rest, round(rest), 1e-12)
-    )
 
 
 def _times(node: Node, factor: Exact) -> Node:
@@ -155,25 +149,28 @@ def _plus(node: Node, shift: Real) -> Node:
 
 
 class _Units:
-    def __init__(self, tree: Node, variables: Mapping[str, Variable]) -> None:
+    def __init__(
+        self, tree: Node, variables: Mapping[str, Variable], *, rival: bool = False
+    ) -> None:
         self._variables = variables
+        units = {name: unit for name in declared_in(tree) if (unit := variables[name].unit)}
+        self.doubts = Doubts([*units.values()], rival=rival)
         self.clashes: list[str] = []
         """Dimensions that certainly disagree."""
-        self.doubts: list[str] = []
-        """Why converting would be a guess."""
         self.changes: list[str] = []
+        """How converting changes the result."""
         self.degrees = ""
-        nodes = list(walk(tree))
-        self._has_pi = _PI in nodes
-        factors = (_constant(arg) for node in nodes if node.op == "*" for arg in node.args)
-        self._literals = {abs(factor) for factor in factors if factor}
-        units = [variables[name].unit or "" for name in declared_in(tree)]
-        self.doubts += filter(None, map(ambiguity, units))
-        self._units = [measure(unit) for unit in units if unit]
+        self._measures = {name: measure(unit) for name, unit in units.items()}
+        factors = (_constant(arg) for node in walk(tree) if node.op == "*" for arg in node.args)
+        self._literals = {numbers.magnitude(factor) for factor in factors if factor}
+        has_units = units or any(node.op in READINGS for node in walk(tree))
         try:
-            self.tree = self._whole(tree) if any(units) else tree
+            self.tree = self._whole(tree) if has_units else tree
         except Undefined as error:
-            self.doubts.append(str(error))
+            self._refuse(str(error))
+
+    def _refuse(self, why: str) -> None:
+        self.doubts.refusals.append(why)
 
     def _whole(self, tree: Node) -> Node:
         if tree.op == "+":
@@ -191,20 +188,25 @@ class _Units:
 
     def _declared(self, node: Node) -> Measure | None:
         """The unit of a tree that is just a variable with one."""
-        unit = self._variables[node.value].unit if node.op in ("var", "index") else None
-        return measure(unit) if unit else None
+        return self._measures.get(node.value) if node.op in ("var", "index") else None
 
     def _of(self, node: Node, wanted: Measure | None) -> _Part:
         """`wanted` is the unit that the value will be used in, which bare numbers may take."""
         op, args = node.op, node.args
         if op in ("var", "index"):
-            is_number = self._variables[node.value].is_numeric
-            return node, (self._declared(node) or _UNDECLARED) if is_number else None
+            variable = self._variables[node.value]
+            if not variable.is_numeric:
+                return node, None
+            if isinstance(variable.default, float) and _is_pi(variable.default):
+                return node, self._declared(node) or _PI_ITSELF
+            return node, self._declared(node) or _UNDECLARED
         if is_fixed(node):
             return node, None
         if op in ("+", "neg") or (op == "*" and _linear(node, 1, lambda *_: _PI) != _PI):
             total, shift, unit = self._sum(node, wanted, balanced=False)
             return _plus(total, shift), unit
+        if op in READINGS:
+            return self._as_told(node)
         if op in ("not", "and", "or"):
             return Node(op, tuple(self._of(arg, None)[0] for arg in args)), None
         if op == "if":
@@ -243,75 +245,81 @@ class _Units:
         """The unit of a variable, or else an unknown one."""
         return self._declared(node) or Measure(None)
 
+    def _as_told(self, node: Node) -> _Part:
+        """For `absolute(T)` and the like, which settle what would otherwise be a guess."""
+        inner, unit = self._of(node.args[0], None)
+        if unit is None or unit == _UNDECLARED:
+            self._refuse(f"{node.op}() takes a value that has a unit")
+            return inner, unit
+        if node.op == "relative":
+            return inner, unit._replace(offset=0, is_difference=True)
+        if node.op == "absolute":
+            return _plus(inner, numbers.divide(unit.offset, unit.scale)), unit._replace(offset=0)
+        turns = unit.cycles if node.op == "radians" else -unit.power_of("#angle")
+        factor = numbers.multiply((unit.scale, numbers.power(full_turn(), turns)))
+        marks = {m: p for m, p in unit.marks.items() if m not in ("#turn", "#hertz", "#angle")}
+        return _times(inner, numbers.rational(factor)), Measure(unit.dimensions, marks=marks)
+
     def _function(self, node: Node) -> _Part:
         op, (argument,) = node.op, node.args
         takes_angle = OPERATORS[op].form in ("wave", "tangent")
-        if takes_angle and (unit := self._declared(argument)) and unit.scale == full_turn() / 360:
+        if takes_angle and (unit := self._declared(argument)) and unit.scale == degree():
             self.degrees = f"{op} takes radians, so write {argument.value}*pi/180"
         inner = self._pure(argument, f"the argument of {op}", _RADIANS if takes_angle else _PURE)
         return call(op, inner), _RADIANS if op in ("asin", "acos", "atan") else _PURE
 
     def _pure(self, node: Node, what: str, target: Measure = _PURE) -> Node:
-        rewritten, unit = self._of(node, None)
+        rewritten, unit = self._of(node, target)
         if unit is None or not unit.dimensions:
             return self._converted((rewritten, unit), target, node)
         problem = f"{what} is {_show(unit.dimensions)}, not a pure number"
         self.clashes += [] if unit.is_vague else [problem]
         if unit.scale != 1 or unit.offset:
-            self.doubts.append(f"{problem}; {_AS_VARIABLE}")
+            self._refuse(f"{problem}; {AS_VARIABLE}")
         return rewritten
 
-    def _absolute(self, part: _Part, *, base: bool = False) -> _Part:
+    def _readings_in(self, node: Node) -> list[str]:
+        return [n for n in declared_in(node) if n in self._measures and self._measures[n].offset]
+
+    def _absolute(self, part: _Part, *, base: bool = False, is_sure: bool = False) -> _Part:
         """Without an offset, as a factor must be. With `base`, also in SI units."""
         node, unit = part
-        if unit is None:
+        if unit is None or not (base or unit.offset):
             return part
-        if unit.offset:
-            self._from_true_zero(node, unit)
+        is_guess = unit.offset and not is_sure
+        if is_guess and not self.doubts.counts_from_true_zero(self._readings_in(node), unit):
+            unit = unit._replace(offset=0)
         target = unit._replace(offset=0, scale=1 if base else unit.scale, name="")
-        return self._converted(part, target, node), target if base or unit.offset else unit
-
-    def _from_true_zero(self, node: Node, unit: Measure) -> None:
-        """Doubts a reading that is to count from absolute zero or vacuum, if it is hardly meant to.
-
-        That is right in a gas law, but not in `m*c*dT`, `R0*(1 + alpha*T)` or a piston's `p*A`.
-        """
-        is_alone = sum(each.dimensions == unit.dimensions for each in self._units) == 1
-        if unit.dimensions == _TEMPERATURE:
-            per_degree = any(_PER_DEGREE.search(u.name) for u in self._units if not u.offset)
-            is_unclear, choice = is_alone and per_degree, "K if it does, or else in delta_degC"
-        else:
-            is_gas = any(each.dimensions == _TEMPERATURE for each in self._units)
-            is_unclear, choice = is_alone and not is_gas, "bar, psi or kPa, which have no offset"
-        if is_unclear or (node.op in ("var", "index") and _NAMES_A_DIFFERENCE.match(node.value)):
-            self.doubts.append(
-                f"it is unclear whether {_names(node)} counts from absolute zero here; "
-                f"declare it in {choice}"
-            )
+        return self._converted((node, unit), target, node), target
 
     def _product(self, node: Node, rule: object) -> _Part:
         parts = [self._absolute(self._of(arg, None)) for arg in node.args]
         power = rule if isinstance(rule, Fraction) else Fraction(1)
-        units = [(unit, power) for _, unit in parts if unit is not None]
-        # `angle*pi/180` has left degrees, and `angle*180/pi` has entered them.
-        if self._literals & {180, Fraction(1, 180)} and node.op == "*" and units:
-            degree = Measure({}, full_turn() / 360)
-            if _PI in node.args and call("inv", const(180)) in node.args:
-                units.append((degree, Fraction(-1)))
-            elif call("inv", _PI) in node.args and const(180) in node.args:
-                units.append((degree, Fraction(1)))
         rewritten = Node(node.op, tuple(part for part, _ in parts))
-        return rewritten, _combined(units) if units else None
+        units = [(unit, power) for _, unit in parts if unit is not None]
+        if not units:
+            return rewritten, None
+        # `angle*pi/180` has left degrees, and `angle*180/pi` has entered them.
+        if _PI in node.args and call("inv", const(180)) in node.args:
+            units.append((Measure({}, degree()), Fraction(-1)))
+        elif call("inv", _PI) in node.args and const(180) in node.args:
+            units.append((Measure({}, degree()), Fraction(1)))
+        elif pi := sum(_power_of_pi(arg) for arg in node.args if is_fixed(arg)):
+            size = abs(_multiplier(node)) or 1
+            units.append((Measure({}, marks={"#pi": Fraction(pi)}, coefficient=size), power))
+        return rewritten, product(units)
 
     def _power(self, node: Node) -> _Part:
         power = _constant(node.args[1])
-        base, unit = self._absolute(self._of(node.args[0], None), base=power is None)
+        base, unit = self._absolute(
+            self._of(node.args[0], None), base=power is None, is_sure=power == _RADIATION
+        )
         rewritten = call("**", base, self._pure(node.args[1], "an exponent"))
         if unit is None:
             return rewritten, None if is_fixed(node.args[1]) else _PURE
         if power is None:
             return rewritten, Measure(None if unit.dimensions else {}, is_vague=unit.is_vague)
-        return rewritten, _combined([(unit, Fraction(power).limit_denominator(1000))])
+        return rewritten, product([(unit, Fraction(power).limit_denominator(1000))])
 
     def _parts(
         self, nodes: Sequence[Node], wanted: Measure | None
@@ -329,9 +337,7 @@ class _Units:
             scales = {unit.scale for unit in units if unit.name}
             if len(scales) > 1 or (not options and target.scale != 1):
                 names = _names(call("+", *nodes))
-                self.doubts.append(
-                    f"the unit of a number beside {names} is unclear; {_AS_VARIABLE}"
-                )
+                self._refuse(f"the unit of a number beside {names} is unclear; {AS_VARIABLE}")
         return parts, target._replace(is_vague=all(unit.is_vague for unit in units))
 
     def _common(
@@ -389,7 +395,7 @@ class _Units:
         bare = [node for node, unit in parts if unit is None and _constant(node) != 0]
         if target.dimensions != {} or target.scale == 1 or target.labels or not bare:
             return target
-        if target.marks:
+        if target.marks.keys() - {"#pi"}:
             return _RADIANS if any(_PI in walk(node) for node in bare) else target
         units = [unit for _, unit in parts if unit is not None]
         if balanced and len(units) == 1:
@@ -397,7 +403,7 @@ class _Units:
         if (balanced and all(unit.name for unit in units)) or 1 / Fraction(target.scale) in map(
             _constant, bare
         ):
-            self.doubts.append(f"a number may be in {target.name} or a fraction; {_AS_VARIABLE}")
+            self._refuse(f"a number may be in {target.name} or a fraction; {AS_VARIABLE}")
         return _PURE
 
     def _offsets(
@@ -414,11 +420,23 @@ class _Units:
             (w, unit) for w, (_, unit) in zip(weights, parts, strict=True) if unit and unit.offset
         ]
         count, total = sum(w for w, _ in readings), sum(w * unit.offset for w, unit in readings)
-        others = [unit for _, unit in parts if unit and not unit.offset and not unit.is_difference]
-        # A variable in K may be a reading or a difference.
-        either = any(unit.name for unit in others)
-        bare = any(unit is None and (_constant(part) != 0 or not either) for part, unit in parts)
-        is_reading = count == 1 and not (bare and (wanted is None or not wanted.offset))
+        others = [
+            (weight, unit)
+            for weight, (_, unit) in zip(weights, parts, strict=True)
+            if unit and not unit.offset and not unit.is_difference
+        ]
+        # A variable in K or in bar may be a reading or a difference.
+        either = [weight for weight, unit in others if unit.name]
+        constants = [
+            (weight, _constant(part))
+            for weight, (part, unit) in zip(weights, parts, strict=True)
+            if unit is None
+        ]
+        bare = any(value != 0 or not either for _, value in constants)
+        # `T - 20` is a difference, and so is `T + 273.15`. But `T + 5` is a warmer reading.
+        added = sum(weight * (value or 0) for weight, value in constants)
+        is_raised = added > 0 and not numbers.close(added * target.scale, target.offset, 0.02)
+        is_reading = count == 1 and (not bare or is_raised or bool(wanted and wanted.offset))
         unclear = bare and (
             either
             or bool(
@@ -429,14 +447,20 @@ class _Units:
             )
         )
         if count and (unclear or (balanced and not bare and not others)):
-            self.doubts.append(
+            self._refuse(
                 f"it is unclear which of {_names(node)} and its numbers are differences; declare a "
-                f"difference in a unit without an offset, such as delta_degC, and {_AS_VARIABLE}"
+                f"difference in a unit without an offset, such as delta_degC, and {AS_VARIABLE}"
             )
             return 0, target
-        if balanced and count and not (bare or either):
-            terms = (term for term, unit in parts if unit and unit.offset)
-            self._from_true_zero(Node("+", tuple(terms)), target)
+        # One reading against one variable in K or in bar is a plain conversion.
+        is_conversion = either == [-count]
+        is_reading = is_reading and not (is_conversion and wanted is None)
+        if count and not (bare or is_conversion or (is_reading and not balanced)):
+            # In `p_abs = p + p_atm` the atmosphere would count twice.
+            is_usual = not either or sum(either) != 0
+            names = self._readings_in(node)
+            if not self.doubts.counts_from_true_zero(names, target, is_usual=is_usual):
+                total -= count * target.offset
         # A bare number is a reading too, and takes up the offset that is left.
         kept = count if bare or (is_reading and not balanced) else 0
         shift = numbers.divide(total - kept * target.offset, target.scale)
@@ -459,53 +483,31 @@ class _Units:
                 self.clashes += [] if a.is_vague or b.is_vague else [problem]
                 has_label = is_plain and (a.labels or b.labels)
                 if has_label or (a.scale, a.offset) != (b.scale, b.offset):
-                    self.doubts.append(f"{problem}; give each variable a unit, and {_AS_VARIABLE}")
+                    self._refuse(f"{problem}; give each variable a unit, and {AS_VARIABLE}")
             elif is_plain and a.labels and b.labels and a.currencies != b.currencies:
                 problem = against.format(_show(a.labels), _show(b.labels))
                 self.clashes += [problem] if a.currencies and b.currencies else []
-                self.doubts.append(f"{problem}; multiply by a rate of exchange")
+                self._refuse(f"{problem}; multiply by a rate of exchange")
 
     def _converted(self, part: _Part, target: Measure, original: Node, by_hand: Exact = 1) -> Node:
         """`by_hand` is the factor that the expression already gives this term."""
         node, unit = part
         if unit is None or not _agree(unit, target):
             return node
-        turns = numbers.power(full_turn(), self._turns(unit, target, original))
-        factor = numbers.multiply((numbers.divide(unit.scale, target.scale), turns))
+        ratio = unit.over(target)
+        turning = [name for name, each in self._measures.items() if each.cycles]
+        turning.sort(key=lambda name: name not in declared_in(original))
+        turns = numbers.power(full_turn(), self.doubts.radians_per_turn(ratio, turning))
+        factor = numbers.multiply((ratio.scale, turns))
         factor = 1 if numbers.close(factor, 1, 1e-14) else numbers.rational(factor)
         shift = numbers.divide(unit.offset - target.offset, target.scale)
-        if factor != 1 and (
-            self._literals & {factor, 1 / Fraction(factor)} or _holds_factor(by_hand, factor)
-        ):
-            self.doubts.append(
-                f"it already holds the factor {show(max(factor, 1 / Fraction(factor)))} that "
-                f"converts {_names(original)}, which would then count twice; leave the factor out"
-            )
-        if factor != 1 and (by_hand == 1 or not _is_near(factor, by_hand)):
+        if factor != 1:
+            names = _names(original)
+            self.doubts.refuse_double_factor(names, factor, by_hand, self._literals, ratio)
+        if factor != 1 and (by_hand == 1 or not is_near(factor, by_hand)):
             self.changes.append(
                 f"the part with {_names(original)} needs a factor of {float(factor):.6g}"
             )
         elif shift:
             self.changes.append(f"{_names(original)} needs an offset of {float(shift):.6g}")
         return _plus(_times(node, factor), shift)
-
-    def _turns(self, unit: Measure, target: Measure, original: Node) -> Fraction:
-        """The power of 2*pi. An expression that holds `pi` has seen to that itself."""
-        power = Fraction(0) if self._has_pi else radians_per_turn(unit, target)
-        has_torque = unit.excess(target, "#torque")
-        if has_torque and unit.excess(target, "#hertz") and not self._has_pi:
-            self.doubts.append(
-                f"it is ambiguous whether a cycle is 1 or 2*pi beside {_names(original)}; "
-                "declare the speed in rpm or in rad/s"
-            )
-        if power is not None:
-            return power
-        if has_torque:
-            return unit.excess(target, "#turn")
-        parts = (unit, *filter(None, map(self._declared, walk(original))))
-        if any((part.dimensions or {}).keys() - {"time"} for part in parts):
-            self.doubts.append(
-                f"it is ambiguous whether a turn is 1 or 2*pi in the part with {_names(original)}; "
-                "declare the speed in Hz or in rad/s, and give it in rpm if you like"
-            )
-        return Fraction(0)

@@ -16,7 +16,7 @@ from ._errors import GraphError
 from ._evaluate import evaluate
 from ._numbers import Undefined, is_exact, show
 from ._shapes import EquationShape, Leaf, as_shape, number_as_leaves
-from ._tree import Node, call, const, walk
+from ._tree import READINGS, Node, call, const, walk
 
 MAX_ROWS = 250_000
 MAX_TERMS = 10_000_000
@@ -182,7 +182,7 @@ def _has(node: Node, *ops: str) -> bool:
 
 def is_fixed(node: Node) -> bool:
     """Whether it holds no variable, so that its value follows from the loop indices."""
-    return not _has(node, "var", "index", "over", "interp")
+    return not _has(node, "var", "index", "over", "interp", *READINGS)
 
 
 class _Uneven(Exception):

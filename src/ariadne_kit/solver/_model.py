@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 
 from ._arrays import Scope, stem, subscripts
 from ._errors import GraphError, InputError
+from ._guesses import Guess
 from ._methods.messages import Question
 from ._numbers import Stored
 from ._relations import Equation, Function, Relation, Written
@@ -153,6 +154,13 @@ class Model:
         return dict.fromkeys(
             [*names, *(n for table in self.tables.values() for n in table.variables)]
         )
+
+    @functools.cached_property
+    def guesses(self) -> list[Guess]:
+        """For the relations whose units could have been read another way."""
+        relations = self.written.values() if self.variables.converts_units else ()
+        found = (each._guess(self.variables) for each in relations if isinstance(each, Written))
+        return [*filter(None, found)]
 
     def is_pure(self, id: str) -> bool:
         """Whether a relation binds values, and may be tried without running the caller's code."""

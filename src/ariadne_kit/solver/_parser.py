@@ -15,7 +15,7 @@ from ariadne_kit.errors import closest
 from ._errors import GraphError, quote
 from ._numbers import Exact, tidy
 from ._operators import OPERATORS
-from ._tree import ONE, ZERO, Node, call, const, height
+from ._tree import ONE, READINGS, ZERO, Node, call, const, height
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 100
@@ -23,6 +23,7 @@ MAX_DIGITS = 400
 KEYWORDS = frozenset({"and", "or", "not", "if", "else", "in", "True", "False"})
 NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 ARITY = {name: each.arity for name, each in OPERATORS.items() if each.arity}
+ARITY |= dict.fromkeys(READINGS, (1, 1))
 _OF_MANY = ("sum", "prod", "min", "max")
 _FUNCTIONS = sorted({*ARITY, *_OF_MANY, "interp", "len"})
 _MAX_LOOPS = 8

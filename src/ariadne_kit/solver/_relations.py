@@ -8,14 +8,15 @@ from typing import ClassVar, Self, final
 
 from ._arrays import Scope, stem
 from ._binding import as_arithmetic, interpolated, resolve, resolve_loops, type_of
-from ._dimensions import unit_warning, with_units
+from ._dimensions import readings, unit_warning, with_units
 from ._errors import GraphError, InputError, quote
 from ._evaluate import compare, evaluate
+from ._guesses import Guess
 from ._indexing import Rows, write_out
 from ._numbers import Scalar, Stored, public
 from ._parser import parse, parse_equation, parse_loops
 from ._shapes import EquationShape, filled, is_number, split
-from ._tree import Node, call, declared_in, names_in
+from ._tree import READINGS, Node, call, declared_in, names_in, walk
 from ._variables import MAX_NAME, Variable
 
 
@@ -150,19 +151,38 @@ class Written(Relation):
                 row._become(rows.shape, leaves, self._scope)
                 yield row
 
-    def _unit_warning(self, scope: Scope) -> str | None:
-        """Of a bound relation: what `check` has to say about its units."""
+    def _with_units(self, scope: Scope) -> tuple[Node, list[Node]] | None:
+        """Of a bound relation: its tree and loops, if it has an expression that units bear on."""
         has_units = any(scope.declared[stem(name)].unit for name in self.variables)
         if not (self.convert and has_units) or getattr(self, "expr", None) is None:
             return None
-        tree = self._resolved(scope)[0]
-        tree = call("assign", *tree.args[:2]) if tree.op == "list" else tree
-        warning = unit_warning(tree, scope.declared, converted=scope.converts_units)
-        return warning and warning.replace("{}", f"{self.id} ({self.describe()})", 1)
+        tree, loops = self._resolved(scope)
+        return call("assign", *tree.args[:2]) if tree.op == "list" else tree, loops
+
+    def _unit_warning(self, scope: Scope) -> str | None:
+        """What `check` has to say about its units."""
+        if (found := self._with_units(scope)) is None:
+            return None
+        title = f"{self.id} ({self.describe()})"
+        return unit_warning(title, found[0], scope.declared, converted=scope.converts_units)
+
+    def _guess(self, scope: Scope) -> Guess | None:
+        """What converting its units had to assume."""
+        found = self._with_units(scope)
+        if found is None or (both := readings(found[0], scope.declared)) is None:
+            return None
+        return Guess(self.id, f"{self.id} ({self.describe()})", both, found[1], scope)
 
     def _in_units(self, tree: Node, scope: Scope) -> Node:
-        converts = scope.converts_units and self.convert
-        return interpolated(with_units(tree, scope.declared) if converts else tree)
+        if scope.converts_units and self.convert:
+            return interpolated(with_units(tree, scope.declared))
+        for node in walk(tree):
+            if node.op in READINGS:
+                raise GraphError(
+                    f"{node.op}() says how to convert a unit, and this relation converts none",
+                    correction="Set 'units: convert' in the settings.",
+                )
+        return interpolated(tree)
 
 
 @final

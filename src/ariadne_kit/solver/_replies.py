@@ -31,13 +31,17 @@ def state(solution: Solution) -> JsonObject:
         "sources": _labels(solution, sources),
         "unproved": [*_labels(solution, dict.fromkeys(unproved, ""))],
         **_caution(unproved, solution.issues),
-        **({"warnings": [*warnings]} if (warnings := solution.warnings) else {}),
+        **warnings(solution),
         **(
             {"undetermined": _labels(solution, solution.undetermined)}
             if solution.undetermined
             else {}
         ),
     }
+
+
+def warnings(solution: Solution) -> JsonObject:
+    return {"warnings": [*solution.warnings]} if solution.warnings else {}
 
 
 def _caution(unproved: Sequence[object], issues: Iterable[Issue]) -> JsonObject:

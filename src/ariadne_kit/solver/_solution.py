@@ -160,11 +160,14 @@ class Solution(Mapping[str, Any]):
         facts = self._facts
         return {name: record(name, facts[name]) for name in self._model.variables if name in facts}
 
-    @property
+    @cached_property
     def warnings(self) -> tuple[str, ...]:
-        """For the inputs whose units are ambiguous, how each was read; one for an array."""
-        said = {stem(name): fact.warning for name, fact in self._facts.items() if fact.warning}
-        return tuple(said.values())
+        """Each guess about a unit that it rests on, in an input or a relation, with the remedy."""
+        facts, tolerance = self._facts, self._model.settings.tolerance
+        inputs = {stem(name): fact.warning for name, fact in facts.items() if fact.warning}
+        failed = {id for issue in self.issues for id in issue.relations}
+        guesses = (g for g in self._model.guesses if g.matters(facts, failed, tolerance))
+        return (*inputs.values(), *(warning for guess in guesses for warning in guess.warnings))
 
     def _whole(self, labels: Mapping[str, str]) -> dict[str, str]:
         """Labels by name, with one for an array whose elements all have the same."""

@@ -22,8 +22,8 @@ converted.
 - Before asking the user for something, call missing_for, and ask for the smallest set that they \
 are likely to know.
 - When the user corrects a value, set it again. When they withdraw one, call unset_values.
-- Report every issue. For a conflict, ask which of its inputs is wrong. For an ambiguous result, \
-give the candidates and ask. Do not choose for the user.
+- Report every issue and warning. For a conflict, ask which of its inputs is wrong. For an \
+ambiguous result, give the candidates and ask. Do not choose for the user.
 - A value listed as unproved was only found: it satisfies its equations, but another may too. \
 Say so. Every other derived value is proved to be the only one.
 - An issue with "proved": false is not a proof. Say that no solution, or no other, was found, \

@@ -138,16 +138,14 @@ class Toolkit:
         if tool == "missing_for":
             options = session.missing_for(target)
             sets: list[Json] = [[*abridged(names)] for names in options]
-            return {
-                **replies.about(solution, target),
-                "options": sets,
-                "truncated": options.truncated,
-            }
+            about = replies.about(solution, target) | replies.warnings(solution)
+            return {**about, "options": sets, "truncated": options.truncated}
         if tool == "explain":
             lines = list(islice(explain(model, solution, target), MAX_EXPLANATION_LINES + 1))
             if len(lines) > MAX_EXPLANATION_LINES:
                 lines[-1] = "… cut short; explain one of the values above for the rest"
-            return {**replies.about(solution, target), "explanation": "\n".join(lines)}
+            about = replies.about(solution, target) | replies.warnings(solution)
+            return {**about, "explanation": "\n".join(lines)}
         if tool == "sweep":
             return _sweep(session, target, arguments, stop)
         if tool == "get_state" and arguments.get("names"):

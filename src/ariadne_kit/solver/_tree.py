@@ -32,6 +32,8 @@ def call(op: str, *args: Node) -> Node:
 
 ZERO, ONE = const(0), const(1)
 LOGIC = frozenset({"compare", "in", "not", "and", "or", "if", "undefined"})
+READINGS = ("absolute", "relative", "cycles", "radians")
+"""The functions that say how a unit is to be read. Converting units takes them out of a tree."""
 Flat = tuple[list[str], list[int], list[Any]]
 """The operation, number of arguments and value of each node, arguments first."""
 

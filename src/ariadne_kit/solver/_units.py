@@ -4,11 +4,11 @@ import functools
 import re
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ._errors import InputError, quote
+from . import _numbers as numbers
 from ._numbers import Exact, Real, tidy
 
 # pint evaluates arithmetic in a unit, so `m**9**9**9` must never reach it.
@@ -45,19 +45,12 @@ _SPELLINGS = {
 }
 _ATMOSPHERE = 101_325
 _GAUGES = ("psig", "barg", "mbarg", "kPag", "MPag")
-_AMBIGUOUS = {
-    **dict.fromkeys(("ton", "tons"), "tonne, short_ton or long_ton"),
-    **dict.fromkeys(("MBtu", "MBTU", "mBtu"), "kBtu for a thousand, or MMBtu for a million"),
-    **dict.fromkeys(("mt", "MT"), "tonne for a metric ton, or megatonne"),
-    **dict.fromkeys(("bbl", "barrel", "barrels"), "oil_barrel, beer_barrel or a volume in m3"),
-    "mil": "thou for a length, or mrad for an angle",
-    "cwt": "short_hundredweight or long_hundredweight",
-    "Nm3": "m3, or mol or kg: a normal cubic metre depends on its reference state",
-}
-_NEVER_MEANT = frozenset({"mt", "MT", "mBtu", "Nm3"})
-"""Of those, the ones that pint reads as no trade does, such as `mt` for a millitonne."""
 _SIGNS = {"€": "EUR", "£": "GBP"}
 _CURRENCY = re.compile(r"([kM]?)([A-Z]{3}|[$€£¥])")
+_TURNS = re.compile(r"[a-z]*(turn|revolutions_per_[a-z]+)")
+
+TEMPERATURE = {"temperature": Fraction(1)}
+PRESSURE = {"mass": Fraction(1), "length": Fraction(-1), "time": Fraction(-2)}
 
 
 class Measure(NamedTuple):
@@ -68,13 +61,21 @@ class Measure(NamedTuple):
     scale: Real = 1
     offset: Exact = 0
     marks: Mapping[str, Fraction] = {}
-    """The powers of what SI has no dimension for: `#turn`, `#angle`, `#hertz`, `#torque`, and
-    labels such as `EUR`."""
+    """The powers of what SI has no dimension for: `#turn`, `#angle`, `#hertz`, `#torque`, a
+    written `#pi`, and labels such as `EUR`."""
     name: str = ""
     """As it was declared. It is empty for a product of units."""
     is_difference: bool = False
     is_vague: bool = False
     """Whether it has a part without a unit, which may stand for any dimension."""
+    parts: Sequence[tuple["Measure", Fraction]] = ()
+    """The declared units that a product is made of, each with its power."""
+    coefficient: Real = 1
+    """The product of the numbers that are written among those. It is no part of the scale."""
+
+    @property
+    def factors(self) -> Sequence[tuple["Measure", Fraction]]:
+        return self.parts or [(self, Fraction(1))]
 
     @property
     def labels(self) -> dict[str, Fraction]:
@@ -84,8 +85,36 @@ class Measure(NamedTuple):
     def currencies(self) -> dict[str, Fraction]:
         return {mark: power for mark, power in self.marks.items() if _CURRENCY.fullmatch(mark)}
 
-    def excess(self, other: "Measure", mark: str) -> Fraction:
-        return Fraction(self.marks.get(mark, 0) - other.marks.get(mark, 0))
+    @property
+    def cycles(self) -> Fraction:
+        return self.power_of("#turn") + self.power_of("#hertz")
+
+    def power_of(self, mark: str) -> Fraction:
+        return Fraction(self.marks.get(mark, 0))
+
+    def over(self, other: "Measure") -> "Measure":
+        return product([(self, Fraction(1)), (other, Fraction(-1))])
+
+
+def product(parts: Sequence[tuple[Measure, Fraction]]) -> Measure:
+    """The product of units, each raised to a power."""
+    dimensions: dict[str, Fraction] = {}
+    marks: dict[str, Fraction] = {}
+    for unit, exponent in parts:
+        for total, powers in ((dimensions, unit.dimensions or {}), (marks, unit.marks)):
+            for name, power in powers.items():
+                total[name] = total.get(name, 0) + power * exponent
+    is_known = all(unit.dimensions is not None for unit, _ in parts)
+    return Measure(
+        {name: power for name, power in dimensions.items() if power} if is_known else None,
+        numbers.multiply(numbers.power(unit.scale, exponent) for unit, exponent in parts),
+        marks={mark: power for mark, power in marks.items() if power},
+        is_vague=any(unit.is_vague for unit, _ in parts),
+        parts=[
+            (each, power * exponent) for unit, exponent in parts for each, power in unit.factors
+        ],
+        coefficient=numbers.multiply(numbers.power(u.coefficient, n) for u, n in parts),
+    )
 
 
 @functools.cache
@@ -157,7 +186,7 @@ def _measure(text: str) -> Measure | None:
             dimensions[name.strip("[]")] = Fraction(power)
     parts = dict(unit._units)
     for name, power in parts.items():
-        if name.startswith(("turn", "revolution")):
+        if _TURNS.fullmatch(name):
             marks["#turn"] += power
             scale /= full_turn() ** power
         elif name.endswith("hertz"):
@@ -183,73 +212,18 @@ def full_turn() -> Fraction:
     return Fraction(_registry().Quantity(Fraction(1), "turn").to("radian").magnitude)
 
 
-def _ambiguous_words(unit: str) -> list[tuple[str, bool]]:
-    """Each comes with whether it is a divisor."""
-    words = re.finditer(_WORD, unit)
-    return [(w[0], "/" in unit[: w.start()]) for w in words if w[0] in _AMBIGUOUS]
+def degree() -> Fraction:
+    """In radians."""
+    return full_turn() / 360
 
 
-def ambiguity(unit: str) -> str | None:
-    """Why a unit cannot be converted, if trades or countries mean different things by it."""
-    for word, _ in _ambiguous_words(unit):
-        return f"the unit {word!r} is ambiguous; write {_AMBIGUOUS[word]}"
-    return None
+def words_of(unit: str) -> list[tuple[str, bool]]:
+    """Each word in a unit, with whether it is a divisor."""
+    return [(word[0], "/" in unit[: word.start()]) for word in re.finditer(_WORD, unit)]
 
 
-def doubt(given: str, declared: str) -> str | None:
-    """Why a conversion is a guess. From ton/h to ton/day it is not, since any ton cancels."""
-    ours, theirs = (
-        [(_AMBIGUOUS[word], word in _NEVER_MEANT, below) for word, below in _ambiguous_words(unit)]
-        for unit in (given, declared)
-    )
-    if ours != theirs:
-        return ambiguity(given) or ambiguity(declared)
-    if given != declared.strip() and _power_of_turn(measure(given), measure(declared)) is None:
-        return "it is ambiguous whether a turn is 1 or 2*pi; use Hz or rad/s"
-    return None
-
-
-def radians_per_turn(source: Measure, target: Measure) -> Fraction | None:
-    """The power of 2*pi in a conversion; None if the units do not say that a turn is meant as one
-    cycle, or as an angle."""
-    turns = source.excess(target, "#turn")
-    cycles = turns + source.excess(target, "#hertz")
-    if cycles == -source.excess(target, "#angle"):
-        return cycles
-    return None if turns and cycles else Fraction(0)
-
-
-def _power_of_turn(source: Measure, target: Measure) -> Fraction | None:
-    """1/min is how many a data sheet writes rpm, but 1/s is as often an angular speed."""
-    power = radians_per_turn(source, target)
-    is_rpm = any(unit.scale == Fraction(1, 60) and not unit.marks for unit in (source, target))
-    return Fraction(0) if power is None and is_rpm else power
-
-
-def convert(name: str, value: Exact, given: str, declared: str | None, *, strict: bool) -> Exact:
-    """`value`, which is in the unit `given`, in the unit `declared`. Raises `InputError`.
-
-    Where there is a `doubt`, `strict` refuses; otherwise pint's reading stands.
-    """
-    if declared is not None and given == declared.strip():
-        return value
-    if declared is None:
-        if given in ("%", "percent"):
-            return tidy(Fraction(value, 100))
-        raise InputError(f"{name} has no unit, so give a plain number, without {quote(given)}")
-    refusal = f"{name} is in {declared}, and {quote(given)} cannot be converted to that"
-    source, target, why = measure(given), measure(declared), doubt(given, declared)
-    fits = (source.dimensions, source.labels) == (target.dimensions, target.labels)
-    words = dict(_ambiguous_words(f"{given} {declared}"))
-    if why and (strict or not _NEVER_MEANT.isdisjoint(words) if fits else words):
-        raise InputError(f"{refusal}: {why}")
-    if not fits:
-        is_temperature = given in ("C", "F") and target.dimensions == {"temperature": Fraction(1)}
-        raise InputError(f"{refusal}: write deg{given}" if is_temperature else refusal)
-    if source.is_difference and target.offset:
-        raise InputError(f"{refusal}: a difference is not a temperature")
-    if (power := _power_of_turn(source, target)) is None:
-        power = source.excess(target, "#turn")
+def convert(value: Exact, source: Measure, target: Measure, turns: Fraction) -> Exact:
+    """`turns` is the power of 2*pi that the conversion takes."""
     # "10 degC" for a difference can only mean ten degrees.
     shift = 0 if target.is_difference else source.offset - target.offset
-    return tidy(Fraction((value * source.scale + shift) * full_turn() ** power / target.scale))
+    return tidy(Fraction((value * source.scale + shift) * full_turn() ** turns / target.scale))

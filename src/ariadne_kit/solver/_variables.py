@@ -14,11 +14,11 @@ import msgspec
 
 from ariadne_kit.errors import closest
 
+from ._ambiguity import as_difference, doubt, read_quantity
 from ._errors import GraphError, InputError, quote
 from ._evaluate import MAX_STRING, compare
 from ._numbers import Exact, Number, Scalar, Stored, TooLarge, decimal, public, show, store, tidy
 from ._parser import KEYWORDS, NUMBER, read_number
-from ._units import convert, doubt
 
 VariableType = Literal["number", "integer", "boolean", "string"]
 DomainName = Literal["real", "positive", "nonnegative", "negative", "nonpositive", "nonzero"]
@@ -167,12 +167,20 @@ class Variable:
         if not (isinstance(given, str) and self.unit and self.is_numeric):
             return None
         match = _QUANTITY.fullmatch(given.strip().replace("−", "-"))
-        if not (match and match[3] and (why := doubt(match[3], self.unit))):
+        if not (match and match[3]):
             return None
-        return (
-            f"{self.name} = {quote(given)} was taken as {float(self.read_type(given)):.6g} "
-            f"{self.unit}, but {why}. With 'units: convert' in the settings it is refused"
-        )
+        why = doubt(match[3], self.unit)
+        why = why and f"{why}. With 'units: convert' in the settings it is refused"
+        if self._is_strict:
+            number = self._read_text(match.string[: match.start(3)])
+            rise = as_difference(number, match[3], self.unit)
+            # Bounds that rule the difference out have settled which is meant.
+            if rise is not None and rise in self.allowed:
+                why = f"a difference would be {float(rise):.6g} {self.unit}; give it in {self.unit}"
+        if not why:
+            return None
+        taken = f"{float(self.read_type(given)):.6g} {self.unit}"
+        return f"{self.name} = {quote(given)} was taken as {taken}, but {why}"
 
     def _settle_shape(self) -> None:
         is_list = isinstance(self.shape, list | tuple)
@@ -314,7 +322,9 @@ class Variable:
         if value is None or not divisor:
             raise InputError(f"the value of {self.name} is out of range: {quote(text)}")
         value = tidy(Fraction(value, divisor))
-        return convert(self.name, value, unit, self.unit, strict=self._is_strict) if unit else value
+        if not unit:
+            return value
+        return read_quantity(self.name, value, unit, self.unit, strict=self._is_strict)
 
 
 def unknown_variable(name: object, declared: Collection[str]) -> str:

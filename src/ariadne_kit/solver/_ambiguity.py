@@ -1,0 +1,268 @@
+"""Decides what to do where a unit can be read in two ways. `_units` and `_dimensions` calculate.
+
+The rule is that the solver never picks in silence. Where the units and the form of the expression
+settle the reading, it is taken. Where one reading is merely the usual one, it is a *guess*: it is
+taken, and `_guesses` warns in each solution that the other reading would change. Where neither is
+usual, the graph or the input is refused.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+
+from . import _numbers as numbers
+from ._errors import InputError, quote
+from ._numbers import Exact, Real, show
+from ._units import PRESSURE, TEMPERATURE, Measure, convert, degree, measure, words_of
+
+AS_VARIABLE = "declare each number that has a unit as a variable with a default"
+
+_AMBIGUOUS = {
+    **dict.fromkeys(("ton", "tons"), "tonne, short_ton or long_ton"),
+    **dict.fromkeys(("MBtu", "MBTU", "mBtu"), "kBtu for a thousand, or MMBtu for a million"),
+    **dict.fromkeys(("mt", "MT"), "tonne for a metric ton, or megatonne"),
+    **dict.fromkeys(("bbl", "barrel", "barrels"), "oil_barrel, beer_barrel or a volume in m3"),
+    "mil": "thou for a length, or mrad for an angle",
+    "cwt": "short_hundredweight or long_hundredweight",
+    "Nm3": "m3, or mol or kg: a normal cubic metre depends on its reference state",
+}
+_NEVER_MEANT = frozenset({"mt", "MT", "mBtu", "Nm3"})
+"""Of those, the ones that pint reads as no trade does, such as `mt` for a millitonne."""
+_PER_DEGREE = re.compile(r"(?<!delta_)(deg|°)[CF]\b")
+_NAMES_A_DIFFERENCE = re.compile(r"d_?[TtPp](?![a-z])|(?i:delta)|Δ")
+# A smaller conversion factor, such as 12, is as likely to be part of the formula.
+_TELLING_FACTOR = 50
+
+
+def ambiguity(unit: str) -> str | None:
+    """Why a unit cannot be converted, if trades or countries mean different things by it."""
+    for word, _ in _ambiguous_words(unit):
+        return f"the unit {word!r} is ambiguous; write {_AMBIGUOUS[word]}"
+    return None
+
+
+def _ambiguous_words(unit: str) -> list[tuple[str, bool]]:
+    return [(word, is_divisor) for word, is_divisor in words_of(unit) if word in _AMBIGUOUS]
+
+
+def doubt(given: str, declared: str) -> str | None:
+    """Why an input's conversion is a guess. From ton/h to ton/day it is not: any ton cancels."""
+    ours, theirs = (
+        [(_AMBIGUOUS[word], word in _NEVER_MEANT, below) for word, below in _ambiguous_words(unit)]
+        for unit in (given, declared)
+    )
+    if ours != theirs:
+        return ambiguity(given) or ambiguity(declared)
+    if given != declared.strip() and _power_of_turn(measure(given), measure(declared)) is None:
+        return "it is ambiguous whether a turn is 1 or 2*pi; use Hz or rad/s"
+    return None
+
+
+def as_difference(value: Exact, given: str, declared: str) -> Exact | None:
+    """What "60 degC" would be as a rise, for a variable in K, which may be that or a reading."""
+    source, target = measure(given), measure(declared)
+    if source.dimensions != TEMPERATURE or target.offset or target.is_difference:
+        return None
+    return convert(value, source._replace(offset=0), target, Fraction(0)) if source.offset else None
+
+
+def _power_of_turn(source: Measure, target: Measure) -> Fraction | None:
+    """The power of 2*pi in an input's conversion; None if the units do not settle it."""
+    ratio = source.over(target)
+    if ratio.cycles == -ratio.power_of("#angle"):
+        return ratio.cycles
+    # 1/min is how many a data sheet writes rpm, but 1/s is as often an angular speed.
+    is_rpm = any(unit.scale == Fraction(1, 60) and not unit.marks for unit in (source, target))
+    return None if ratio.power_of("#turn") and ratio.cycles and not is_rpm else Fraction(0)
+
+
+def read_quantity(name: str, value: Exact, given: str, unit: str | None, *, strict: bool) -> Exact:
+    """`value`, which is in the unit `given`, in its variable's `unit`. Raises `InputError`.
+
+    Where there is a `doubt`, `strict` refuses; otherwise pint's reading stands.
+    """
+    if unit is not None and given == unit.strip():
+        return value
+    if unit is None:
+        if given in ("%", "percent"):
+            return numbers.tidy(Fraction(value, 100))
+        raise InputError(f"{name} has no unit, so give a plain number, without {quote(given)}")
+    refusal = f"{name} is in {unit}, and {quote(given)} cannot be converted to that"
+    source, target, why = measure(given), measure(unit), doubt(given, unit)
+    fits = (source.dimensions, source.labels) == (target.dimensions, target.labels)
+    words = dict(_ambiguous_words(f"{given} {unit}"))
+    if why and (strict or not _NEVER_MEANT.isdisjoint(words) if fits else words):
+        raise InputError(f"{refusal}: {why}")
+    if not fits:
+        is_temperature = given in ("C", "F") and target.dimensions == TEMPERATURE
+        raise InputError(f"{refusal}: write deg{given}" if is_temperature else refusal)
+    if source.is_difference and target.offset:
+        raise InputError(f"{refusal}: a difference is not a temperature")
+    if (turns := _power_of_turn(source, target)) is None:
+        turns = source.over(target).power_of("#turn")
+    return convert(value, source, target, turns)
+
+
+def is_near(a: Real, b: Real) -> bool:
+    """As near as a handbook's rounded factor is to the true one, as 9550 is to 9549.3."""
+    return numbers.close(a, b, 1e-3)
+
+
+class Doubts:
+    """The choices between readings in one relation, whose variables have these `units`.
+
+    With `rival`, every guess goes the other way.
+    """
+
+    def __init__(self, units: Sequence[str], *, rival: bool) -> None:
+        self._units, self._rival = [measure(unit) for unit in units], rival
+        self.refusals: list[str] = [*filter(None, map(ambiguity, units))]
+        self.guesses: dict[str, None] = {}
+        """What was assumed and how to settle it, each to follow the relation's name."""
+
+    def counts_from_true_zero(
+        self, names: Sequence[str], unit: Measure, *, is_usual: bool = True
+    ) -> bool:
+        """Whether readings in degC, psig or the like count from absolute zero or from vacuum.
+
+        They do in a gas law, and not in `m*c*rise` or a piston's `p*A`. No analysis of dimensions
+        tells those apart, so this is always a guess, and is refused where it is a poor one.
+        """
+        name, listed = names[0], ", ".join(names)
+        is_alone = sum(each.dimensions == unit.dimensions for each in self._units) == 1
+        if unit.dimensions == PRESSURE:
+            zero, remedy = "vacuum", f"write relative({name}) for the pressure above the atmosphere"
+            is_gas = any(each.dimensions == TEMPERATURE for each in self._units)
+            is_usual = is_usual and (is_gas or not is_alone)
+        else:
+            zero = "absolute zero"
+            remedy = f"declare a difference in delta_degC, or write relative({name}) to count "
+            remedy += f"from 0 {unit.name}".rstrip()
+            per_degree = any(_PER_DEGREE.search(u.name) for u in self._units if not u.offset)
+            is_usual = not (is_alone and per_degree)
+        remedy = f"if that is meant, write absolute({name}); if not, {remedy}"
+        if not is_usual or any(map(_NAMES_A_DIFFERENCE.match, names)):
+            self.refusals.append(f"it is unclear whether {listed} counts from {zero}: {remedy}")
+        self.guesses[f"counts {listed} from {zero}: {remedy}"] = None
+        return not self._rival
+
+    def radians_per_turn(self, ratio: Measure, names: Sequence[str]) -> Fraction:
+        """The power of 2*pi in converting a term. `ratio` is its unit over the one it must have,
+        and `names` are the relation's variables whose units count turns or cycles."""
+        turns, cycles = ratio.power_of("#turn"), ratio.cycles
+        if cycles and cycles == -ratio.power_of("#angle"):
+            # Turns or cycles stand against radians, so 2*pi is due unless it is written.
+            if ratio.power_of("#pi") == cycles:
+                return self._with_pi(ratio, names, Fraction(0), cycles)
+            return self._guess(names, cycles, Fraction(0)) if ratio.power_of("#pi") else cycles
+        if turns:
+            return self._of_turns(ratio, names, turns)
+        pi, torque = ratio.power_of("#pi"), ratio.power_of("#torque")
+        speeds = [unit for unit, _ in ratio.factors if unit.power_of("#turn") > 0]
+        # In `M*n1 = p*V*n2` the turns cancel, though one speed is angular and the other is not.
+        if (len(speeds) > 1 and (pi or torque)) or (cycles and torque and not pi):
+            self._refuse_turn(names)
+        return Fraction(0)
+
+    def _of_turns(self, ratio: Measure, names: Sequence[str], turns: Fraction) -> Fraction:
+        pi, none = ratio.power_of("#pi"), Fraction(0)
+        if pi == turns:  # As in `2*pi*n*M` and `pi*d*n`.
+            return self._with_pi(ratio, names, none, turns)
+        if pi == -turns:  # As in `2*pi/omega`.
+            return self._with_pi(ratio, names, turns, none)
+        if not pi and not ratio.cycles:  # Turns stand against Hz.
+            return none
+        if not pi and ratio.power_of("#torque"):
+            # With a length it may be a propeller's `K*rho*n**2*D**5`, which counts turns.
+            is_shaft = abs(turns) == 1 and not _lengths(ratio)
+            return turns if is_shaft else self._guess(names, turns, none)
+        if _is_counted(ratio):
+            return self._guess(names, none, turns)
+        self._refuse_turn(names)
+        return none
+
+    def _with_pi(
+        self, ratio: Measure, names: Sequence[str], power: Fraction, other: Fraction
+    ) -> Fraction:
+        """`power` is right if the term's pi is that of a turn, and `other` if it is an area's."""
+        pi = ratio.power_of("#pi")
+        lengths = sum(each / pi for each in _lengths(ratio) if each / pi > 0)
+        is_two_pi = is_near(ratio.coefficient, math.tau ** float(pi))
+        if lengths == 1 or (not lengths and is_two_pi):
+            return power
+        if lengths > 1 and not _is_counted(ratio):
+            self._refuse_turn(names)
+        return self._guess(names, power, other)
+
+    def _guess(self, names: Sequence[str], power: Fraction, other: Fraction) -> Fraction:
+        size = "2*pi radians" if power else "1, not as 2*pi radians"
+        self.guesses[f"counts a turn of {', '.join(names)} as {size}: {_say_which(names)}"] = None
+        return other if self._rival else power
+
+    def _refuse_turn(self, names: Sequence[str]) -> None:
+        self.refusals.append(
+            f"it is ambiguous whether a turn of {', '.join(names)} is 1 or 2*pi: "
+            f"{_say_which(names)}"
+        )
+
+    def refuse_double_factor(
+        self, names: str, factor: Exact, by_hand: Exact, literals: set[Exact], ratio: Measure
+    ) -> None:
+        """Refuses a term that needs `factor` and seems to hold it, or a part of it, already.
+
+        `by_hand` is the term's own constant, and `literals` are the relation's constant factors.
+        """
+        held = [factor] if {factor, 1 / Fraction(factor)} & literals else []
+        held += [factor] if _holds_factor(by_hand, factor) else []
+        for unit, _ in ratio.factors if by_hand != 1 else ():
+            sizes = (360, 180) if unit.scale == degree() else (_upright(unit.scale),)
+            written = {size for size in sizes if size > _TELLING_FACTOR}
+            held += written.intersection(map(_upright, literals))
+        if held:
+            self.refusals.append(
+                f"it already holds the factor {show(_upright(held[0]))} that converts {names}, "
+                "which would then count twice; leave the factor out"
+            )
+
+
+def _say_which(names: Sequence[str]) -> str:
+    return (
+        f"write cycles({names[0]}) to count turns or radians({names[0]}) for an angle, or declare "
+        "what goes with each turn in a unit such as cm3/rev"
+    )
+
+
+def _lengths(ratio: Measure) -> list[Fraction]:
+    """The power of length that each length, area or volume brings to a term."""
+    return [
+        unit.dimensions["length"] * power
+        for unit, power in ratio.factors
+        if unit.dimensions and unit.dimensions.keys() == {"length"} and not unit.cycles
+    ]
+
+
+def _is_counted(ratio: Measure) -> bool:
+    """Whether a term holds only times and at most a volume, as a count or a pump's flow does."""
+    kinds = {name for unit, _ in ratio.factors for name in unit.dimensions or ()}
+    return kinds <= {"time"} or (kinds <= {"time", "length"} and abs(sum(_lengths(ratio))) == 3)
+
+
+def _upright(factor: Real) -> Exact:
+    exact = Fraction(numbers.rational(factor))
+    return numbers.tidy(max(exact, 1 / exact))
+
+
+def _holds_factor(by_hand: Exact, factor: Exact) -> bool:
+    """Whether a term's constant is its conversion factor, rounded or with another folded in.
+
+    So it is in `M*n/9550`, in `n*pi/30` and in `percent/1200`.
+    """
+    if not by_hand:
+        return False
+    rest = Fraction(by_hand, factor) if factor > 1 else Fraction(factor, by_hand)
+    is_multiple = _upright(factor) > _TELLING_FACTOR and 1 < rest < 400
+    others = (1, math.tau, 1 / math.tau) if by_hand != 1 else ()
+    return any(is_near(rest, other) for other in others) or (
+        is_multiple and numbers.close(rest, round(rest), 1e-12)
+    )
