@@ -92,20 +92,29 @@ def test_at_a_terminal_replacing_shows_a_diff_and_needs_a_yes(tmp_path):
 def test_verify_tries_a_fresh_worktree_with_no_agent_and_leaves_no_history(tmp_path):
     project = Project(tmp_path, files={".gitignore": "local\n"})
     project.write("local", "")
+    project.write(".gitmodules", '[submodule "data"]\npath = data\nurl = ../data\n')
+    project.write("test_a.py", "import unittest\nclass A(unittest.TestCase):\n def test_a(_): 1/0")
+    project.git("add", ".gitmodules", "test_a.py")
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},data")
+    project.git("commit", "-m", "Add a submodule that nobody has initialised")
+    (project.root / "data").mkdir()
     project.task("a", 'touch "$OUTSIDE/agent-ran"')
     project.configure(
         isolation="worktree",
         worktree={"preparation": {"commands": [shell("touch prepared")]}},
-        verify=["test -f prepared", "cat local", "touch a.pem"],
+        verify=["test -f prepared", "cat local", "touch a.pem", "python3 -Bm unittest"],
         checks={"forbidden_files": ["*.pem"]},
     )
     done = project.ariadne("doctor", "--verify", "--json")
     checks = {check["id"]: check for check in done.json["checks"] if "verify." in check["id"]}
-    assert (done.code, done.json["passed"], done.json["errors"]) == (2, False, 2)
+    assert (done.code, done.json["passed"], done.json["errors"]) == (2, False, 3)
     assert {name for name, check in checks.items() if check["status"] == "fail"} == {
         "verify.verification.2",
+        "verify.verification.4",
         "verify.policies",
     }
+    assert "failed: test_a.A.test_a." in checks["verify.verification.4"]["message"]
+    assert "git submodule update" in checks["verify.attempt"]["message"]
     assert "local" in checks["verify.verification.2"]["output"]
     assert "local" in project.read(".ariadne/cache/doctor/verification-2.stderr.log")
     assert os.listdir(project.outside) == os.listdir(project.root / ".ariadne/runs") == []

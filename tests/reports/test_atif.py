@@ -52,8 +52,9 @@ def test_each_kind_of_agent_is_exported_with_only_what_is_known(tmp_path):
     assert not any("metrics" in step for step in found["codex"]["steps"])
     assert set(found["cut"]["final_metrics"]) == {"total_steps", "extra"}
     assert found["acp"]["agent"]["version"] == "1.2"
-    assert [step["message"] for step in found["plain"]["steps"]] == ["hello\n"]
-    assert "The prompt is left out" in found["plain"]["notes"]
+    # The task's file has changed since, so this prompt is the record's own.
+    asked, said = (step["message"] for step in found["plain"]["steps"])
+    assert (asked.strip(), said) == ("echo hello", "hello\n")
 
     assert project.ariadne("export", "codex").json == found["codex"]
     assert project.ariadne("export", "nothing").code == 3

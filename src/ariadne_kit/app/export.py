@@ -70,12 +70,13 @@ class Exporter:
 
     def _trajectory(self, record: RunRecord) -> dict[str, Any]:
         assert record.result
-        prompt = self._prompts.get(record.result.task.prompt_sha256)
+        task = record.result.task
+        prompt = self._prompts.get(task.prompt_sha256, task.prompt)
         return atif.trajectory(record, read_transcript(self._records.root, record), prompt)
 
     @cached_property
     def _prompts(self) -> dict[str, str]:
-        """By their hashes, which are all that a record keeps of them."""
+        """Today's prompts by their hashes: a record cuts a long one, and an old record has none."""
         with suppress(AriadneError):
             prompts = (task.prompt for task in load_project(self._records.root).tasks.values())
             redact = Redactor(os.environ).redact_text

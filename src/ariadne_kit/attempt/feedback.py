@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ariadne_kit.checks import Case, RequiredVerdict
+from ariadne_kit.checks import Case, NamedResults, RequiredVerdict
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult, Verification
 from ariadne_kit.text import counted, plain, shortened
 
@@ -24,11 +24,16 @@ def explain_check(check: Verification, process: ProcessRecord) -> str:
     """Why a check that ran to its end failed."""
     but = f", but {check.doubt}" if check.doubt else ""
     ending = f"Verification `{shortened(process.display_command, 80)}` {process.ending}{but}."
-    if check.tests and (failed := check.tests.failed):
-        return f"{ending} {counted(failed, 'test')} failed: {_names(check.tests.failures, failed)}."
-    if check.tests and (errors := check.tests.errors):
-        return f"{ending} {_unloaded(errors)}"
+    if check.tests and (named := what_failed(check.tests)):
+        return f"{ending} {named}"
     return f"{ending} {_FAILURES[check.failure]}" if check.failure and not check.doubt else ending
+
+
+def what_failed(tests: NamedResults) -> str:
+    """The tests that failed, or else the files that did not load. Empty if there are none."""
+    if tests.failed:
+        return f"{counted(tests.failed, 'test')} failed: {_names(tests.failures, tests.failed)}."
+    return _unloaded(tests.errors) if tests.errors else ""
 
 
 def explain_required(required: RequiredVerdict, checks: Sequence[Verification]) -> str:

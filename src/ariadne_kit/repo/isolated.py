@@ -114,7 +114,7 @@ class IsolatedWorkspace(GitWorkspace):
         if empty_submodules:
             self.warnings.append(
                 "Submodules that your checkout has not initialised are empty: "
-                f"{self._listed(empty_submodules)}."
+                f"{self._listed(empty_submodules)}. Run `git submodule update --init --recursive`."
             )
 
     async def reuse_preparation(self, environment: Mapping[str, str]) -> bool | Cause:

@@ -32,7 +32,7 @@ def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) 
         steps = [{"source": "agent", "message": "" if events else result.agent.stdout_preview.text}]
         notes.append("The agent reported no steps, so its message is the output of its command.")
     if prompt is None:
-        notes.append("The prompt is left out: it was not the one that the task's file now has.")
+        notes.append("The prompt is left out: this old record lacks it, and the task has changed.")
     else:
         steps.insert(0, {"source": "user", "message": prompt, "timestamp": result.started_at})
     named = (event.model for event in events if isinstance(event, UsageReported) and event.model)

@@ -1,18 +1,17 @@
-"""Makes the demo's repository from the templates in `project/`."""
+"""Makes the demo's repository from `project.toml`: a billing library with four real bugs."""
 
 import json
 import os
 import shutil
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import OWN_FORMATS
 from ariadne_kit.runtime import Command, run_program
-
-from .story import comparison_files
 
 _HERE = Path(__file__).parent
 # The user's own settings may demand a signature, an identity or hooks.
@@ -24,6 +23,16 @@ _GIT_ENVIRONMENT = {
     "GIT_AUTHOR_EMAIL": "ariadne@local.invalid",
     "GIT_COMMITTER_NAME": "Ariadne demo",
     "GIT_COMMITTER_EMAIL": "ariadne@local.invalid",
+}
+# For each function: what it is to give, and the check of that in the comparison.
+_COMPARED = {
+    "average": ("the mean of some prices, or 0 for none", "average([]) == 0 < average([1, 2])"),
+    "discount": ("the cents left to pay, never below 0", "discount(5, 9) == 0 < discount(9, 5)"),
+    "initials": ("the first letter of each word", "initials('A  Ltd') == ['A', 'L']"),
+    "pages": ("how many pages the lines fill", "pages(20, 10) == pages(11, 10) == 2"),
+    "quarter": ("the quarter that a month is in", "quarter(3) == 1 < quarter(4)"),
+    "reference": ("INV- and a number of four digits", "reference(7) == 'INV-0007'"),
+    "total": ("the sum of some prices", "total([1, 2]) == 3"),
 }
 
 
@@ -59,21 +68,23 @@ def _empty_folder(directory: Path | None) -> Path:
 
 
 def _write_files(root: Path) -> None:
+    files = tomllib.loads((_HERE / "project.toml").read_text("utf-8"))
+    for script in ("scripted_agent.py", "scripted_rivals.py"):
+        files[script] = (_HERE / script).read_text("utf-8")
+    for name, (purpose, check) in _COMPARED.items():
+        files[f"comparison/test_{name}.py"] = (
+            f"import unittest\n\nfrom billing.{name} import {name}\n\n\n"
+            f"class Test(unittest.TestCase):\n    def test_{name}(self):\n        assert {check}\n"
+        )
+        arguments = f"[-m, unittest, comparison.test_{name}]"
+        files[f".ariadne/comparison/{name}.yml"] = (
+            f"prompt: Write billing/{name}.py, whose function {name} gives {purpose}.\n"
+            f"verify:\n  - {{kind: exec, file: @PYTHON@, args: {arguments}}}\n"
+        )
     python = json.dumps(sys.executable, ensure_ascii=False)
-    files = {
-        ".gitignore": "__pycache__/\n",
-        "billing/__init__.py": "",
-        "tests/__init__.py": "",
-        "scripted_agent.py": (_HERE / "scripted_agent.py").read_text("utf-8"),
-    }
-    files |= comparison_files(python)
-    for template in (_HERE / "project").rglob("*.in"):
-        name = template.relative_to(_HERE / "project").with_suffix("").as_posix()
-        path = f".ariadne/{name}" if name.startswith("tasks/") else name
-        files[path] = template.read_text("utf-8").replace("@PYTHON@", python)
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_text(text, "utf-8")
+        (root / path).write_text(text.replace("@PYTHON@", python), "utf-8")
 
 
 async def _git(root: Path, *arguments: str) -> None:

@@ -15,7 +15,7 @@ from .findings import Finding, failed, from_error, passed, warning
 
 
 async def check_program(prefix: str, agent: AgentConfig) -> list[Finding]:
-    """Never contacts the provider, and never shows the key."""
+    """Check its flags, version and gateway, without contacting the provider or showing the key."""
     from ariadne_kit.attempt.agents.launch import version_of
 
     assert agent.command is not None
@@ -37,7 +37,7 @@ async def check_program(prefix: str, agent: AgentConfig) -> list[Finding]:
 
 
 def check_setup(prefix: str, agent: AgentConfig, project: Project) -> Iterator[Finding]:
-    """Only warnings: a source may be made just before the benchmark that needs it."""
+    """These are only warnings, since a file may be made just before the benchmark that needs it."""
     if not project.config.sandbox and (personal := personal_influences(agent)):
         message = f"Your personal settings would get into its trials: {listed(personal)}."
         remedy = "Give it as a `program`, in place of `command`, to keep them out of a benchmark."
@@ -60,7 +60,7 @@ def _check_flags(check: str, program: AgentProgram, arguments: str) -> Finding:
 
 
 def check_builtin(prefix: str, builtin: Builtin, root: Path) -> Iterator[Finding]:
-    """Never contacts the provider, and never shows the key."""
+    """Check its key and its graphs, without contacting the provider or showing the key."""
     from ariadne_kit.attempt.agents.readiness import client_for
 
     check = f"{prefix}.key"

@@ -14,18 +14,16 @@ from ariadne_kit.project.config import (
     Config,
     Judge,
     Project,
+    SandboxSettings,
     load_config,
     load_project,
 )
-from ariadne_kit.records.promotions import Promotions
-from ariadne_kit.repo import list_workspaces
 from ariadne_kit.text import counted, listed
 
-from ..review.management import is_abandoned
 from .agents import check_builtin, check_program, check_setup
 from .commands import CommandChecker, programs_of
 from .findings import Finding, Report, from_error, passed, warning
-from .repository import check_folders, check_repository
+from .repository import check_folders, check_leftovers, check_repository
 
 _NODE_PROGRAMS = ("node", "npm", "npx", "pnpm", "yarn")
 
@@ -49,9 +47,7 @@ async def examine(root: Path, config: str | None = None) -> Report:
     findings.append(_verification(project))
     findings += await check_repository(project)
     if loaded.sandbox:
-        from .sandbox import check_sandboxing
-
-        findings += await check_sandboxing(project)
+        findings += await _sandbox(project, loaded.sandbox)
     findings += [*check_folders(root), *check_leftovers(root)]
     findings.append(_concurrency(project))
     return Report.of(findings)
@@ -165,24 +161,23 @@ def _concurrency(project: Project) -> Finding:
     return passed(check, f"Up to {counted(execution.concurrency, 'task')} at a time.")
 
 
-def check_leftovers(root: Path) -> list[Finding]:
-    return [_worktrees(root), _promotions(root)]
+async def _sandbox(project: Project, settings: SandboxSettings) -> list[Finding]:
+    """Whether the sandbox starts, and what it will keep from commands that may need it."""
+    from ariadne_kit.attempt.sandboxing import shared_sandbox_error
+    from ariadne_kit.sandbox.readiness import key_problem
 
+    from ..run.sandboxes import registries_needed, require_sandbox
 
-def _worktrees(root: Path) -> Finding:
-    check = "worktrees.stale"
-    stale = [workspace for workspace in list_workspaces(root) if workspace.state == "stale"]
-    if not stale:
-        return passed(check, "No worktree is left from a process that died.")
-    message = f"A process that died left {counted(len(stale), 'worktree')}."
-    return warning(check, message, "Run `ariadne worktree clean`.")
-
-
-def _promotions(root: Path) -> Finding:
-    check = "promotion.incomplete"
-    cut_short = [record for record in Promotions(root).unfinished() if is_abandoned(root, record)]
-    if not cut_short:
-        return passed(check, "No apply or discard was cut short.")
-    first = cut_short[0]
-    message = f"`ariadne {first.kind}` of {first.run_id} was cut short."
-    return warning(check, message, f"Run `ariadne status {first.run_id}`, which settles it.")
+    try:
+        await require_sandbox(project)
+    except AriadneError as error:
+        return [from_error("sandbox.start", error)]
+    findings = [passed("sandbox.start", "A sandbox starts, with bubblewrap.")]
+    if project.config.execution.isolation == "shared":
+        findings.append(from_error("sandbox.isolation", shared_sandbox_error(project.config_path)))
+    for name, agent in project.config.agents.items():
+        if problem := key_problem(name, agent, settings):
+            findings.append(from_error(f"agents.{name}.sandbox", problem))
+    if needing := await registries_needed(project, list(project.tasks.values())):
+        findings.append(warning("sandbox.dependencies", *needing))
+    return findings

@@ -10,10 +10,12 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Project
-from ariadne_kit.repo import Source, check_worktree_support, inspect_source
+from ariadne_kit.records.promotions import Promotions
+from ariadne_kit.repo import Source, check_worktree_support, inspect_source, list_workspaces
 from ariadne_kit.runtime import Command, run_program
 from ariadne_kit.text import counted, listed
 
+from ..review.management import is_abandoned
 from .commands import programs_of
 from .findings import Finding, failed, from_error, passed, warning
 
@@ -123,3 +125,26 @@ def check_folders(root: Path) -> Iterator[Finding]:
         else:
             remedy = f"Make {nearest} a folder that you can write to."
             yield failed(check, f".ariadne/{name} cannot be written.", remedy)
+
+
+def check_leftovers(root: Path) -> list[Finding]:
+    return [_worktrees(root), _promotions(root)]
+
+
+def _worktrees(root: Path) -> Finding:
+    check = "worktrees.stale"
+    stale = [workspace for workspace in list_workspaces(root) if workspace.state == "stale"]
+    if not stale:
+        return passed(check, "No worktree is left from a process that died.")
+    message = f"A process that died left {counted(len(stale), 'worktree')}."
+    return warning(check, message, "Run `ariadne worktree clean`.")
+
+
+def _promotions(root: Path) -> Finding:
+    check = "promotion.incomplete"
+    cut_short = [record for record in Promotions(root).unfinished() if is_abandoned(root, record)]
+    if not cut_short:
+        return passed(check, "No apply or discard was cut short.")
+    first = cut_short[0]
+    message = f"`ariadne {first.kind}` of {first.run_id} was cut short."
+    return warning(check, message, f"Run `ariadne status {first.run_id}`, which settles it.")

@@ -7,17 +7,20 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from ariadne_kit.attempt import AttemptRequest, run_attempt
-from ariadne_kit.attempt.sandboxing import sandbox_notes
+from ariadne_kit.attempt.feedback import what_failed
+from ariadne_kit.attempt.sandboxing import KEPT_OUT, sandbox_notes
+from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import ProcessSpec, Project, Task
 from ariadne_kit.records.locks import hold_checkout
-from ariadne_kit.records.paths import HOME, new_id
+from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, Verification
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import WorkspaceRequest, inspect_source, remove_idle_folders
+from ariadne_kit.repo import inspect_source, remove_idle_folders
 from ariadne_kit.runtime import open_actor
 from ariadne_kit.text import duration, shortened
 
+from ..run.requests import check_request
 from .findings import Finding, Status, failed, from_error, passed, warning
 
 _NAME = "doctor"
@@ -30,7 +33,9 @@ _MOST_TASK_COMMANDS = 10
 async def verify(project: Project) -> list[Finding]:
     """Runs under the current actor, and winds down when that is cancelled. Leaves only logs."""
     store = Store(project.root)
-    request = await _request(project)
+    task = Task(id=_NAME, name=_NAME, file=project.config_path, prompt="", verify=_checks(project))
+    source = await inspect_source(project.root, [project.config_path])
+    request = check_request(project, task, project.config.execution.isolation, source)
     store.prepare()
     try:
         async with AsyncExitStack() as stack:
@@ -49,37 +54,12 @@ async def verify(project: Project) -> list[Finding]:
     findings = list(
         _findings(record, "fail" if project.config.verification.commands else "warning")
     )
-    if record.sandbox:
-        notes = sandbox_notes(request, record.sandbox, passed=False)
-        findings += (warning("verify.sandbox", *note) for note in notes)
+    notes = list(sandbox_notes(request, record.sandbox, passed=False)) if record.sandbox else []
+    findings += (warning("verify.sandbox", *note) for note in notes)
+    for message in record.warnings:
+        if not message.startswith(KEPT_OUT):
+            findings.append(warning("verify.attempt", message, "Every task would meet this too."))
     return findings
-
-
-async def _request(project: Project) -> AttemptRequest:
-    config, run_id = project.config, new_id()
-    return AttemptRequest(
-        root=str(project.root),
-        run_id=run_id,
-        batch_id=_NAME,
-        plan_id=_NAME,
-        task=Task(
-            id=_NAME, name=_NAME, file=project.config_path, prompt="", verify=_checks(project)
-        ),
-        agent_name=None,
-        config=config,
-        config_path=project.config_path,
-        workspace=WorkspaceRequest(
-            run_id=run_id,
-            task_id=_NAME,
-            strategy=config.execution.isolation,
-            source=await inspect_source(project.root, [project.config_path]),
-            retention="never",
-            dirty_base_acknowledged=True,
-            forbidden=config.checks.forbidden_files,
-            lfs_pointers=config.execution.worktree.lfs == "pointers",
-            private=config.execution.worktree.private,
-        ),
-    )
 
 
 def _checks(project: Project) -> tuple[ProcessSpec, ...]:
@@ -108,8 +88,8 @@ def _findings(record: RunRecord, failing_check: Status) -> Iterator[Finding]:
     if not others:
         shared = record.workspace is None or record.workspace.strategy == "shared"
         place = "this folder" if shared else "a fresh worktree of HEAD"
-        place += ", inside the sandbox" * bool(record.sandbox)
-        yield passed("verify.workspace", f"The commands ran in {place}.")
+        confined = ", inside the sandbox" if record.sandbox else ""
+        yield passed("verify.workspace", f"The commands ran in {place}{confined}.")
     rounds = record.workspace.rounds if record.workspace else None
     if rounds and rounds[0].reused:
         yield passed("verify.preparation", "Its preparation was taken from the cache.")
@@ -125,10 +105,12 @@ def _with_tests(finding: Finding, check: Verification, failing: Status) -> Findi
     if check.doubt:
         remedy = "Every task would fail this way. Mend the command, or remove its `role`."
         return Finding(finding.id, failing, f"`{check.display_command}` {check.doubt}.", remedy)
-    counts = f" Tests: {check.tests.counts}." if check.tests else ""
+    tests = check.tests
+    counts = f" Tests: {tests.counts}." if tests and (tests.passed or not tests.errors) else ""
     if finding.status == "pass" and check.weak and check.role == "tests":
         return warning(finding.id, f"{finding.message}{counts} The check is weak.", check.weak)
-    return replace(finding, message=finding.message + counts)
+    named = f" {what_failed(tests)}".rstrip() if tests else ""
+    return replace(finding, message=finding.message + counts + printable(named))
 
 
 def _process(role: str, number: int, process: ProcessRecord, failing: Status) -> Finding:

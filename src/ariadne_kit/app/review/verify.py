@@ -16,9 +16,8 @@ from ariadne_kit.records.promotions import Promotion, Promotions, PromotionVerif
 from ariadne_kit.runtime import open_actor
 from ariadne_kit.text import without_middle
 
-from ..run.requests import lone_request
+from ..run.requests import check_request
 from ..run.sandboxes import require_sandbox
-from ..run.sealing import Sealer
 from .management import advance, forget_verification
 from .preview import ApplyPreview
 
@@ -39,9 +38,7 @@ async def verify(
     root = checks.project.root
     await require_sandbox(checks.project)
     task = Task(id=_NAME, name=_NAME, file="", prompt="", verify=checks.commands)
-    request = await lone_request(
-        Sealer(checks.project), task, agent=None, unsealed=(preview.source, preview.included)
-    )
+    request = check_request(checks.project, task, "worktree", preview.source, preview.included)
     found = PromotionVerification(run_id=request.run_id, tree=tree)
     record = replace(advance(record, "validating"), verification=found)
     promotions.save(record)

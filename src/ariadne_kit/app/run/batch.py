@@ -47,7 +47,7 @@ from ariadne_kit.repo import (
 from ariadne_kit.runtime import Actor, Journal, Owner, Redactor, open_runtime, warm_up
 from ariadne_kit.views.json_shapes import Json
 
-from ..records import Records
+from ..records import Records, Warn
 from ..reports import write_report
 from .bridge import BridgeOptions, bind_bridge, serve_batch
 from .identities import VersionWatch, survey_setups
@@ -59,7 +59,6 @@ from .sealing import Sealer, seal_trials
 
 Display = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
 """Given the root actor and the live state, for as long as the batch runs."""
-Warn = Callable[[str], None]
 
 
 async def run_batch(
@@ -109,8 +108,7 @@ async def run_batch(
         batch = _Running(launch, sealer, state, journal, cluster.run if cluster else _run_here)
         async with watch(root, state):
             doubts += await batch.versions.before_resuming()
-            for message in (*launch.project.warnings, *launch.warnings, *doubts):
-                journal.append(BatchWarning(message=message), BATCH_ADDRESS)
+            batch.note(*launch.project.warnings, *launch.warnings, *doubts)
             serving = cluster.serving if cluster else None
             await supervise(
                 state, batch.attempt, serving=serving, look=batch.look, conclude=batch.conclude
@@ -135,7 +133,8 @@ class _Running:
         self._journal = journal
         self._run = run
         self._store = Store(launch.project.root)
-        self._safekeeping = Safekeeping(self._store, state, journal)
+        self._live_path = self._store.batches / state.batch_id / LIVE_NAME
+        self._live = self._live_path.read_bytes() if self._live_path.exists() else None
         self._judgement: Json | None = None
         self.versions = VersionWatch(launch)
 
@@ -146,9 +145,9 @@ class _Running:
         try:
             result = await self._run(request)
         finally:
-            self._safekeeping.restore_after(unit.task.id)
+            self._restore_records_after(unit.task.id)
         if upgrade := self.versions.note(started.agent, result.agent_version):
-            self._journal.append(BatchWarning(message=upgrade), BATCH_ADDRESS)
+            self.note(upgrade)
         if request.workspace.revises and result.applicable:
             from ..review import note_revision
 
@@ -156,6 +155,24 @@ class _Running:
         if self._launch.works_in_checkout and self._state.started.source:
             return replace(result, checkout_head=read_head(self._store.root))
         return result
+
+    def _restore_records_after(self, task_id: str) -> None:
+        with suppress(OSError):  # The attempt's own record has met the same trouble, and says so.
+            if not self._journal.restore():
+                return
+            self.note(
+                f"Records in {HOME}/ were deleted while {task_id} ran, as `git clean -x` and "
+                "`git stash --all` do. This batch's journal is restored; earlier attempts' "
+                "records and logs may be gone. Worktree isolation keeps an agent away from them."
+            )
+            self._store.prepare()
+            self._store.write_batch(record_of(self._state))
+            if self._live:
+                write_atomic(self._live_path, self._live, sync=False, mode=0o600)
+
+    def note(self, *warnings: str) -> None:
+        for message in warnings:
+            self._journal.append(BatchWarning(message=message), BATCH_ADDRESS)
 
     async def look(self, last_round: int) -> str | None:
         from ariadne_kit.benchmark.answer import reason_to_stop
@@ -179,12 +196,10 @@ class _Running:
         """`source` is the checkout as it was when the batch began."""
         state, journal = self._state, self._journal
         if not self._launch.works_in_checkout and await self._checkout_changed(source):
-            message = (
+            self.note(
                 "The main checkout changed during the batch. Tasks ran on the commit it began at."
             )
-            journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-        for message in trials_refusals(state):
-            journal.append(BatchWarning(message=message), BATCH_ADDRESS)
+        self.note(*trials_refusals(state))
         finished = BatchFinished(
             batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
         )
@@ -249,27 +264,3 @@ def _short_collections() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
-
-
-class Safekeeping:
-    def __init__(self, store: Store, state: BatchState, journal: Journal) -> None:
-        self._store = store
-        self._state = state
-        self._journal = journal
-        self._live_path = store.batches / state.batch_id / LIVE_NAME
-        self._live = self._live_path.read_bytes() if self._live_path.exists() else None
-
-    def restore_after(self, task_id: str) -> None:
-        with suppress(OSError):  # The attempt's own record has met the same trouble, and says so.
-            if not self._journal.restore():
-                return
-            message = (
-                f"Records in {HOME}/ were deleted while {task_id} ran, as `git clean -x` and "
-                "`git stash --all` do. This batch's journal is restored; earlier attempts' "
-                "records and logs may be gone. Worktree isolation keeps an agent away from them."
-            )
-            self._journal.append(BatchWarning(message=message), BATCH_ADDRESS)
-            self._store.prepare()
-            self._store.write_batch(record_of(self._state))
-            if self._live:
-                write_atomic(self._live_path, self._live, sync=False, mode=0o600)

@@ -22,7 +22,8 @@ from ariadne_kit.text import listed
 
 from ..tasks import everyday_tasks, unfair_tasks
 from .identities import survey_setups
-from .launch import Launch, check_repository
+from .launch import Launch, check_repository, not_resumable
+from .sandboxes import ready_sandbox
 from .sealing import Sealer, missing_base
 
 MAX_TRIALS = 1000
@@ -65,7 +66,7 @@ def launch_benchmark(
 async def rehearse(launch: Launch, warn: Callable[[str], None]) -> None:
     """Raises the AriadneError that would keep the trials from starting. Writes nothing."""
     project = launch.project
-    await prepare_agents(project, dict.fromkeys(u.agent for u in launch.units), launch.budget)
+    await prepare_agents(project, launch.agents, launch.budget)
     try:
         await check_repository(launch)
     except AriadneError as error:
@@ -78,7 +79,8 @@ async def rehearse(launch: Launch, warn: Callable[[str], None]) -> None:
     )
     if lost:
         raise missing_base(listed([task.id for task in lost]), lost[0].file, lost[0].base)
-    for doubt in (await survey_setups(launch, Sealer(project).setups))[1]:
+    _, doubts = await survey_setups(launch, Sealer(project).setups)
+    for doubt in (*await ready_sandbox(launch), *doubts):
         warn(doubt)
 
 
@@ -109,23 +111,19 @@ def check_resumable(project: Project, history: History, state: BatchState) -> No
     batch_id, measurement = state.batch_id, state.started.measurement
     assert measurement is not None
     if successor := history.resumed_as(batch_id):
-        raise AriadneError(
-            "BATCH_NOT_RESUMABLE",
+        raise not_resumable(
             f"Batch {batch_id} was already resumed, as {successor}. "
             "Resuming it twice would give its trials a second chance.",
-            correction=f"Go on from there: ariadne resume {successor}",
-            exit_code=ExitCode.NOT_FOUND,
+            f"Go on from there: ariadne resume {successor}",
         )
     if measurement.judge:
         _check_judging(project, state.started.plan.selected_roots)
     unjudged = measurement.judge and next(awaiting_judgement(project, history, state), None)
     if state.finished and not unjudged and not _has_unscored_work(project, state):
-        raise AriadneError(
-            "BATCH_NOT_RESUMABLE",
+        raise not_resumable(
             f"Benchmark {batch_id} is complete, and what is scored is never tried again.",
-            correction=f"See its answer with `ariadne report --batch {batch_id}`, "
+            f"See its answer with `ariadne report --batch {batch_id}`, "
             f"or measure afresh with `ariadne rerun {batch_id} --all`.",
-            exit_code=ExitCode.NOT_FOUND,
         )
 
 

@@ -20,7 +20,7 @@ from ariadne_kit.repo import Overlay, Past, PastFile, is_instruction, link_targe
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import listed
 
-from .launch import Launch
+from .launch import Launch, changed_since
 from .setups import Setups
 
 # These keys have a field of their own in the record, or only name the agent.
@@ -156,12 +156,8 @@ def _refuse_other_files(launch: Launch, records: Mapping[str, AgentSetup]) -> No
     )
     if changed := sorted({path for then, now in pairs for path, _ in then ^ now}):
         assert launch.relation is not None
-        raise AriadneError(
-            "RESUME_CONFIG_CHANGED",
-            f"The agents would get other files than when that batch ran: {listed(changed)}.",
-            correction="Undo that, or start afresh: "
-            f"ariadne rerun {launch.relation.source_batch_id} --all",
-        )
+        message = f"The agents would get other files than when that batch ran: {listed(changed)}."
+        raise changed_since(launch.relation.source_batch_id, message)
 
 
 def _about_agents(launch: Launch, records: Mapping[str, AgentSetup]) -> Iterator[str]:

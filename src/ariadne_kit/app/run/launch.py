@@ -126,7 +126,7 @@ async def check_repository(launch: Launch) -> Source | None:
     if launch.kind == "workflow":
         _refuse_trial_tasks(project, launch.plan)
     if launch.works_in_checkout:
-        refuse_files_in_checkout(project, dict.fromkeys(unit.agent for unit in launch.units))
+        refuse_files_in_checkout(project, launch.agents)
     else:
         pointers = config.execution.worktree.lfs == "pointers"
         await check_worktree_support(project.root, lfs_pointers=pointers)
@@ -161,3 +161,14 @@ async def check_repository(launch: Launch) -> Source | None:
             exit_code=ExitCode.REPOSITORY,
         )
     return source
+
+
+def not_resumable(message: str, correction: str) -> AriadneError:
+    code = ExitCode.NOT_FOUND
+    return AriadneError("BATCH_NOT_RESUMABLE", message, correction=correction, exit_code=code)
+
+
+def changed_since(batch_id: str, message: str, source: str | None = None) -> AriadneError:
+    """The refusal to resume a batch whose remaining attempts would not be like its earlier ones."""
+    correction = f"Undo that, or start afresh: ariadne rerun {batch_id} --all"
+    return AriadneError("RESUME_CONFIG_CHANGED", message, source=source, correction=correction)

@@ -2,17 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, time, timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import trio
 from msgspec import Struct, structs
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.project.config import DEFAULT_AGENT, MAX_CONCURRENCY, load_project
+from ariadne_kit.project.config import DEFAULT_AGENT, load_project
 from ariadne_kit.project.plan import Overrides
 from ariadne_kit.records.events import Budget, Measurement
 from ariadne_kit.records.history import History
@@ -24,33 +23,8 @@ from ariadne_kit.views.plan import planned_tasks
 from ..records import Records, Warn
 from .launch import Launch, check_repository, launch_workflow
 
-Value = str | float | bool | tuple[str, ...] | None
-
-_CONCURRENCIES = (*range(1, 17), 24, 32, 48, 64, 128, MAX_CONCURRENCY)
-_BUDGETS = (None, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0)
-_TRIALS = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
-_DEADLINES = (None, "15m", "30m", "1h", "2h", "4h", "6h", "8h", "10h", "12h", "24h")
-_SCALES = ("concurrency", "max_cost", "trials", "deadline")
 _LENGTH = r"(\d+(?:\.\d+)?) ?([smhd]) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_OPTIONS = {
-    "run": "concurrency failure_mode isolation allow_dirty_base agent max_cost",
-    "benchmark": "trials agent rivals concurrency allow_dirty_base max_cost",
-    "resume": "concurrency allow_dirty_base max_cost",
-    "rerun": "concurrency failure_mode isolation allow_dirty_base agent max_cost",
-    "revise": "keep_base allow_dirty_base agent max_cost",
-    "resume trials": "concurrency cluster max_cost",
-    "rerun trials": "concurrency cluster allow_dirty_base max_cost",
-}
-
-
-class Option(NamedTuple):
-    """A field of an order, with the values that are worth offering."""
-
-    field: str
-    values: Sequence[Value]
-    usual: Value
-    """What holds unless it is changed."""
 
 
 class Order(Struct, frozen=True, kw_only=True):
@@ -149,12 +123,7 @@ class Order(Struct, frozen=True, kw_only=True):
                 history, self.batch_id, scope, overrides, config=self.config, cluster=self.cluster
             )
         return launch_resume(
-            history,
-            self.batch_id,
-            config=self.config,
-            concurrency=self.concurrency,
-            allow_dirty_base=self.allow_dirty_base,
-            cluster=self.cluster,
+            history, self.batch_id, overrides, config=self.config, cluster=self.cluster
         )
 
     async def preview(self, root: Path) -> "OrderPreview":
@@ -188,66 +157,6 @@ class Order(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         return shlex.join(["ariadne", *self.arguments])
-
-    def options(self, root: Path) -> list[Option]:
-        """What can be changed of it. An option may be the very reason that it has no plan."""
-        launch = None
-        with suppress(AriadneError):
-            launch = self.plan(root)
-        config = (
-            launch.project if launch else load_project(root, self.config, need_tasks=False)
-        ).config
-        usual, agents = launch.plan if launch else config.execution, list(config.agents)
-        default = config.default_agent or DEFAULT_AGENT
-        options = [
-            Option("concurrency", sorted({*_CONCURRENCIES, usual.concurrency}), usual.concurrency),
-            Option("failure_mode", ("continue", "fail-fast"), usual.failure_mode),
-            Option("isolation", ("shared", "worktree"), usual.isolation),
-            Option("allow_dirty_base", (False, True), False),
-            Option("agent", agents, default if default in agents else None),
-            Option("max_cost", _BUDGETS, None),
-            Option("keep_base", (False, True), False),
-            Option("deadline", _DEADLINES, None),
-            Option("trials", _TRIALS, self.trials),
-            Option("rivals", [(), *((name,) for name in agents)], ()),
-            Option("cluster", (None, self.cluster), self.cluster),
-        ]
-        of_trials = self.cluster or (self.batch_id and launch and launch.kind == "trials")
-        kind = f"{self.command} trials" if of_trials else self.command
-        fields = [*_OPTIONS[kind].split(), "deadline"]
-        known = {option.field: option for option in options if any(option.values)}
-        return [known[field] for field in fields if field in known]
-
-    def value_of(self, option: Option) -> Value:
-        value: Value = getattr(self, option.field)
-        is_left_to_the_configuration = value is None and option.field in Overrides.__struct_fields__
-        return option.usual if is_left_to_the_configuration else value
-
-    def words_for(self, option: Option) -> str:
-        match value := self.value_of(option):
-            case bool() if option.field == "keep_base":
-                return "where it started" if value else "today's branch"
-            case bool():
-                return "allow" if value else "refuse"
-            case float():
-                return dollars(value)
-            case tuple():
-                return listed(value) or "none"
-        return str(value or "none")
-
-    def stepped(self, option: Option, step: int) -> "Order":
-        """With the option's next value, or its previous one. A scale stops at its ends."""
-        values, now = option.values, self.value_of(option)
-        if option.field == "agent":  # No agent is compared with itself.
-            values = [value for value in values if value not in self.rivals]
-        elif option.field == "rivals":
-            values = [value for value in values if value != (self.agent or DEFAULT_AGENT,)]
-        at = values.index(now) + step if now in values else 0
-        is_scale = option.field in _SCALES
-        value = values[max(0, min(at, len(values) - 1)) if is_scale else at % len(values)]
-        if value == option.usual and option.field in Overrides.__struct_fields__:
-            value = getattr(Overrides(), option.field)
-        return structs.replace(self, **{option.field: value})
 
 
 def parse_deadline(text: str, now: datetime) -> str:

@@ -16,7 +16,7 @@ from ariadne_kit.records.run import RunRecord, TaskResult
 from ariadne_kit.repo import Globs, Past
 from ariadne_kit.text import listed, short_id
 
-from .launch import Launch
+from .launch import Launch, not_resumable
 
 
 class _CannotRegradeError(Exception):
@@ -124,11 +124,9 @@ def resume_regrade(history: History, launch: Launch, cluster: str | None) -> Lau
     launch = _with_saved_work(history, launch)
     assert launch.regrade is not None
     if not launch.saved:
-        raise AriadneError(
-            "BATCH_NOT_RESUMABLE",
+        raise not_resumable(
             "That regrade has checked every patch that it can, and a regrade starts no agent.",
-            correction=_try_again(launch.regrade.batch_id),
-            exit_code=ExitCode.NOT_FOUND,
+            _try_again(launch.regrade.batch_id),
         )
     return launch
 

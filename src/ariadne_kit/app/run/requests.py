@@ -1,4 +1,4 @@
-"""Turns a unit that the scheduler has chosen into a request for an attempt."""
+"""Makes the request for an attempt: of a unit that the scheduler chose, or outside any batch."""
 
 import shutil
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from ariadne_kit.records.run import RunRecord
 from ariadne_kit.records.state import BatchState, UnitState
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import InheritedResult, Seal, Source, WorkspaceRequest
+from ariadne_kit.repo.records import Strategy
 
 from .launch import Launch
 from .sealing import Sealer
@@ -52,18 +53,12 @@ async def request_for(
         regrades=earlier,
         config=config,
         config_path=project.config_path,
-        workspace=WorkspaceRequest(
-            run_id=started.run_id,
-            task_id=task.id,
-            strategy="sealed" if seal else plan.isolation,
+        workspace=replace(
+            _workspace(project, task, started.run_id, "sealed" if seal else plan.isolation),
             source=state.started.source,
             retention=plan.retention,
             dirty_base_acknowledged=plan.dirty_base_acknowledged,
             inherited=() if plan.isolation == "shared" else _ancestors_results(state, unit),
-            forbidden=config.checks.forbidden_files,
-            read_only=task.workspace_mode == "read-only",
-            lfs_pointers=config.execution.worktree.lfs == "pointers",
-            private=config.execution.worktree.private,
             seal=seal,
             overlay=overlay or None,
         ),
@@ -83,41 +78,67 @@ async def lone_request(
     serves: Task | None = None,
     root: Path | None = None,
     patch: Path | None = None,
-    unsealed: tuple[Source, Sequence[InheritedResult]] | None = None,
 ) -> AttemptRequest:
     """A sealed attempt outside any batch. Its record goes under `root`, or else the project's.
 
-    Without an agent, `patch` is the change that it checks. With `unsealed`, it has those results on
-    that commit in a worktree, as under `run`: a seal lacks the history and the tasks folder.
+    Without an agent, `patch` is the change that it checks.
     """
-    project, run_id = sealer.project, new_id()
-    source, results = unsealed or (None, ())
-    worktree = project.config.execution.worktree
+    seal = await sealer.seal(task, serves=serves, after=after, change=patch)
+    workspace = replace(_workspace(sealer.project, task, new_id(), "sealed"), seal=seal)
+    return _outside_batches(sealer.project, task, workspace, agent, root)
+
+
+def check_request(
+    project: Project,
+    task: Task,
+    strategy: Strategy,
+    source: Source | None,
+    results: Sequence[InheritedResult] = (),
+) -> AttemptRequest:
+    """Preparation and a task's checks alone, on `source` with `results`, as under `run`.
+
+    It is not sealed, because a seal lacks the history and the tasks folder.
+    """
+    workspace = _workspace(project, task, new_id(), strategy)
+    return _outside_batches(
+        project, task, replace(workspace, source=source, inherited=tuple(results))
+    )
+
+
+def _outside_batches(
+    project: Project,
+    task: Task,
+    workspace: WorkspaceRequest,
+    agent: AgentConfig | None = None,
+    root: Path | None = None,
+) -> AttemptRequest:
     return AttemptRequest(
         root=str(root or project.root),
         origin=str(project.root),
-        run_id=run_id,
-        batch_id=run_id,
+        run_id=workspace.run_id,
+        batch_id=workspace.run_id,
         plan_id=_LONE,
         task=task,
         agent_name=_LONE if agent else None,
         config=replace(project.config, agents={_LONE: agent} if agent else {}),
         config_path=project.config_path,
-        workspace=WorkspaceRequest(
-            run_id=run_id,
-            task_id=task.id,
-            strategy="worktree" if unsealed else "sealed",
-            source=source,
-            inherited=tuple(results),
-            lfs_pointers=bool(unsealed) and worktree.lfs == "pointers",
-            private=bool(unsealed) and worktree.private,
-            retention="never",
-            forbidden=project.config.checks.forbidden_files,
-            read_only=task.workspace_mode == "read-only",
-            seal=None
-            if unsealed
-            else await sealer.seal(task, serves=serves, after=after, change=patch),
-        ),
+        workspace=workspace,
+    )
+
+
+def _workspace(project: Project, task: Task, run_id: str, strategy: Strategy) -> WorkspaceRequest:
+    """What the configuration and the task decide of a workspace. It is not kept afterwards."""
+    worktree = project.config.execution.worktree
+    return WorkspaceRequest(
+        run_id=run_id,
+        task_id=task.id,
+        strategy=strategy,
+        source=None,
+        retention="never",
+        forbidden=project.config.checks.forbidden_files,
+        read_only=task.workspace_mode == "read-only",
+        lfs_pointers=worktree.lfs == "pointers",
+        private=worktree.private,
     )
 
 

@@ -24,7 +24,7 @@ from ariadne_kit.text import listed
 
 from .briefs import launch_brief, load_briefed
 from .clusters import cluster_concurrency, on_cluster, resumed_concurrency
-from .launch import Launch, launch_workflow
+from .launch import Launch, changed_since, launch_workflow, not_resumable
 from .regrade import resume_regrade
 
 RerunScope = Literal["failed", "blocked", "all"] | Sequence[str]
@@ -34,10 +34,9 @@ RerunScope = Literal["failed", "blocked", "all"] | Sequence[str]
 def launch_resume(
     history: History,
     batch_id: str,
+    asked: Overrides,
     *,
     config: str | None = None,
-    concurrency: int | None = None,
-    allow_dirty_base: bool = False,
     cluster: str | None = None,
 ) -> Launch:
     """Raises AriadneError, saying why not and what has changed. Writes nothing."""
@@ -63,16 +62,17 @@ def launch_resume(
                 f"Every task of batch {batch_id} has passed since, so there is nothing to resume.",
                 exit_code=ExitCode.NOT_FOUND,
             )
-        raise _not_resumable(batch_id, "its failures are of kinds that are never retried", "failed")
+        raise _only_rerun(batch_id, "its failures are of kinds that are never retried", "failed")
     unassigned = (task.agent for task in old.tasks if project.tasks[task.id].agent is None)
     from_head = started.kind == "trials"  # The first batch has fixed what trials start from.
+    concurrency = asked.concurrency
     if concurrency is None:
         concurrency = resumed_concurrency(old.concurrency, started.cluster, cluster)
     overrides = Overrides(
         concurrency=concurrency,
         failure_mode=old.failure_mode,
         isolation=old.isolation,
-        allow_dirty_base=allow_dirty_base or old.dirty_base_acknowledged or from_head,
+        allow_dirty_base=asked.allow_dirty_base or old.dirty_base_acknowledged or from_head,
         agent=next(unassigned, None),
     )
     # An agent that works in the checkout may commit there, and that is not the user's doing.
@@ -200,25 +200,21 @@ def _resumable_state(history: History, batch_id: str) -> BatchState:
             exit_code=ExitCode.NOT_FOUND,
         )
     if not history.has_journal(batch_id):
-        raise _not_resumable(batch_id, "it has no journal (the TypeScript tool keeps none)", "all")
+        raise _only_rerun(batch_id, "it has no journal (the TypeScript tool keeps none)", "all")
     state = history.state(batch_id)
     if not state.finished and batch_status(state) != "abandoned":
         owner = state.started.owner
-        raise AriadneError(
-            "BATCH_NOT_RESUMABLE",
+        raise not_resumable(
             f"Batch {batch_id} is still running, as process {owner.pid} on {owner.hostname}.",
-            correction=f"Watch it with `ariadne ps`, or stop it with `ariadne cancel {batch_id}`.",
-            exit_code=ExitCode.NOT_FOUND,
+            f"Watch it with `ariadne ps`, or stop it with `ariadne cancel {batch_id}`.",
         )
     return state
 
 
-def _not_resumable(batch_id: str, reason: str, rerun_flag: str) -> AriadneError:
-    return AriadneError(
-        "BATCH_NOT_RESUMABLE",
+def _only_rerun(batch_id: str, reason: str, rerun_flag: str) -> AriadneError:
+    return not_resumable(
         f"Batch {batch_id} cannot be resumed: {reason}.",
-        correction=f"To run its tasks afresh: ariadne rerun {batch_id} --{rerun_flag}",
-        exit_code=ExitCode.NOT_FOUND,
+        f"To run its tasks afresh: ariadne rerun {batch_id} --{rerun_flag}",
     )
 
 
@@ -230,12 +226,8 @@ def _check_unchanged(project: Project, state: BatchState) -> None:
         if then.get(part) != now.get(part)
     ]
     if changes:
-        raise AriadneError(
-            "RESUME_CONFIG_CHANGED",
-            f"The project has changed since that batch ran: {listed(changes, 20)}.",
-            source=project.config_path,
-            correction=f"Undo that, or start afresh: ariadne rerun {state.batch_id} --all",
-        )
+        message = f"The project has changed since that batch ran: {listed(changes, 20)}."
+        raise changed_since(state.batch_id, message, project.config_path)
 
 
 def _inherit(

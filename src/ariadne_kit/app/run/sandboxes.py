@@ -35,9 +35,10 @@ async def ready_sandbox(launch: Launch) -> list[str]:
     if not project.config.sandbox:
         return []
     if not launch.cluster:
-        await require_sandbox(project, dict.fromkeys(unit.agent for unit in launch.units))
+        await require_sandbox(project, launch.agents)
     tasks = [project.tasks[task_id] for task_id in launch.plan.order]
-    needing = await registries_needed(project, tasks) if launch.kind == "trials" else None
+    has_agents_in_trials = launch.kind == "trials" and launch.agents
+    needing = await registries_needed(project, tasks) if has_agents_in_trials else None
     return [" ".join(needing)] if needing else []
 
 

@@ -15,7 +15,7 @@ from ariadne_kit.records.store import Store
 from ariadne_kit.repo import Past, Seal, SealInputs
 from ariadne_kit.text import listed
 
-from .launch import Launch
+from .launch import Launch, changed_since
 from .setups import Setups
 
 
@@ -150,11 +150,9 @@ async def seal_trials(sealer: Sealer, launch: Launch) -> dict[str, str]:
             hashes[task_id] = digest((seal.base.commit, seal.hidden))[:16]
     changed = [name for name, then in launch.seals.items() if hashes.get(name) != then]
     if changed and launch.relation:
-        raise AriadneError(
-            "RESUME_CONFIG_CHANGED",
+        raise changed_since(
+            launch.relation.source_batch_id,
             f"The base or the hidden files of {listed(changed)} have changed since that batch ran.",
-            correction="Undo that, or start afresh: "
-            f"ariadne rerun {launch.relation.source_batch_id} --all",
         )
     return hashes
 

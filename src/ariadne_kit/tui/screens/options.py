@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
-from ariadne_kit.app.run.order import Option, Order, OrderPreview
+from ariadne_kit.app.run.options import Option, options_of, stepped, value_of, words_for
+from ariadne_kit.app.run.order import Order, OrderPreview
 
 from ..look import Line, Part, command_line, heading
 from ..page import Keys, ListPage, key
@@ -66,15 +67,15 @@ class OptionsPage(ListPage[Sequence[Option], Option]):
         self.draft = draft
 
     async def load(self) -> Sequence[Option]:
-        return await asyncio.to_thread(self.draft.first_order.options, self.bench.root)
+        return await asyncio.to_thread(options_of, self.draft.first_order, self.bench.root)
 
     def show(self, loaded: Sequence[Option]) -> None:
         self.table.show(loaded)
 
     def cells(self, item: Option) -> Sequence[Part]:
         order = self.draft.order
-        style = "" if order.value_of(item) == item.usual else "bold yellow"
-        return _WORDS[item.field][0], (f"← {order.words_for(item)} →", style)
+        style = "" if value_of(order, item) == item.usual else "bold yellow"
+        return _WORDS[item.field][0], (f"← {words_for(order, item)} →", style)
 
     def key_of(self, item: Option) -> Hashable:
         return item.field
@@ -85,5 +86,5 @@ class OptionsPage(ListPage[Sequence[Option], Option]):
 
     def action_change(self, step: int) -> None:
         if option := self.table.chosen:
-            self.draft.order = self.draft.order.stepped(option, step)
+            self.draft.order = stepped(self.draft.order, option, step)
             self.repaint()
