@@ -21,6 +21,7 @@ import time
 from pathlib import Path
 
 import psutil
+import yaml
 
 # The least and greatest value of each unknown, and the guess.
 PROBLEMS = {"Bratu 1-D": (0, 1, 0.1), "Bratu 2-D": (0, 1, 0.1), "Broyden": (-2, 0, -1)}
@@ -115,7 +116,7 @@ def with_ariadne(problem, size, as_yaml):
         "variables": {"k": {}} | {f"u{i}": dict(limits) for i in range(size)},
         "relations": [{"id": f"e{i}", "kind": "equation", "expr": t} for i, t in enumerate(texts)],
     }
-    source = ("# A comment makes it YAML.\n" if as_yaml else "") + json.dumps(file)
+    source = yaml.dump(file, Dumper=yaml.CDumper, sort_keys=False) if as_yaml else json.dumps(file)
     del file
     yield
     if size < 50_000:

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from hypothesis import given, settings, strategies as st
 
-from ariadne_kit.documents import parse_yaml, read_yaml, yaml as _yaml
+from ariadne_kit.documents import builder, parse_yaml, read_yaml, yaml as _yaml
 from ariadne_kit.errors import AriadneError
 
 
@@ -103,6 +103,43 @@ def test_a_mistake_gets_its_line_and_a_remedy(content, line, words):
     error = refusal(content)
     assert error.line == line
     assert words in str(error)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "{a: 1.10, b: [x, '5', no, ~, {}], 'c': 1e-3}",
+        "{a: 1, a: 2}",
+        "{1: a, true: b, 1.0: c}",
+        "{[a]: 1}",
+        "{<<: {a: 1}, b: 2}",
+        "[&x a, *x]",
+        "[*x]",
+        "!!set {a}",
+        "!!str 5",
+        '"\\0"',
+        "9" * 1_001,
+        "[" * 98 + "]" * 98,
+        "[" * 99 + "]" * 99,
+        "{a: 1, a: [2",
+        "1\n  k0: again",
+    ],
+    ids=lambda entry: f"{entry[:20]}{len(entry)}",
+)
+@pytest.mark.parametrize("start", ["k{}: ", "- "])
+def test_a_long_collection_is_read_just_as_a_short_one_is(start, entry, monkeypatch):
+    def read(skim_after):
+        monkeypatch.setattr(builder, "SKIM_AFTER", skim_after)
+        try:
+            document = parse_yaml(text)
+        except AriadneError as error:
+            return str(error)
+        paths = [("after",), ("long", "k2"), ("long", 2), ("long", "k2", "a"), ("long", 2, "a")]
+        return repr(document.data), [(document.line(*p), document.text(*p)) for p in paths]
+
+    rows = (f"  {start.format(n)}{value}\n" for n, value in enumerate(["{}", "{}", entry, "[]"]))
+    text = f"long:\n{''.join(rows)}after: 1.50"
+    assert read(skim_after=2) == read(skim_after=100)
 
 
 @pytest.mark.limit("Nesting in a YAML file")

@@ -1,12 +1,13 @@
 """Builds plain data from the parser's events.
 
 PyYAML's own composer recurses in C, so deep nesting crashes it, and it has no limit on aliases.
-Working from events also keeps each value's line at little cost.
+Working from events also gives each value's line.
 """
 
 import math
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from yaml import events
@@ -18,6 +19,8 @@ from .origin import MAX_BYTES, Key, Mark, Marks, Origin
 MAX_DEPTH = 100
 MAX_VALUES = 1_000_000
 MAX_ALIASED_VALUES = 100_000
+SKIM_AFTER = 100
+"""The entries of one list or mapping after which the rest may be read without their lines."""
 
 QUOTE_IT = "If it is meant as text, put it in quotes."
 
@@ -80,8 +83,15 @@ class _Open:
         self.height = 1
 
 
+class _NotPlain(Exception):
+    """Skimming cannot vouch for this file."""
+
+
 class Builder:
-    def __init__(self, origin: Origin, restore: Callable[[str], str] | None) -> None:
+    def __init__(self, origin: Origin, restore: Callable[[str], str] | None, *, skim: bool) -> None:
+        self.has_skimmed = False
+        """Whether some marks are missing. An error may then be of any kind, and means nothing."""
+        self._may_skim = skim and restore is None
         self.marks: Marks = {}
         self._origin = origin
         self._restore = restore
@@ -103,6 +113,9 @@ class Builder:
                 self._open([], event)
             elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
                 self._close()
+                is_long = len(self._stack[-1].items) >= SKIM_AFTER and len(self._stack) > 1
+                if is_long and self._may_skim and not self._anchors:
+                    self._skim(next_event)
             elif kind is events.AliasEvent:
                 self._alias(event)
         stream = self._stack[0]
@@ -114,6 +127,45 @@ class Builder:
                 correction="Remove the `---` between them, or give each a file of its own.",
             )
         return found[0] if found else (None, (1, None))
+
+    def _skim(self, next_event: Callable[[], Any]) -> None:
+        """Finishes a long list or mapping of plain data in half the time, by noting no lines."""
+        self.has_skimmed = True
+        whole, room = self._stack[-1].items, MAX_DEPTH + 1 - len(self._stack)
+        # The entries so far, a mapping's as key, value, key; and those of the levels around them.
+        entries: list[Any] = []
+        outer: list[list[Any]] = []
+        resolve = cache(resolve_plain)
+        # A value takes one event or two.
+        for _ in range(2 * MAX_VALUES):
+            kind = type(event := next_event())
+            if kind is events.ScalarEvent:
+                text = event.value
+                if event.tag or event.anchor or "\0" in text:
+                    break
+                entries.append(text if event.style else resolve(text))
+            elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
+                if event.tag or event.anchor or len(outer) == room:
+                    break
+                outer.append(entries)
+                entries = []
+            elif kind is events.AliasEvent:
+                break
+            else:
+                self._values += len(entries)
+                items: Any = whole if not outer else {} if kind is events.MappingEndEvent else []
+                if kind is events.SequenceEndEvent:
+                    items += entries
+                else:
+                    for key in (pairs := iter(entries)):
+                        if type(key) is not str or key == "<<" or key in items:
+                            raise _NotPlain
+                        items[key] = next(pairs)
+                if not outer:
+                    return self._close()
+                entries = outer.pop()
+                entries.append(items)
+        raise _NotPlain
 
     def _scalar(self, event: Any) -> None:
         text = event.value if self._restore is None else self._restore(event.value)
@@ -159,6 +211,8 @@ class Builder:
         self._add(done.items, done.line, None, done.height)
 
     def _alias(self, event: Any) -> None:
+        if self.has_skimmed:
+            raise _NotPlain
         line = event.start_mark.line + 1
         target = self._anchors.get(event.anchor)
         if target is None:

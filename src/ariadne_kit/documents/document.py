@@ -1,6 +1,7 @@
 """Parsed data that remembers where each part was written."""
 
 import json
+from collections.abc import Callable
 from typing import Any, TypeVar, cast, final
 
 from ariadne_kit.errors import AriadneError
@@ -23,19 +24,28 @@ class Document:
     A path is a series of keys and list indexes. A snake_case key also finds its camelCase twin.
     """
 
-    def __init__(self, data: object, origin: Origin, mark: Mark, marks: Marks) -> None:
+    def __init__(
+        self,
+        data: object,
+        origin: Origin,
+        mark: Mark,
+        marks: Marks,
+        with_all_marks: Callable[[], "Document"] | None,
+    ) -> None:
+        """`with_all_marks` reads a long file again, when a mark that was skipped is asked for."""
         self.data: Any = data
         self.source = origin.source
         self._origin = origin
         self._mark = mark
         self._marks = marks
+        self._with_all_marks = with_all_marks
 
     def has(self, *path: Key) -> bool:
-        return self._find(path)[0] is not _ABSENT
+        return self._find(path, marked=False)[0] is not _ABSENT
 
     def get(self, *path: Key) -> Any:
         """The value at `path`, or None."""
-        value = self._find(path)[0]
+        value = self._find(path, marked=False)[0]
         return None if value is _ABSENT else value
 
     def line(self, *path: Key) -> int:
@@ -95,7 +105,9 @@ class Document:
             correction=correction,
         )
 
-    def _find(self, path: tuple[Key, ...]) -> tuple[object, Mark, list[Key]]:
+    def _find(
+        self, path: tuple[Key, ...], *, marked: bool = True
+    ) -> tuple[object, Mark, list[Key]]:
         value, mark, spelled = self.data, self._mark, list(path)
         for depth, key in enumerate(path):
             if isinstance(value, dict):
@@ -106,6 +118,8 @@ class Document:
             elif not (isinstance(value, list) and isinstance(key, int) and 0 <= key < len(value)):
                 return _ABSENT, mark, spelled
             _, marks = self._marks.get(id(value), (None, {}))
+            if marked and key not in marks and self._with_all_marks is not None:
+                return self._with_all_marks()._find(path)
             mark = marks.get(key, (mark[0], None))
             value = cast(Any, value)[key]
         return value, mark, spelled

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 import yaml
 
@@ -70,11 +71,22 @@ def _parse(text: str, origin: Origin) -> Document:
 
 
 def _build(
-    parser: type[yaml.BaseLoader], text: str, origin: Origin, restore: Callable[[str], str] | None
+    parser: type[yaml.BaseLoader],
+    text: str,
+    origin: Origin,
+    restore: Callable[[str], str] | None,
+    *,
+    skim: bool = True,
 ) -> Document:
-    builder = Builder(origin, restore)
-    data, mark = builder.build(parser(text).get_event)
-    return Document(data, origin, mark, builder.marks)
+    builder = Builder(origin, restore, skim=skim)
+    with_care = cache(lambda: _build(parser, text, origin, restore, skim=False))
+    try:
+        data, mark = builder.build(parser(text).get_event)
+    except Exception:
+        if not builder.has_skimmed:
+            raise
+        return with_care()
+    return Document(data, origin, mark, builder.marks, with_care if builder.has_skimmed else None)
 
 
 def _restore(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -89,6 +90,11 @@ class Scope(dict[str, Variable]):
                 self.update(zip(self.elements[name], repeat(element)))
             else:
                 self[name] = variable
+
+    @functools.cached_property
+    def numeric(self) -> set[str]:
+        """The declared variables that are single numbers."""
+        return {name for name, v in self.declared.items() if v.shape is None and v.is_numeric}
 
     @classmethod
     def of(cls, declared: Mapping[str, Variable]) -> "Scope":

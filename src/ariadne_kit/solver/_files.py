@@ -1,5 +1,6 @@
 """Reads a graph file. It is data: nothing in it is executed."""
 
+import gc
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -130,6 +131,19 @@ _MAX_QUICK_BYTES = 16 * 2**20
 _MAX_QUICK_VALUES = 999_000
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no garbage, yet looking for some would take a sixth of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def load(
     path: str | os.PathLike[str], *, functions: Functions | None = None, kinds: Kinds | None = None
 ) -> Graph:
@@ -147,6 +161,7 @@ def load(
         return _GraphReader(document, functions, kinds).graph(Path(path).stem)
 
 
+@_collector_paused()
 def loads(text: str, *, functions: Functions | None = None, kinds: Kinds | None = None) -> Graph:
     """Like `load`, from the text of a file."""
     large = isinstance(text, str) and not kinds and _LARGE < len(text) <= _MAX_QUICK_BYTES

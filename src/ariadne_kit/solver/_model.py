@@ -134,7 +134,6 @@ class Model:
                 self._add([relation])
         self.outline_ids = sorted(self.relations)
         """Of all but the rows in `bulk`. Sorted, so that the order of writing changes nothing."""
-        self.outline_touching = self._index(self.outline_ids)
         self.questions: dict[object, Question] = {}
         """The blocks that steps have sent to workers, encoded once."""
         self.defaults = self._read_defaults()
@@ -199,6 +198,11 @@ class Model:
             for name in relations[id].variables:
                 touching[name].append(id)
         return touching
+
+    @functools.cached_property
+    def outline_touching(self) -> dict[str, list[str]]:
+        """Like `touching`, without the rows in `bulk`. A model that is one block never needs it."""
+        return self._index(self.outline_ids)
 
     @functools.cached_property
     def ids(self) -> list[str]:

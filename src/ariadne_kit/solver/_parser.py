@@ -28,6 +28,7 @@ _OF_MANY = ("sum", "prod", "min", "max")
 _FUNCTIONS = sorted({*ARITY, *_OF_MANY, "interp", "len"})
 _MAX_LOOPS = 8
 
+_UNPADDED_NUMBER = re.compile(rf"(?!0[0-9]){NUMBER}")
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>{NUMBER})|(?P<name>[^\W\d]\w*)|(?P<string>'[^'\\]*'|"[^"\\]*")"""
     r"|(?P<symbol>\*\*|//|[<>=!]=|\S))"
@@ -78,8 +79,8 @@ def read_number(text: str) -> Exact | None:
 
 @functools.lru_cache(1_024)
 def is_plain_number(text: str) -> bool:
-    """Whether the parser accepts this match of `NUMBER`."""
-    if len(text) > MAX_DIGITS or (text[0] == "0" and text[1:2].isdigit()):
+    """Whether the parser accepts this text as a number."""
+    if len(text) > MAX_DIGITS or not _UNPADDED_NUMBER.fullmatch(text):
         return False
     return 0 < float(text) < math.inf or read_number(text) is not None
 

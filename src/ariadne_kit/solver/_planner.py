@@ -78,7 +78,6 @@ class Planner:
         idle: Container[str] = (),
     ) -> None:
         self._model, self._known, self._idle = model, known, idle
-        self._touching = model.outline_touching if self._outline else model.touching
         self._backwards = False
         """Whether functions may now be solved for their inputs."""
         self.steps: list[SolveStep] = []
@@ -97,6 +96,10 @@ class Planner:
                 self._changed.add(id)
             else:
                 self._consider(id)
+
+    @functools.cached_property
+    def _touching(self) -> dict[str, list[str]]:
+        return self._model.outline_touching if self._outline else self._model.touching
 
     def plan(self, defaults: Collection[str]) -> list[SolveStep]:
         self.advance()

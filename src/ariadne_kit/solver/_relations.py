@@ -243,9 +243,8 @@ class Equation(Written):
         shape, leaves = self.shape, self.leaves
         if self.for_ is not None or scope.converts_units or not shape.is_arithmetic:
             return False
-        for name in self.variables:
-            if name not in scope or scope[name].type not in ("number", "integer"):
-                return False
+        if not scope.numeric.issuperset(self.variables):
+            return False
         for slots in shape.powers:
             for slot in slots:
                 if leaves[slot] in scope:

@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
-from itertools import filterfalse
 from typing import TypeAlias, final
 
 from ._errors import GraphError
@@ -19,19 +18,18 @@ from ._parser import (
     KEYWORDS,
     MAX_DIGITS,
     MAX_LENGTH,
-    NUMBER,
     is_plain_number,
     parse_equation,
     read_number,
 )
 from ._tree import Node, call, const, walk
 
-# A keyword is taken for a name here. The shape then fails to parse, and the text itself is read.
-_LEAF = re.compile(rf"(?=[\w.])(?<![\w.])([^\W\d]\w*+(?!\s*\()|{NUMBER})")
+# A run of letters, digits and points that calls no function, with the sign of any exponent. It is
+# loose so as to be quick: `split` leaves a text to the parser unless each is a name or a number.
+_LEAF = re.compile(r"([\w.][\w.]*+(?:[-+](?<=[0-9.][eE].)[0-9]++|)(?!\s*+\())")
+_ASCII_LEAF = re.compile(_LEAF.pattern, re.ASCII)
 _CACHED_SHAPES = 4_096
 _CACHED_LEAVES = 200
-_numbers: set[str] = set()
-"""Leaves that were lately seen to be well-formed numbers."""
 
 Leaf: TypeAlias = str | list[str]
 """One leaf of many equations: the same in all, or a list with one for each."""
@@ -75,20 +73,19 @@ def is_number(leaf: str) -> bool:
 def split(text: str) -> tuple[EquationShape, Sequence[str], tuple[str, ...]]:
     """An equation's shape, its leaves, and the distinct names among them. Raises `GraphError`."""
     if isinstance(text, str) and len(text) <= MAX_LENGTH:
-        parts = _LEAF.split(text)
+        parts = (_ASCII_LEAF if text.isascii() else _LEAF).split(text)
         # One object for each name keeps a large model small, and quick to walk.
         leaves: Sequence[str] = tuple(map(sys.intern, parts[1::2]))
         shape = _shape(tuple(parts[::2]))
-        names = tuple(dict.fromkeys(filterfalse(_numbers.__contains__, leaves)))
-        fresh = [*filter(is_number, names)] if names and min(names) < "A" else []
-        if shape is not None and KEYWORDS.isdisjoint(names) and all(map(is_plain_number, fresh)):
-            if fresh:
-                if len(_numbers) > _CACHED_SHAPES:
-                    _numbers.clear()
-                _numbers.update(fresh)
-                names = tuple(filterfalse(is_number, names))
-            return shape, leaves, names
-    # The text has a sum, or else is at fault, and the parser says where.
+        names: dict[str, None] = {}
+        for leaf in leaves:
+            if leaf.isidentifier():
+                names[leaf] = None
+            elif not is_plain_number(leaf):
+                shape = None
+        if shape is not None and KEYWORDS.isdisjoint(names):
+            return shape, leaves, tuple(names)
+    # The text has a sum or a condition, or else is at fault, and the parser says where.
     shape, leaves = split_tree(parse_equation(text))
     return shape, leaves, tuple(dict.fromkeys(leaf for leaf in leaves if not is_number(leaf)))
 
