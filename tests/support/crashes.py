@@ -13,13 +13,14 @@ import psutil
 
 from ariadne_kit.records.history import History
 from ariadne_kit.records.store import Store
+from tests.support.crash_parts import ASK_TWICE, IS_PREPARED, KEY, PREPARATION, half_cached
 from tests.support.processes import alive, pids_in, wait_until
 from tests.support.project import Project, shell
 from tests.support.sandbox import SandboxedProject
 
 GRAPH = {"a": [], "b": ["a"], "c": ["a"], "d": ["b", "c"], "e": []}
 # About the size of an undisturbed run's journal, which is what a moment is measured in.
-EVENTS = {"shared": 68, "worktree": 78, "sandbox": 100}
+EVENTS = {"shared": 68, "worktree": 78, "sandbox": 100, "gateway": 118, "cache": 100}
 SCRIPT = """
 echo "$ARIADNE_TASK_ID" >> "$OUTSIDE/ran"
 setsid sleep 100 & echo $! >> "$OUTSIDE/pids"
@@ -27,17 +28,22 @@ cat README.md {needs} > "$ARIADNE_TASK_ID"; echo "$ARIADNE_TASK_ID" >> "$ARIADNE
 """
 
 
-def make_project(folder, isolation):
-    """`isolation` may also be "sandbox", which has a cached preparation."""
-    project, settings = Project, {"isolation": isolation}
-    if isolation == "sandbox":
-        preparation = {"commands": [shell("echo prepared > ~/note")]}
-        project, settings = SandboxedProject, {"worktree": {"preparation": preparation}}
-    project = project(folder)
-    project.env["HOME"] = os.environ["HOME"]  # With another, no command could start warm.
-    project.configure(**settings, concurrency=2, verify=['test -s "$ARIADNE_TASK_ID"'])
+def make_project(folder, kind, model=None):
+    """`kind` is a key of EVENTS. For a gateway, `model` is a `CountingModel`."""
+    files = {"README.md": "hello\n", ".gitignore": "made\n"}
+    project = (SandboxedProject if kind == "sandbox" else Project)(folder, files=files)
+    project.env |= {"HOME": os.environ["HOME"], **KEY}  # With another home, none starts warm.
+    settings, check = {"isolation": "shared" if kind == "shared" else "worktree"}, "true"
+    if kind == "sandbox":
+        settings = {"worktree": {"preparation": {"commands": [shell("echo prepared > ~/note")]}}}
+    elif kind == "cache":
+        settings["worktree"], check = {"private": True, "preparation": PREPARATION}, IS_PREPARED
+    elif kind == "gateway":
+        settings["agent"] = model.settings
+    project.configure(**settings, concurrency=2, verify=[f'{check} && test -s "$ARIADNE_TASK_ID"'])
     for name, needs in GRAPH.items():
-        project.task(name, SCRIPT.format(needs=" ".join(needs)), dependsOn=needs)
+        script = SCRIPT.format(needs=" ".join(needs))
+        project.task(name, script + ASK_TWICE if model else script, dependsOn=needs)
     return project
 
 
@@ -46,47 +52,72 @@ def final_trees(project, run):
     if run.json["isolation"] == "shared":
         return {name: project.read(name) for name in GRAPH}
     revisions = {name: task["resultRevision"] for name, task in run.tasks.items()}
-    return {name: project.git("rev-parse", f"{rev}^{{tree}}") for name, rev in revisions.items()}
+    trees = project.git("rev-parse", *(f"{each}^{{tree}}" for each in revisions.values()))
+    return dict(zip(revisions, trees.split(), strict=True))
 
 
-def crash_and_resume(folder, isolation, seed, expected_trees):
+def crash_and_resume(folder, kind, seed, expected_trees, model=None):
     """Returns how many tasks had been announced as finished when the kill came."""
-    chance, project = random.Random(seed), make_project(folder, isolation)
-    doomed, moment = Doomed(project, "run"), chance.randrange(EVENTS[isolation])
-    doomed.wait_for(lambda: journals(project).count(b"\n") >= moment)
+    chance, project = random.Random(seed), make_project(folder, kind, model)
+    doomed, moment = Doomed(project, "run"), chance.randrange(EVENTS[kind])
+    cache = project.root / ".ariadne/cache"
+    if kind == "cache" and chance.random() < 0.5:
+        doomed.wait_for(lambda: half_cached(cache), every=0.002)
+    else:
+        doomed.wait_for(lambda: journals(project).count(b"\n") >= moment)
     time.sleep(chance.uniform(0, 0.02))
     said, descendants = doomed.kill().err, doomed.descendants
     events = [json.loads(line) for line in journals(project).split(b"\n")[:-1]]
     announced = {e["taskId"] for e in events if e["type"] == "attempt.finished"}
     assert announced >= {name for name in GRAPH if f"Finished task: {name}:" in said}
 
-    problems = []
-    history = History(Store(project.root), problems.append)
-    batches, _ = list(history.batches()), list(history.runs())
-    assert not problems
-    if not batches:
+    if not (batch := newest_batch(project)):
         run = project.run()
-    elif batches[0].batch_status == "succeeded":
+    elif batch.batch_status == "succeeded":
         run = project.ariadne("report", "--json")
     else:
-        run = project.ariadne("resume", "latest", "--json")
+        run = model and chance.random() < 0.5 and model.resume_on_a_budget(project)
+        if not run or run.code:
+            run = project.ariadne("resume", "latest", "--json")
 
     assert final_trees(project, run) == expected_trees
     ran = Counter((project.outside / "ran").read_text().split())
     assert all(ran[name] == 1 for name in announced), (announced, ran)
     strays = pids_in(project.outside / "pids")
-    if isolation == "sandbox":  # The ids that were noted there mean nothing here.
+    if kind == "sandbox":  # The ids that were noted there mean nothing here.
         strays = [each.pid for each in project.processes()]
     left = descendants + strays
     wait_until(lambda: not alive(left), seconds=20)
     assert len(project.git("worktree", "list").splitlines()) == 1
     assert not list(project.root.glob(".ariadne/worktrees/*/checkout"))
     assert not list(project.root.glob(".git/**/*.lock"))
+    assert not half_cached(cache)
+    assert kind != "cache" or list(cache.glob("prepared/*.v1"))
+    if model:
+        model.check(project)
     return len(announced)
+
+
+def newest_batch(project):
+    """Every record must open."""
+    problems = []
+    history = History(Store(project.root), problems.append)
+    batches, _ = list(history.batches()), list(history.runs())
+    assert not problems
+    return next(iter(batches), None)
 
 
 def journals(project):
     return b"".join(map(Path.read_bytes, project.root.glob(".ariadne/batches/*/events.jsonl")))
+
+
+def scored_trials(project):
+    """Those that are on a journal, as the agent notes them when it begins."""
+    events = [json.loads(line) for line in journals(project).split(b"\n")[:-1]]
+    ends = (e for e in events if e["type"] == "attempt.finished")
+    scored = {e["runId"] for e in ends if e["outcome"] != "infra_failed"}
+    started = (e for e in events if e["type"] == "attempt.started" and e["runId"] in scored)
+    return [f"{e['taskId']} {e['agent']} {e['trial']}" for e in started]
 
 
 class Doomed:
@@ -114,4 +145,7 @@ class Doomed:
             with suppress(psutil.NoSuchProcess):
                 self.descendants = [each.pid for each in self._process.children(recursive=True)]
                 self._process.kill()
+        return self.finish()
+
+    def finish(self):
         return self._ending.result()

@@ -1,13 +1,12 @@
 """A benchmark of two set-ups that stops early, and that can be killed at a seeded moment."""
 
-import json
 import os
 import random
 import time
 from collections import Counter
 
 from tests.benchmark.scripted import BOTH, NOTE, Bench
-from tests.support.crashes import Doomed, journals
+from tests.support.crashes import Doomed, journals, scored_trials
 
 TASKS, ROUNDS = 8, 2
 ARGUMENTS = ("--all", "--trials", "10", *BOTH, "--stop-early", "--concurrency", "2")
@@ -39,10 +38,7 @@ def kill_after(bench, finished, *arguments, seconds=0.0):
     doomed.wait_for(lambda: journals(bench).count(b'"attempt.finished"') >= finished, every=0.02)
     time.sleep(seconds)
     doomed.kill()
-    events = [json.loads(line) for line in journals(bench).split(b"\n")[:-1]]
-    over = {e["runId"] for e in events if e["type"] == "attempt.finished"}
-    started = (e for e in events if e["type"] == "attempt.started" and e["runId"] in over)
-    return [f"{e['taskId']} {e['agent']} {e['trial']}" for e in started]
+    return scored_trials(bench)
 
 
 def check_answer(bench, finished, kept):
