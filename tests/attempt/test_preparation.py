@@ -1,5 +1,6 @@
 """Preparation sees the change, and is cached by its inputs. Attempts run in this process."""
 
+import fcntl
 import os
 import signal
 import tempfile
@@ -227,8 +228,11 @@ async def test_the_cache_is_bounded_and_pruned(project):
         with (file := kept.with_name(f"{name}.v1")).open("wb") as sparse:
             sparse.truncate(size)
         os.utime(file, (time.time() - age * hour,) * 2)
-    preparation_cache.remove_preparations(kept.parent, preparation_cache.UNUSED_SECONDS)
-    assert {file.stem for file in project.cached} == {kept.stem, "fits"}
+    kept.with_name("writer-was-killed.partial").touch()
+    with kept.with_name("being-written.partial").open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        preparation_cache.remove_preparations(kept.parent, preparation_cache.UNUSED_SECONDS)
+    assert {file.stem for file in kept.parent.glob("*.*")} == {kept.stem, "fits", "being-written"}
     for number in range(300):
         kept.with_name(f"{number}.v1").touch()
     preparation_cache.remove_preparations(kept.parent, preparation_cache.UNUSED_SECONDS)

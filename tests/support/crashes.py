@@ -38,8 +38,8 @@ def make_project(folder, kind, model=None):
         settings = {"worktree": {"preparation": {"commands": [shell("echo prepared > ~/note")]}}}
     elif kind == "cache":
         settings["worktree"], check = {"private": True, "preparation": PREPARATION}, IS_PREPARED
-    elif kind == "gateway":
-        settings["agent"] = model.settings
+    elif kind == "gateway":  # A worktree would be kept for an attempt that the budget stops.
+        settings |= {"agent": model.settings, "worktree": {"retention": "never"}}
     project.configure(**settings, concurrency=2, verify=[f'{check} && test -s "$ARIADNE_TASK_ID"'])
     for name, needs in GRAPH.items():
         script = SCRIPT.format(needs=" ".join(needs))

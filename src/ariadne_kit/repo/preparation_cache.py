@@ -22,6 +22,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
+from ariadne_kit.runtime import lock_file
 
 from .checkout import STATE_FOLDER
 from .preparation import PLACE, Cause, Circumstances, Inputs, Listing, ObservedPreparation
@@ -36,7 +37,6 @@ _SUFFIX = ".v1"
 _FOOTER = struct.Struct("<QQII")
 _BLOCK = 2**20
 _SPARE_BYTES = 2**29
-_ABANDONED_SECONDS = 3600
 DAMAGED = (OSError, ValueError, struct.error, msgspec.MsgspecError)
 """What reading a file that is damaged, or restoring from it, may raise."""
 
@@ -182,12 +182,14 @@ def add_preparation(
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         room = min(MOST_BYTES, shutil.disk_usage(folder).free // 2 - _SPARE_BYTES)
         with partial.open("xb") as file:
+            lock_file(file.fileno(), wait=True)
             packer = _Packer(file, top, room, unique)
             listed = msgspec.msgpack.encode({each: packer.add(each) for each in outputs})
             start, described = file.tell(), msgspec.msgpack.encode(inputs)
             sums = (zlib.crc32(listed), zlib.crc32(described))
             file.writelines([listed, described, _FOOTER.pack(start, start + len(listed), *sums)])
-        partial.rename(path)
+            file.flush()
+            partial.rename(path)
         added = CachedPreparation(path)
     except DAMAGED as error:
         raise NotCached(f"it could not be stored: {printable(str(error))}") from error
@@ -248,9 +250,7 @@ def remove_preparations(folder: Path, unused_seconds: float, *, dry_run: bool = 
     """Remove what was not used for so long, and the oldest beyond the limits. Counts the bytes."""
     freed = kept = 0
     for number, (path, found) in enumerate(_by_last_use(folder), 1):
-        # A file that is still being written is as recent as its last write.
-        longest = _ABANDONED_SECONDS if path.suffix == ".partial" else unused_seconds
-        is_old = time.time() - found.st_mtime >= min(longest, unused_seconds)
+        is_old = time.time() - found.st_mtime >= unused_seconds or _is_abandoned(path)
         if is_old or number > MOST_ENTRIES or kept + found.st_size > MOST_BYTES:
             with suppress(OSError):
                 if not dry_run:
@@ -259,6 +259,13 @@ def remove_preparations(folder: Path, unused_seconds: float, *, dry_run: bool = 
         else:
             kept += found.st_size
     return freed
+
+
+def _is_abandoned(path: Path) -> bool:
+    """Whether its writer was killed: one that lives holds a lock on it."""
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix == ".partial" and lock_file(file.fileno())
+    return False
 
 
 def _by_last_use(folder: Path) -> list[tuple[Path, os.stat_result]]:
