@@ -123,8 +123,33 @@ def bratu(n, *ends):
 def test_a_large_block_is_planned_alike_with_or_without_its_rows(end):
     graph = bratu(300, "u[0] = 0", end)._model
     quick = plan_in_bulk(graph, {"k"}, ())
-    assert plan_in_bulk(graph, set(), ()) is None
     assert quick.steps == make_plan(graph, graph.ids, {"k"}).steps
+
+
+@pytest.mark.parametrize("given", [{}, {"k": 1}, {"u[0]": 0, "u[300]": 0}])
+def test_the_rows_of_a_grid_that_lacks_inputs_are_never_made(given):
+    graph = bratu(300)
+    assert graph.session().update(given).known == given
+    assert "e0[5]" not in graph._model.relations
+
+
+def test_a_grid_is_solved_once_too_few_equations_have_fixed_its_input():
+    heat = each("i in range(1, 300)", "2*u[i] - u[i-1] - u[i+1] = k")
+    others = "k + a + b = 3", "a + b = 1", "u[0] = 0", "u[300] = 0"
+    graph = model("k: , a: , b: , u: {shape: 301}", heat, *others, settings=PATIENT)
+    assert graph.session().solution["u[150]"] == approx(150**2)
+
+
+@pytest.mark.limit("Solver: values in a `max` or `min` inside a joint block")
+@pytest.mark.parametrize(
+    ("source", "k", "proved"), [("1", 0.8, True), ("exp(u[i])", 0.7359, False)]
+)
+def test_the_peak_of_an_array_is_solved_for_inside_its_block(source, k, proved):
+    heat = each("i in range(1, 20)", f"2*u[i] - u[i-1] - u[i+1] = k/400*{source}")
+    variables = "k: {min: 0, max: 3}, u: {shape: 21, min: 0, max: 1}"
+    graph = model(variables, heat, "0.1 = max(u)", "u[0] = 0", "u[20] = 0", settings=PATIENT)
+    record = graph.session().solution.records["k"]
+    assert (record.value, record.proved) == (approx(k, abs=1e-4), proved)
 
 
 def test_bratu_is_proved_and_its_replies_stay_small():

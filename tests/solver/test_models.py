@@ -90,6 +90,21 @@ def test_a_search_lists_each_root_that_it_finds_and_takes_no_jump_for_one():
     assert "ZeroDivisionError" in backwards(lambda x: 1 / 0, 2).issues[0].message
 
 
+def test_a_python_function_is_searched_in_a_loop_with_a_table():
+    rows = "[{T: {max: 50}, k: 1}, {T: '*', k: 2}]"
+    session = model(
+        "T: {min: 0, max: 200}, cp: , k: , Q: ",
+        called("cp", "cp", "T"),
+        f"kind: table, inputs: [T], outputs: [k], rows: {rows}",
+        "Q = k*cp*T",
+        functions={"cp": lambda t: 4 + t / 100},
+    ).session()
+    assert ("Q",) in session.missing_for("T")
+    low, high, gap = session.sweep("Q", [129, 1000, 300])
+    assert (low["T"], high["T"], high.records["T"].proved) == (approx(30), approx(100), False)
+    assert [(issue.kind, issue.proved) for issue in gap.issues] == [("no_solution", False)]
+
+
 def test_two_python_functions_are_solved_together():
     functions = {"f": lambda a, b: a * b, "g": lambda a, b: a + math.exp(b)}
     variables = "a: {min: 3, max: 9}, b: {min: 0, max: 1}, p: , q: "
@@ -254,6 +269,8 @@ def test_new_functions_in_both_directions(name):
 def test_sign_and_interpolation():
     assert solve("h = 2*sign(q)*q**2", {"h": -18})["q"] == -3
     assert [issue.proved for issue in solve("x + sign(x) = 0.5").issues] == [True]
+    (issue,) = solve("x - sign(x - 0.1) - sign(3*x - 1) - sign(x - 2) - sign(x - 3) = 4/3").issues
+    assert (issue.candidates, issue.proved) == (approx([-8 / 3, 1 / 3, 4 / 3, 16 / 3]), True)
     curve = "y = interp(x, [0, 10, 30], [5, 25, 15])"
     assert (solve(curve, {"x": 4})["y"], solve(curve, {"y": 7})["x"]) == (13, 1)
     assert solve(curve, {"y": 20}).issues[0].candidates == (7.5, 20)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Container, Sequence
 from itertools import chain, filterfalse
 from operator import attrgetter
 
-from ._matching import is_one_block, match
+from ._matching import all_reach, is_one_block, match
 from ._methods.messages import pose
 from ._model import Model
 from ._planner import Planner, SolvePlan, SolveStep
@@ -19,10 +19,12 @@ from ._shapes import is_number
 def plan_in_bulk(
     model: Model, known: Container[str], defaults: Collection[str]
 ) -> SolvePlan | None:
-    """None if the large equations are not one block."""
+    """None if the large equations are not one block, and yet may determine something."""
     planner = _BulkPlanner(model, known)
     steps = planner.plan(defaults)
-    return SolvePlan(steps, model.outline_ids) if planner.is_placed else None
+    if planner.is_placed:
+        return SolvePlan(steps, lambda: model.outline_ids)
+    return SolvePlan(steps, lambda: model.ids) if planner.lacks_inputs() else None
 
 
 class _BulkPlanner(Planner):
@@ -86,6 +88,22 @@ class _BulkPlanner(Planner):
                 [(rows.shape, rows.leaves, rows.indices.rows) for rows in self._rows],
             )
         return True
+
+    def lacks_inputs(self) -> bool:
+        """Whether no part of the large equations has as many equations as unknowns."""
+        opened = self._open_names
+        owned = self._paired(opened)
+        if len(owned) < sum(rows.indices.rows for rows in self._rows):
+            return False
+        others = self.open_equations()
+        spare = match({id: [n for n in names if n not in owned] for id, names in others.items()})
+        if len(spare) < len(others):
+            return False
+        owned.update({name: others[id] for name, id in spare.items()})
+        free = opened.union(*others.values()).difference(owned)
+        # A parameter that is in every row spares following the rows one by one.
+        in_all = (name for name in free if all(name in rows.leaves for rows in self._rows))
+        return any(in_all) or all_reach(owned, free)
 
     def _is_chain(self, unknowns: tuple[str, ...]) -> bool:
         """Whether there is one row for each unknown, which holds the one before it and the next."""

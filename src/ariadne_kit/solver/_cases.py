@@ -6,7 +6,7 @@ and a case that meets a contradiction is dropped. What all the other cases agree
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from typing import TypeAlias, cast
@@ -40,6 +40,8 @@ _MAX_OPTIONS = 10_000
 _FEW_OPTIONS = 32
 _MAX_RELATIONS = 200
 _MAX_SUBSTITUTED = 400
+_COST_OF_CALLING = 200
+"""What a case counts for if it may search one of the caller's functions."""
 _DENIALS = ("conflict", "no_solution")
 
 
@@ -48,7 +50,7 @@ def settle(context: Context, run: PlanRun, facts: _Facts) -> list[StepResult]:
     model, findings = context.model, conclude(context, run, facts)
     while seeds := [name for name in model.discrete if name not in facts]:
         count, results = len(facts), list(findings)
-        for step in _groups(model, seeds, run.plan.scope, findings, facts):
+        for step in _searches(context, seeds, run.plan.scope, findings, facts):
             values = {name: facts[name].value for name in step.inputs}
             outcome = context.memo.get(step, values) or context.accept(
                 step, values, _CaseSearch(context, step).run(values)
@@ -69,10 +71,31 @@ def settle(context: Context, run: PlanRun, facts: _Facts) -> list[StepResult]:
     return findings
 
 
+def _searches(
+    context: Context,
+    seeds: list[str],
+    scope: Container[str],
+    findings: list[StepResult],
+    facts: _Facts,
+) -> Iterator[SolveStep]:
+    """The caller's invertible functions prove nothing, so they join in only where the rest fail."""
+    model = context.model
+    yield from _groups(model, seeds, lambda id: id in scope and model.is_pure(id), findings, facts)
+    if model.searched and not context.probing:
+
+        def is_usable(id: str) -> bool:
+            return id in scope and (model.is_pure(id) or id in model.searched)
+
+        for step in _groups(model, seeds, is_usable, findings, facts):
+            ids = set(step.relations)
+            if ids & model.searched and ids & model.tables.keys():
+                yield step
+
+
 def _groups(
     model: Model,
     seeds: list[str],
-    scope: Mapping[str, object],
+    is_usable: Callable[[str], bool],
     findings: list[StepResult],
     facts: _Facts,
 ) -> Iterator[SolveStep]:
@@ -86,7 +109,7 @@ def _groups(
     ids = model.connected(
         seeds,
         lambda n: n not in facts,
-        lambda id: id in scope and id not in failed and model.is_pure(id),
+        lambda id: id not in failed and is_usable(id),
     )
     unknowns = {id: [n for n in model.relations[id].variables if n not in facts] for id in ids}
     for group in components(_binding(model, unknowns)):
@@ -145,7 +168,8 @@ class _CaseSearch:
     def __init__(self, context: Context, step: SolveStep) -> None:
         self._context, self._model, self._step = context, context.model, step
         self._survivors: list[Values] = []
-        self._is_sure = True
+        self._calls_out = not self._model.searched.isdisjoint(step.relations)
+        self._is_sure = not self._calls_out
         """Whether every case that was dropped, and every value on the way, rests on a proof."""
         self._has_dropped = False
         self._too_wide: str | None = None
@@ -199,7 +223,7 @@ class _CaseSearch:
         """`chosen` are the tables whose row this case has settled on."""
         context, model = self._context, self._model
         context.clock.check()
-        context.cases_left -= 1
+        context.cases_left -= _COST_OF_CALLING if self._calls_out else 1
         if context.cases_left < 0:
             raise _Enough
         findings = Recovery(context, self._step.relations, facts, MAX_DEPTH).run()

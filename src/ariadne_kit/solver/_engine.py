@@ -73,7 +73,7 @@ class Engine:
         clock.check_cancelled()
         self._sweep, self._has_retries = sweep, context.has_retries
         reasons = why_undetermined(model, free, facts)
-        if model.one_way or model.searched:
+        if model.one_way:
             reasons = why_one_way(model, facts, issues) | reasons
         return Solution(model, facts, issues, reasons)
 

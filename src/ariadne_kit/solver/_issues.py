@@ -46,12 +46,11 @@ def name_relations(model: Model, ids: Sequence[str]) -> str:
 def why_one_way(model: Model, facts: dict[str, Fact], issues: Sequence[Issue]) -> dict[str, str]:
     """For the unknowns that would be fixed if a function could run backwards, and it cannot."""
     failed = {id for issue in issues for id in issue.relations}
-    functions = model.one_way | model.searched if model.tables else model.one_way
 
     def unknowns(id: str) -> list[str]:
         return [name for name in model.relations[id].variables if name not in facts]
 
-    seeds = [name for id in functions - failed for name in unknowns(id)]
+    seeds = [name for id in model.one_way - failed for name in unknowns(id)]
     if not seeds:
         return {}
     usable = (model.one_way, model.reversible, model.equations, model.tables)
@@ -63,17 +62,14 @@ def why_one_way(model: Model, facts: dict[str, Fact], issues: Sequence[Issue]) -
     parts, reasons = decompose({id: unknowns(id) for id in ids}), {}
     for block in (*parts.over, *parts.square):
         names = model.in_order(name for id in block for name in unknowns(id) if name not in reasons)
-        has_table = not model.tables.keys().isdisjoint(block)
-        stuck = [id for id in block if id in model.one_way or (has_table and id in functions)]
+        stuck = [id for id in block if id in model.one_way]
         if not stuck or (len(block) == 1 and names == model.relations[block[0]].targets):
             # It would follow from an earlier block.
             reasons.update(dict.fromkeys(names, ""))
             continue
         function = cast(Function, model.relations[stuck[0]])
         why = "its result is not a number that can be solved for"
-        if function.id in model.searched:
-            why = "a Python function is not searched in one loop with a table"
-        elif function.fn is not None and function._variable.is_numeric:
+        if function.fn is not None and function._variable.is_numeric:
             why = "mark it 'invertible: true' if it may be called many times, with trial values"
         reason = (
             f"finding {listed(names, _LISTED)} would take running "

@@ -175,6 +175,12 @@ def is_one_block(names_of: Sequence[Sequence[str]], unknowns: Sequence[str]) -> 
     return True
 
 
+def all_reach(needs: Mapping[str, Sequence[str]], ends: Iterable[str]) -> bool:
+    """Whether each unknown needs one of `ends`, directly or through other unknowns."""
+    users = _users(needs)
+    return _reach(ends, lambda name: users.get(name, ())).issuperset(needs)
+
+
 def _reach(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> set[Key]:
     queue = list(dict.fromkeys(starts))
     seen = set(queue)

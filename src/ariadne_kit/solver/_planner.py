@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Literal
 
 import msgspec
@@ -31,7 +31,8 @@ class SolveStep(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
 
 
 class SolvePlan:
-    def __init__(self, steps: list[SolveStep], scope: Sequence[str]) -> None:
+    def __init__(self, steps: list[SolveStep], scope: Callable[[], Sequence[str]]) -> None:
+        """`scope` lists the relations planned for. For a large grid, that takes making its rows."""
         self.steps = steps
         self._ids = scope
         self.readers: dict[str, list[int]] = {}
@@ -51,7 +52,7 @@ class SolvePlan:
     def scope(self) -> dict[str, int | None]:
         """The relations planned for, each with the index of its step if it has one."""
         indexes = {id: index for index, step in enumerate(self.steps) for id in step.relations}
-        return {**dict.fromkeys(self._ids), **indexes}
+        return {**dict.fromkeys(self._ids()), **indexes}
 
 
 def make_plan(
@@ -63,7 +64,7 @@ def make_plan(
     defaults: Collection[str] = (),
 ) -> SolvePlan:
     """A plan for the relations `ids`. Those that are `idle` may be checked but derive nothing."""
-    return SolvePlan(Planner(model, ids, known, idle).plan(defaults), ids)
+    return SolvePlan(Planner(model, ids, known, idle).plan(defaults), lambda: ids)
 
 
 class Planner:

@@ -152,7 +152,7 @@ class Recovery:
         )
         if set(core) <= set(finding.step.relations):
             return finding
-        sweep = PlanRun(SolvePlan([self._joint_step(core)], core), self._facts)
+        sweep = PlanRun(SolvePlan([self._joint_step(core)], lambda: core), self._facts)
         sweep.run_all(self._context)
         return sweep.findings.get(0, finding)
 

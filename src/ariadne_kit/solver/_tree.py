@@ -89,6 +89,13 @@ def replace(node: Node, trees: Mapping[str, Node]) -> Node:
     return Node(node.op, tuple([replace(arg, trees) for arg in node.args]), node.value)
 
 
+def swap(node: Node, parts: Mapping[Node, Node]) -> Node:
+    """The tree with these parts of it replaced by others."""
+    if node in parts:
+        return parts[node]
+    return Node(node.op, tuple(swap(arg, parts) for arg in node.args), node.value)
+
+
 def flatten(trees: Iterable[Node]) -> Flat:
     nodes, stack = [], list(trees)
     while stack:

@@ -6,7 +6,7 @@ the conditions do fall that way at it. The list is complete if every branch's is
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from itertools import compress, islice, pairwise
@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from .. import _numbers as numbers
-from .._clock import Clock
-from .._evaluate import decide, fold, has_conditions, truth_of
+from .._clock import Clock, OutOfTime
+from .._evaluate import decide, evaluate, fold, has_conditions, truth_of
 from .._matching import peel
 from .._numbers import Precise, Real, TooLarge, Undefined, is_exact, store
 from .._residual import holds
-from .._tree import LOGIC, ONE, ZERO, Node, call, const, names_in, walk
+from .._tree import LOGIC, ONE, ZERO, Node, call, const, names_in, swap, walk
 from .._variables import Domain
 from .expansion import UNIT, as_variable, expand
 from .joint import solve
@@ -31,6 +31,9 @@ _INLINE_BRANCHES = 1_024
 _MAX_EQUATIONS = 200
 _MAX_SWITCHES = 30
 _FEW_SIGNS = 3
+_SIGN_BRANCHES = 3**6
+_FEW_CONTENDERS = 16
+"""Of a `max` or `min`. With more, its slopes and its bounds cost too much to solve it whole."""
 _MAX_LISTED = 2_000
 _SAMPLES = 6
 _PROBES = (0, 1, -1, 2, 10, -10, 1_000, -1_000, 10**6, -(10**6))
@@ -45,12 +48,13 @@ class _Branch(NamedTuple):
 
 def solve_branches(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     """Like `joint.solve`, for equations that may hold conditions."""
-    signs = [node for tree in problem.equations for node in walk(tree) if node.op == "sign"]
-    trees = (
-        [*map(_sign_as_condition, problem.equations)]
-        if len(signs) <= _FEW_SIGNS
-        else problem.equations
-    )
+    if len(problem.equations) >= len(problem.unknowns) > _FEW_CONTENDERS:
+        for node in (n for tree in problem.equations for n in walk(tree) if is_wide_extreme(n)):
+            if not problem.known.keys() >= set(names_in(node)):
+                if inline:
+                    raise NeedsWorker
+                return _solve_extreme(node, problem, clock)
+    trees = _with_signs_as_conditions(problem, clock)
     if not any(map(has_conditions, trees)):
         return solve(problem, clock, inline=inline)
     trees = [decide(tree, problem.known) for tree in trees]
@@ -75,6 +79,72 @@ def solve_branches(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
         clock.check()
         results.append(_solve_branch(branch, problem, clock, inline))
     return _union(results, problem) if is_split else results[0]
+
+
+def is_wide_extreme(node: Node) -> bool:
+    return node.op in ("max", "min") and len(node.args) > _FEW_CONTENDERS
+
+
+def _solve_extreme(node: Node, problem: Problem, clock: Clock) -> Roots:
+    """Takes one argument of a `max` or `min` as its value, and next the one that beat it there.
+
+    Linear equations are quick to solve, so every argument is tried, which proves the list.
+    """
+    args, pick = node.args, max if node.op == "max" else min
+    # The last is taken first. An extreme most often lies in the middle or at an end.
+    waiting = dict.fromkeys(reversed(dict.fromkeys([args[len(args) // 2], args[-1], *args])))
+    results: list[Roots] = []
+    while waiting:
+        arg, _ = waiting.popitem()
+        trees = tuple(swap(tree, {node: arg}) for tree in problem.equations)
+        try:
+            roots = solve_branches(
+                replace(problem, equations=trees), Clock(clock.remaining / 3), inline=False
+            )
+        except OutOfTime:
+            if not any(each.points for each in results):
+                raise
+            return replace(_union(results, problem), extent=Extent.FOUND)
+        kept = []
+        for point in roots.points:
+            values = {**problem.known, **point}
+            if len(point) < len(problem.unknowns):
+                kept.append({})  # Which argument wins cannot be told, so no value is certain.
+            elif all(holds(tree, values, problem.tolerance) for tree in problem.equations):
+                kept.append(point)
+            else:
+                with suppress(Undefined, KeyError):
+                    winner = pick(args, key=lambda each: numbers.wide(evaluate(each, values)))
+                    waiting[winner] = waiting.pop(winner)
+        extent = Extent.ALL if roots.extent is Extent.ALL else Extent.FOUND
+        results.append(Roots(kept, roots.method, extent))
+        is_quick = roots.method in ("elimination", "sparse") and len(args) <= _MAX_EQUATIONS
+        if kept and waiting and not is_quick:
+            return replace(_union(results, problem), extent=Extent.FOUND)
+    return _union(results, problem)
+
+
+def _with_signs_as_conditions(problem: Problem, clock: Clock) -> Sequence[Node]:
+    """A search can miss a root at the jump of a `sign`, and its three branches cannot.
+
+    Many signs are left alone if none jumps, as in `sign(q)*q**2`, or if they branch too widely.
+    """
+    nodes = [node for tree in problem.equations for node in walk(tree)]
+    signs = [node for node in nodes if node.op == "sign"]
+    if not signs or len(problem.equations) > _MAX_EQUATIONS:
+        return problem.equations
+    trees = [*map(_sign_as_condition, problem.equations)]
+    if len(signs) <= _FEW_SIGNS:
+        return trees
+    smoothed = sum(
+        any(other is not factor and factor.args[0] in walk(other) for other in node.args)
+        for node in nodes
+        for factor in node.args
+        if node.op == "*" and factor.op == "sign"
+    )
+    whole = _Branch(tuple(decide(tree, problem.known) for tree in trees), problem.unknowns, {})
+    beyond = islice(_split(whole, problem, clock), _SIGN_BRANCHES, None)
+    return problem.equations if smoothed == len(signs) or next(beyond, None) else trees
 
 
 def _sign_as_condition(node: Node) -> Node:

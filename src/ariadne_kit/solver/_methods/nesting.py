@@ -5,14 +5,14 @@ tangent written with `exp` overflows on most of the real line.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fractions import Fraction
 from math import lcm
 from typing import NamedTuple
 
 from .. import _numbers as numbers
 from .._numbers import Real
-from .._tree import Node, call, const, occurrences, walk
+from .._tree import Node, call, const, occurrences, swap, walk
 from .expansion import UNIT, Monomial, as_tree, expand
 from .polynomials import MAX_DEGREE
 
@@ -39,9 +39,9 @@ def nestings(f: Node, name: str) -> Iterator[Nesting]:
         yield exponential
     for part, count in Counter(node for node in walk(f) if node.args).items():
         if count > 1 and count * len(occurrences(part)) == uses:
-            yield Nesting(_swap(f, {part: unknown}), part)
+            yield Nesting(swap(f, {part: unknown}), part)
     if (inner := _wrapped(f)) is not None:
-        yield Nesting(_swap(f, {inner: unknown}), inner)
+        yield Nesting(swap(f, {inner: unknown}), inner)
 
 
 def _wrapped(node: Node) -> Node | None:
@@ -54,19 +54,13 @@ def _wrapped(node: Node) -> Node | None:
     return inner
 
 
-def _swap(node: Node, parts: Mapping[Node, Node]) -> Node:
-    if node in parts:
-        return parts[node]
-    return Node(node.op, tuple(_swap(arg, parts) for arg in node.args), node.value)
-
-
 def _exponential(f: Node, unknown: Node) -> Nesting | None:
     """If the unknown is only in two or more whole powers of one exponential."""
     found = [(node, growth) for node in walk(f) if (growth := _growth(node)) is not None]
     growths = dict(found)
     if len(found) < 2 or len({growth.along for growth in growths.values()}) != 1:
         return None
-    if occurrences(_swap(f, dict.fromkeys(growths, const(1)))):
+    if occurrences(swap(f, dict.fromkeys(growths, const(1)))):
         return None
     slowest = min(growths.values(), key=lambda growth: abs(growth.rate))
     ratios = {}
@@ -87,7 +81,7 @@ def _exponential(f: Node, unknown: Node) -> Nesting | None:
         for node, ratio in ratios.items()
     }
     exponent = as_tree({slowest.along: numbers.divide(slowest.rate, unit)})
-    return Nesting(_swap(f, powers), call("exp", exponent))
+    return Nesting(swap(f, powers), call("exp", exponent))
 
 
 def _growth(node: Node) -> _Growth | None:

@@ -20,6 +20,7 @@ from .._operators import CONSTANTS, OPERATORS, derivative
 from .._residual import holds
 from .._shapes import filled, is_number
 from .._tree import ONE, Node, call, const, size, unflatten, walk
+from .branches import is_wide_extreme
 from .enclosures import EPSILON, TINY, Bounds, Enclosures, has_unknowns, outward
 from .intervals import of_number
 from .messages import Block, Question
@@ -129,7 +130,9 @@ class Program:
 
     @functools.cached_property
     def has_conditions(self) -> bool:
-        return any(has_conditions(tree) for tree, _, _ in self.families)
+        """A `max` or `min` of many values counts, since it too is solved branch by branch."""
+        trees = [tree for tree, _, _ in self.families]
+        return any(has_conditions(t) or any(map(is_wide_extreme, walk(t))) for t in trees)
 
     @property
     def has_branches(self) -> bool:
