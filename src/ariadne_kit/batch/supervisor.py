@@ -153,11 +153,10 @@ class _Batch:
         self.children[child] = child.emit(started)
 
     async def attempt_durably(self, unit: UnitState) -> AttemptResult:
-        started = self.children[current_actor()]
-        result = await self.attempt(unit, started)
+        result = await self.attempt(unit, self.children[current_actor()])
         try:
             # After a power cut, the attempt's record is found through its `attempt.started`.
-            await self.actor.journal.sync(through=started.seq)
+            await self.actor.journal.sync()
         except OSError as error:
             self.cannot_record(error)
         return result

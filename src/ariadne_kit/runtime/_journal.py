@@ -71,7 +71,7 @@ class Journal:
         self._listeners: list[Listener] = []
         self._readers = trio.lowlevel.ParkingLot()
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600) if path else None
-        self._size = self._synced_seq = 0
+        self._size = 0
         self._offsets: list[int] = []
         self._unwritten = bytearray()
         # Readers who have fallen behind tend to do so together, so they can share what was read.
@@ -93,23 +93,17 @@ class Journal:
             listener(event, entry)
         return event
 
-    async def sync(self, through: int | None = None) -> None:
-        """Make everything so far, or at least up to the seq `through`, survive a power cut.
-
-        Raises OSError, as on a full disk.
-        """
-        self._flush()
-        if self._fd is not None and (through is None or through > self._synced_seq):
-            last_seq = self.last_seq
+    async def sync(self) -> None:
+        """Make everything so far survive a power cut. Raises OSError, as on a full disk."""
+        if self._fd is not None:
+            self._flush()
             await trio.to_thread.run_sync(os.fsync, self._fd)
-            self._synced_seq = max(self._synced_seq, last_seq)
 
     def restore(self) -> bool:
         """Write the file again if it was deleted, and say whether it was. Raises OSError."""
-        if self._fd is None or self.path is None or not restore_if_deleted(self._fd, self.path):
+        if self._fd is None or self.path is None:
             return False
-        self._synced_seq = 0
-        return True
+        return restore_if_deleted(self._fd, self.path)
 
     def close(self) -> None:
         """No more events will come; cursors end once they have read the rest."""
