@@ -4,4 +4,4 @@ Importing this package imports nothing else. The public libraries are `ariadne_k
 `ariadne_kit.solver`, `ariadne_kit.bridge` and `ariadne_kit.runtime`.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
