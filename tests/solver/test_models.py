@@ -148,6 +148,13 @@ def test_a_default_gives_way_to_a_result_that_needs_no_further_input():
     assert graph.session().set("a", 1)["fee"] == 1
 
 
+def test_a_default_that_stands_in_overrules_no_other_default():
+    variables = "age: , rate: {default: 3}, off: {default: 2}"
+    graph = model(variables, function("off", "rate if age > 65 else 0"))
+    solution = graph.session().solution
+    assert (solution.known, solution.issues) == ({"rate": 3, "off": 2}, ())
+
+
 def test_no_value_is_picked_from_the_range_behind_a_python_function_that_rounds():
     def backwards(x, fn, y):
         graph = model(f"x: {x}, y: ", called("y", "f", "x"), functions={"f": fn})

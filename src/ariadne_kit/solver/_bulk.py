@@ -9,7 +9,7 @@ from collections.abc import Collection, Container, Sequence
 from itertools import chain, filterfalse
 from operator import attrgetter
 
-from ._matching import all_reach, is_one_block, match
+from ._matching import is_one_block, match, needing
 from ._methods.messages import pose
 from ._model import Model
 from ._planner import Planner, SolvePlan, SolveStep
@@ -99,11 +99,11 @@ class _BulkPlanner(Planner):
         spare = match({id: [n for n in names if n not in owned] for id, names in others.items()})
         if len(spare) < len(others):
             return False
-        owned.update({name: others[id] for name, id in spare.items()})
-        free = opened.union(*others.values()).difference(owned)
+        closing = {name: others[id] for name, id in spare.items()}
+        free = needing(closing, opened.union(*others.values()).difference(owned, closing))
         # A parameter that is in every row spares following the rows one by one.
         in_all = (name for name in free if all(name in rows.leaves for rows in self._rows))
-        return any(in_all) or all_reach(owned, free)
+        return any(in_all) or needing(owned | closing, free).issuperset(owned)
 
     def _is_chain(self, unknowns: tuple[str, ...]) -> bool:
         """Whether there is one row for each unknown, which holds the one before it and the next."""

@@ -98,6 +98,12 @@ def _fallbacks(model: Model, finding: StepResult, facts: dict[str, Fact]) -> lis
     ]
 
 
+def _suspects(model: Model, denial: StepResult, facts: dict[str, Fact]) -> list[str]:
+    """The defaults that may be to blame. A fallback is no reason to doubt any other."""
+    behind = ancestors(denial.step.inputs, facts)
+    return _fallbacks(model, denial, facts) or [n for n in behind if facts[n].source == DEFAULT]
+
+
 def _without_wrong_defaults(
     context: Context, given: dict[str, Fact], findings: list[StepResult], facts: dict[str, Fact]
 ) -> tuple[list[StepResult], dict[str, Fact]]:
@@ -106,8 +112,7 @@ def _without_wrong_defaults(
 
     A fallback gives way only to a value that holds whatever the missing inputs are."""
     model, dropped = context.model, set[str]()
-    behind = ancestors((name for step, _ in _denials(findings) for name in step.inputs), facts)
-    suspects = model.in_order(name for name in behind if facts[name].source == DEFAULT)
+    suspects = model.in_order(n for f in _denials(findings) for n in _suspects(model, f, facts))
     for name in [name for name in reversed(suspects) if name == stem(name)][:_DEFAULTS_TRIED]:
         # That a search found nothing is no reason to drop a default.
         if all(outcome.extent is not Extent.ALL for _, outcome in _denials(findings)):

@@ -175,10 +175,10 @@ def is_one_block(names_of: Sequence[Sequence[str]], unknowns: Sequence[str]) -> 
     return True
 
 
-def all_reach(needs: Mapping[str, Sequence[str]], ends: Iterable[str]) -> bool:
-    """Whether each unknown needs one of `ends`, directly or through other unknowns."""
+def needing(needs: Mapping[str, Sequence[str]], ends: Iterable[str]) -> set[str]:
+    """`ends`, and the unknowns that need one of them, directly or through other unknowns."""
     users = _users(needs)
-    return _reach(ends, lambda name: users.get(name, ())).issuperset(needs)
+    return _reach(ends, lambda name: users.get(name, ()))
 
 
 def _reach(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> set[Key]:
