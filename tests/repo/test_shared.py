@@ -1,6 +1,7 @@
 import trio
 import trio.testing
 
+from ariadne_kit.repo import remove_idle_folders
 from tests.repo.support import attempt, open_workspace, sh
 
 
@@ -14,6 +15,7 @@ async def test_prior_dirt_is_no_change_and_the_repository_is_not_written(root):
     assert done.changes == {"b.txt": "modified"}
     assert done.artifact is None
     assert sh(root, everything) == before
+    await remove_idle_folders(root)
     assert not list((root / ".ariadne/scratch").iterdir())
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import time
+from collections import defaultdict
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -24,7 +25,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import Owner, lock_file, timestamp
 
 from .checkout import STATE_FOLDER, Checkout, find_checkout
-from .files import remove_tree, walk
+from .files import remove_large_tree, remove_tree, walk
 from .hideout import remove_hideout, vacate_slots
 from .ignored import is_known_cache
 from .locks import hold_lock
@@ -53,6 +54,8 @@ _IMPLIED = {
 }
 # The locks on this process's claims, which outlast a change of host name. See `Owner.is_alive`.
 _claims: dict[Path, BinaryIO] = {}
+# Those that no workspace uses just now, for each project.
+_spare_claims: defaultdict[Path, list[Path]] = defaultdict(list)
 
 
 def checkout_folder(root: Path, workspace_id: str) -> Path:
@@ -114,6 +117,9 @@ def claim(root: Path, workspace_id: str) -> None:
     It is made first and removed last, so finding what a crash left means reading only these.
     """
     folder = scratch_folder(root, workspace_id)
+    with suppress(IndexError):
+        if _move_claim(_spare_claims[root].pop(), folder):
+            return
     folder.mkdir(parents=True)
     write_atomic(folder / "owner.json", encode_record(Owner.current()), sync=False)
     _claims[folder] = (folder / "owner.json").open("rb")
@@ -123,6 +129,33 @@ def claim(root: Path, workspace_id: str) -> None:
 def release(root: Path, workspace_id: str) -> None:
     with _claims.pop(scratch_folder(root, workspace_id), nullcontext()):
         remove_tree(scratch_folder(root, workspace_id))
+
+
+def pass_on_claim(root: Path, workspace_id: str) -> None:
+    """As `release`, but keep the emptied folder for the next claim, or for `remove_idle_folders`.
+
+    For an attempt that needs no checkout, making and removing it would be a tenth of the cost.
+    """
+    folder, spare = scratch_folder(root, workspace_id), scratch_folder(root, f"idle-{workspace_id}")
+    with suppress(OSError):
+        if folder in _claims and not folder.is_symlink():
+            for name in set(os.listdir(folder)) - {"owner.json"}:
+                remove_tree(folder / name)
+            if _move_claim(folder, spare):
+                _spare_claims[root].append(spare)
+                return
+    release(root, workspace_id)
+
+
+def _move_claim(old: Path, new: Path) -> bool:
+    """False if it is no longer as it was made, as after an agent's `git clean -x`."""
+    lock = _claims.pop(old)
+    with suppress(OSError):
+        if os.path.samestat(os.fstat(lock.fileno()), os.stat(old / "owner.json")):
+            _claims[old.rename(new)] = lock
+            return True
+    lock.close()
+    return False
 
 
 def save_workspace(root: Path, record: WorkspaceFile) -> None:
@@ -176,7 +209,7 @@ async def remove_worktree(root: Path, source: Checkout | None, workspace_id: str
     """
     for folder in (checkout_folder(root, workspace_id), _kept_outside(root, workspace_id)):
         if folder:
-            await trio.to_thread.run_sync(remove_tree, folder, abandon_on_cancel=True)
+            await trio.to_thread.run_sync(remove_large_tree, folder, abandon_on_cancel=True)
     if source is not None:
         async with _administration(source):
             await trio.to_thread.run_sync(_remove_entries, source, workspace_id)
@@ -225,9 +258,16 @@ def is_in_use(root: Path, workspace_id: str) -> bool:
 
 
 async def remove_idle_folders(root: Path) -> None:
-    """Remove what the cache of preparations keeps in the temporary folder between attempts."""
+    """Remove what is kept between attempts: spare claims, and prepared folders in their slots."""
+
+    def remove() -> None:
+        for spare in _spare_claims.pop(root, ()):
+            with suppress(OSError):
+                release(root, spare.name)
+        vacate_slots(root / CACHE)
+
     with trio.CancelScope(shield=True):
-        await trio.to_thread.run_sync(vacate_slots, root / CACHE)
+        await trio.to_thread.run_sync(remove)
 
 
 async def remove_stale_workspaces(root: Path) -> list[str]:

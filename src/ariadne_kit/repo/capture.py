@@ -13,6 +13,7 @@ from .archives import write_archive
 from .checkout import shown_path
 from .deltas import Delta, TreeEntry, describe
 from .files import FileReader, sync_path
+from .overlap import compute
 from .patches import (
     Redact,
     ShownDiff,
@@ -41,6 +42,7 @@ class ArtifactWriter:
         self._snapshots = snapshots
         self._root = root
         self._folder = root / folder
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._redact = redact
 
     async def sort(self, old: str, new: str) -> tuple[list[Delta], list[Omission]]:
@@ -67,7 +69,6 @@ class ArtifactWriter:
         await write_patch(self._snapshots.git, old, new, patch, binary=False)
 
         def write() -> str:
-            self._folder.mkdir(parents=True, exist_ok=True)
             diffs = shown_diffs(patch, hidden, self._redact)
             return self._write("repository.diff", joined(diffs, hidden))
 
@@ -75,7 +76,6 @@ class ArtifactWriter:
 
     async def write_patch(self, old: str, new: str) -> None:
         """The exact patch between two trees, if they differ."""
-        self._folder.mkdir(parents=True, exist_ok=True)
         if old != new:
             await write_patch(self._snapshots.git, old, new, self._folder / _PATCH, binary=True)
 
@@ -105,10 +105,8 @@ class ArtifactWriter:
 
     async def _reasons(self, deltas: Sequence[Delta]) -> list[str | None]:
         prefix, forbidden = self._snapshots.prefix, self._snapshots.forbidden
-        if not deltas:
-            return []
-        return await trio.to_thread.run_sync(
-            lambda: [omission_reason(delta, prefix, forbidden) for delta in deltas]
+        return await compute(
+            len(deltas), lambda: [omission_reason(delta, prefix, forbidden) for delta in deltas]
         )
 
     def _write_shown(self, patch: Path, deltas: list[Delta], draft: ChangeArtifact) -> Capture:

@@ -5,11 +5,10 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import trio
-
 from .checkout import shown_path
 from .files import FileState, changed_names
 from .git import Git
+from .overlap import compute
 from .records import ChangeType, EntryKind, FileChange, FileVersion
 
 SYMLINK = 0o120000
@@ -44,7 +43,7 @@ async def diff_trees(git: Git, old: str, new: str) -> list[Delta]:
         return []
     options = ("-z", "--raw", "--numstat", *DIFF_OPTIONS)
     fields = await git.fields("diff-tree", *options, old, new, "--")
-    return await trio.to_thread.run_sync(_parse, iter(fields))
+    return await compute(len(fields), lambda: _parse(iter(fields)))
 
 
 def _parse(fields: Iterator[str]) -> list[Delta]:

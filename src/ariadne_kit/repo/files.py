@@ -8,14 +8,19 @@ import shutil
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
 # A file written twice within one tick of the file system's clock keeps its timestamps.
 _CLOCK_TICK_NS = 2 * 10**9
-# One for the process, so that open files stay few. Its threads start when they are first needed.
+# Where times are kept in nanoseconds, their clock may still tick only every 10 ms.
+_FINE_TICK_NS = 11 * 10**6
+# With fewer folders than this side by side, a second thread does not speed up their removal.
+_MANY_FOLDERS = 16
+# One of each for the process, so that open files stay few. Threads start when first needed.
 _syncers = ThreadPoolExecutor(16, thread_name_prefix="sync")
+_removers = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), thread_name_prefix="remove")
 
 
 class FileState(NamedTuple):
@@ -84,6 +89,18 @@ def _digest(path: str, *, link: bool) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def wait_for_tick(folder: Path, since: int) -> None:
+    """After this, a write in `folder` gives a file a later time than `since`."""
+    deadline = min(since, time.time_ns()) + _FINE_TICK_NS
+    while time.time_ns() < deadline:
+        with contextlib.suppress(OSError):
+            # This changes nothing but the folder's change time, and so reads the disk's clock.
+            os.lchown(folder, -1, -1)
+            if os.lstat(folder).st_ctime_ns > since:
+                return
+        time.sleep(0.0002)
+
+
 def walk(top: Path, folder: str, enter: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
     """The paths, relative to `top`, of all but folders below `folder`. Links are not followed."""
     pending = [folder]
@@ -124,6 +141,17 @@ def remove_tree(folder: Path) -> None:
                     os.chmod(entry, 0o700)
                     pending.append(Path(entry).rename(folder / secrets.token_hex(8)))
     shutil.rmtree(folder)
+
+
+def remove_large_tree(folder: Path) -> None:
+    """As `remove_tree`, with several threads. No command may still be at work in the folder."""
+    level = [] if folder.is_symlink() else [str(folder)]
+    with contextlib.suppress(OSError):  # `remove_tree` deals with what is left.
+        while 0 < len(level) < _MANY_FOLDERS:
+            entries = (entry for each in level for entry in os.scandir(each))
+            level = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
+        wait([_removers.submit(shutil.rmtree, each, ignore_errors=True) for each in level])
+    remove_tree(folder)
 
 
 def changed_names(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:

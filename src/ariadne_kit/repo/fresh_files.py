@@ -9,21 +9,19 @@ nanoseconds tell which files were really rewritten, so that Git can be made to r
 import hashlib
 import os
 import struct
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from .files import FileReader, Stamp, walk
+from .files import FileReader, Stamp, wait_for_tick, walk
 
 _SECOND = 10**9
-# File times come from a clock that may tick only every 10 ms.
-_TICK = 11 * 10**6
 
 
 class FreshFiles:
     """The files written in the last second of a checkout. Everything here blocks."""
 
     def __init__(self, top: Path, index: Path) -> None:
+        self._top = top
         self._reader = FileReader(top)
         self._index = index
         written = index.stat().st_mtime_ns
@@ -39,7 +37,7 @@ class FreshFiles:
             if stamp and stamp.modified // _SECOND >= self._second
         }
         self._latest = dict(self._checked_out)
-        wait_for_tick(written)
+        wait_for_tick(top, written)
 
     def check(self) -> None:
         """Find the files that were rewritten in a way that Git would miss.
@@ -62,7 +60,8 @@ class FreshFiles:
         """
         stamps = {path: self._reader.stamp(path) for path in paths}
         self._latest = {path: stamp for path, stamp in (self._latest | stamps).items() if stamp}
-        wait_for_tick(max((stamp.changed for stamp in stamps.values() if stamp), default=0))
+        times = (stamp.changed for stamp in stamps.values() if stamp)
+        wait_for_tick(self._top, max(times, default=0))
         return [p for p, stamp in stamps.items() if not stamp or stamp != self._checked_out.get(p)]
 
     def date_index(self) -> None:
@@ -90,8 +89,3 @@ def reown_index(index: Path, owner: int) -> None:
         entries = entries.replace(ours, struct.pack(">III", mode, owner, owner))
     index.write_bytes(entries + hashlib.sha1(entries, usedforsecurity=False).digest())
     os.utime(index, ns=(found.st_atime_ns, found.st_mtime_ns))
-
-
-def wait_for_tick(since: int) -> None:
-    """After this, a write gives a file a later time than `since`."""
-    time.sleep(min(max(since + _TICK - time.time_ns(), 0), _TICK) / _SECOND)

@@ -227,19 +227,26 @@ def nul_separated(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
-def make_git_dir(folder: Path, excludes: bytes = b"") -> None:
+def make_git_dir(folder: Path, files: Mapping[str, bytes] = {}) -> None:
+    """An empty repository, with `files` beside the usual ones or in their place."""
     for name in ("objects/info", "objects/pack", "refs/heads", "info", "hooks"):
         (folder / name).mkdir(parents=True)
-    (folder / "HEAD").write_text(f"ref: {BRANCH}\n")
-    (folder / "config").write_text(
+    config = (
         "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\tfilemode = true\n"
-        f"\tignorecase = {(folder / 'head').exists()}\n"
+        f"\tignorecase = {(folder / 'INFO').exists()}\n"
         f"\tprecomposeunicode = {sys.platform == 'darwin'}\n"
         # The user's own may be set in their repository alone, and agents like to commit.
         f"[user]\n\tname = {AUTHOR_NAME}\n\temail = {AUTHOR_EMAIL}\n"
         # Nobody has a key for that name.
         "[commit]\n\tgpgSign = false\n[tag]\n\tgpgSign = false\n"
     )
-    (folder / "info" / "exclude").write_bytes(excludes)
-    # Files are stored as they are checked out, so a machine needs no filter's program.
-    (folder / "info" / "attributes").write_text("* -filter\n")
+    usual = {
+        "HEAD": f"ref: {BRANCH}\n".encode(),
+        "config": config.encode(),
+        "info/exclude": b"",
+        # Files are stored as they are checked out, so a machine needs no filter's program.
+        "info/attributes": b"* -filter\n",
+    }
+    # Each is written once: ext4 sends a file to the disk at once when it is overwritten.
+    for name, content in {**usual, **files}.items():
+        (folder / name).write_bytes(content)

@@ -25,7 +25,7 @@ import msgspec
 
 from ariadne_kit.runtime import lock_file
 
-from .files import remove_tree
+from .files import remove_large_tree, remove_tree
 from .survey import Survey, is_direct, is_gits, outermost
 
 _NOTE = "hideout"
@@ -173,7 +173,7 @@ def remove_hideout(notes: Path) -> bool:
         return False
     if not outer.is_symlink():
         outer.chmod(0o700)
-    remove_tree(outer)
+    remove_large_tree(outer)
     return True
 
 

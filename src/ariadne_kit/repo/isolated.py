@@ -17,7 +17,7 @@ from ariadne_kit.runtime import Confinement, Owner, timestamp
 from . import administration
 from .capture import ArtifactWriter
 from .deltas import Delta
-from .files import FileReader
+from .files import FileReader, remove_tree
 from .git_workspace import GitWorkspace
 from .globs import Globs
 from .objects import transplant
@@ -95,13 +95,13 @@ class IsolatedWorkspace(GitWorkspace):
     @abstractmethod
     async def _create(self) -> None: ...
 
-    async def _begin_snapshots(self) -> None:
-        """Call right after the shadow has checked out the start."""
+    def _begin_snapshots(self) -> None:
+        """Call right after the shadow has checked out the start. This blocks."""
         # A user may have told Git to go by less, for a disk or a tool that is not at work here.
         git = self._shadow.git.setting("core.trustctime=true").setting("core.checkStat=default")
         self._shadow.git = git
         self._snapshots = Snapshotter(self._shadow, Globs(self._request.forbidden))
-        self._pristine = await self._snapshots.start_fresh(self._shadow.index, self._start)
+        self._pristine = self._snapshots.start_fresh(self._shadow.index, self._start)
 
     def _begin(self, included: Sequence[str], empty_submodules: Sequence[str]) -> None:
         self.record = replace(self.record, state="running")
@@ -318,7 +318,7 @@ class IsolatedWorkspace(GitWorkspace):
             return held
 
         if paths:
-            await self._shadow.write(tree, await trio.to_thread.run_sync(make_room))
+            await self._snapshots.write(tree, await trio.to_thread.run_sync(make_room))
 
     def _remove_emptied_folders(self, deleted: Iterable[str]) -> None:
         for path in deleted:
@@ -329,6 +329,15 @@ class IsolatedWorkspace(GitWorkspace):
 
     async def _snapshot_for_check(self) -> Snapshot:
         return await self.snapshot() if self._request.watches_files else self._after
+
+    @abstractmethod
+    async def _leave(self, *, keep: bool) -> None:
+        """Remove the files, or move them to where they are kept. Raises OSError or AriadneError."""
+
+    async def _remove_shadow(self) -> None:
+        """Closing does this while it removes the files. What is left goes with the claim."""
+        with suppress(OSError):
+            await trio.to_thread.run_sync(remove_tree, self._scratch / "git")
 
     def _close_cached(self) -> None:
         if cached := self._prepared.cached:

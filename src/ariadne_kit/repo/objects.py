@@ -296,29 +296,28 @@ async def store_result(
         _sync_loose(source, names)
         return revision, names
 
-    def publish() -> bool:
-        """Says whether the ref now exists, with all that it needs."""
+    def is_whole(repository: pygit2.Repository) -> bool:
+        return all(name in repository for name in names)
+
+    def publish() -> bool | None:
+        """Says whether the ref's objects are safe from a gc. None if it could not be made."""
         repository, ref = source.open(), source.common_dir / result_ref(run_id)
-        if not all(name in repository for name in names):
-            return False
+        if not is_whole(repository):
+            return None
         repository.references.create(result_ref(run_id), revision, force=True)
         sync_paths([ref, ref.parent])
-        return True
-
-    def is_safe() -> bool:
-        repository = source.open()
-        is_collecting = (source.common_dir / "gc.pid").exists()
-        return not is_collecting and all(name in repository for name in names)
+        return not (source.common_dir / "gc.pid").exists() and is_whole(source.open())
 
     revision, names = await trio.to_thread.run_sync(commit)
     for _ in range(_STORING_TRIES):
+        is_safe = None
         # A gc also removes empty folders, such as the one that the ref is about to be put in.
         with suppress(pygit2.GitError, OSError, KeyError):
-            if await trio.to_thread.run_sync(publish):
-                if not await trio.to_thread.run_sync(is_safe):
-                    await _copy_packed(source, shadow, names)
-                return revision
-        await _copy_packed(source, shadow, names)
+            is_safe = await trio.to_thread.run_sync(publish)
+        if not is_safe:
+            await _copy_packed(source, shadow, names)
+        if is_safe is not None:
+            return revision
     raise AriadneError(
         "RESULT_NOT_STORED",
         f"The result could not be stored as {result_ref(run_id)}.",

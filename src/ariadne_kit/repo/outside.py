@@ -96,7 +96,7 @@ class OutsideWorkspace(IsolatedWorkspace):
         await self._shadow.check_out(self._start)
         if self._confinement.is_closed:
             self._shadow.distrust_files(self._root)
-        await self._begin_snapshots()
+        await trio.to_thread.run_sync(self._begin_snapshots)
         included, empty_submodules = await self._furnish()
         await self._furnish_sandbox()
         await trio.to_thread.run_sync(self._begin, included, list(empty_submodules))
@@ -201,8 +201,10 @@ class OutsideWorkspace(IsolatedWorkspace):
         self.path.mkdir(parents=True, exist_ok=True)
         return await self._snapshot_for_check()
 
-    def _leave_hideout(self, *, keep: bool) -> None:
-        """Remove the workspace, or move it to where it is kept. Blocks, and raises OSError."""
+    async def _leave(self, *, keep: bool) -> None:
+        await trio.to_thread.run_sync(self._leave_hideout, keep, abandon_on_cancel=True)
+
+    def _leave_hideout(self, keep: bool) -> None:
         if self._hideout is None:
             return
         try:

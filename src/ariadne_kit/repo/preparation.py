@@ -21,7 +21,7 @@ from ariadne_kit.documents import printable
 from ariadne_kit.shell import parse_commands
 
 from .checkout import project_path, shown_path
-from .fresh_files import wait_for_tick
+from .files import wait_for_tick
 from .globs import Globs
 from .ignored import is_known_cache
 from .survey import BESIDE, Survey, folders_above, is_gits, mark_again, survey, touched
@@ -216,7 +216,7 @@ class PreparationWatch:
         os.utime(index, ns=(self._later, self._later))
         self._before = survey(top, beside=beside)
         self._accessed = {path: self._arm(path) for path in ("", *self._before)}
-        wait_for_tick(time.time_ns())
+        wait_for_tick(top, time.time_ns())
 
     def _arm(self, path: str) -> int:
         """Most systems move an access time only if the file was not read since it was written."""
@@ -294,7 +294,7 @@ def _keeps_access_times(scratch: Path) -> bool:
     try:
         (folder / "file").write_text("x")
         before = [path.stat().st_atime_ns for path in (folder, folder / "file")]
-        wait_for_tick(time.time_ns())
+        wait_for_tick(scratch, time.time_ns())
         for file in folder.iterdir():
             file.read_bytes()
         after = [path.stat().st_atime_ns for path in (folder, folder / "file")]

@@ -44,7 +44,7 @@ class Prepared(NamedTuple):
         among them, so only those that nobody has written to since are trusted.
         """
         marks, outputs = survey(top, beside=beside), cached.outputs
-        if not settle(parked):
+        if not settle(top, parked):
             parked = dict.fromkeys(parked, (0, 0, 0))
         strays = [
             path
@@ -69,7 +69,7 @@ class Rewinder:
         self._prepared = prepared
         self._packs = packs
         self._outputs = frozenset(prepared.outputs)
-        self.sees_every_write = settle(prepared.marks)
+        self.sees_every_write = settle(top, prepared.marks)
         self._kept: dict[str, tuple[bytes, int]] = {}
         for path in filter(is_gits, prepared.marks):
             found = os.lstat(top / path)

@@ -5,6 +5,7 @@ That repository borrows the user's objects, and begins with copies of their refs
 
 import shutil
 from collections.abc import Collection
+from functools import partial
 
 import trio
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from .checkout import Checkout
 from .deltas import GITLINK
 from .objects import base_ref
 from .outside import OutsideWorkspace
+from .overlap import together
 from .preparation import Cause
 from .results import ResultWorkspace
 
@@ -25,11 +27,10 @@ class PrivateWorkspace(ResultWorkspace, OutsideWorkspace):
         self.record = replace(self.record, private=True)
         source = await self._find_base()
         await trio.to_thread.run_sync(self._claim)
-        await source.git.run("update-ref", base_ref(self._request.run_id), self._base.commit)
-        shared = ("refs/heads", "refs/tags", "refs/remotes")
-        done = await source.git.run("for-each-ref", "--format=%(objectname) %(refname)", *shared)
-        self._refs = done.stdout
-        await self._borrow(source)
+        pin = partial(
+            source.git.run, "update-ref", base_ref(self._request.run_id), self._base.commit
+        )
+        await together(pin, partial(self._read_refs, source), partial(self._borrow, source))
         await self._fill()
         await trio.to_thread.run_sync(self._save)
 
@@ -38,6 +39,11 @@ class PrivateWorkspace(ResultWorkspace, OutsideWorkspace):
         self._hide()
         self._locate(self._top)
         self._save()
+
+    async def _read_refs(self, source: Checkout) -> None:
+        shared = ("refs/heads", "refs/tags", "refs/remotes")
+        done = await source.git.run("for-each-ref", "--format=%(objectname) %(refname)", *shared)
+        self._refs = done.stdout
 
     async def _furnish(self) -> tuple[list[str], Collection[str]]:
         assert self._source is not None
@@ -58,10 +64,9 @@ class PrivateWorkspace(ResultWorkspace, OutsideWorkspace):
         in_place = moved or self._holds_unsaved_work
         return await super().rewind(has_services=has_services, in_place=in_place)
 
-    async def _leave(self, source: Checkout, *, keep: bool) -> None:
+    async def _leave(self, *, keep: bool) -> None:
+        assert self._source is not None
         try:
-            await trio.to_thread.run_sync(
-                lambda: self._leave_hideout(keep=keep), abandon_on_cancel=True
-            )
+            await super()._leave(keep=keep)
         finally:
-            await source.git.ask("update-ref", "-d", base_ref(self._request.run_id))
+            await self._source.git.ask("update-ref", "-d", base_ref(self._request.run_id))

@@ -1,14 +1,14 @@
 """A workspace of `run`: it starts from a commit, and its change becomes a result commit."""
 
 import os
-from abc import abstractmethod
+from functools import partial
 
 import trio
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import open_nursery, timestamp
+from ariadne_kit.runtime import timestamp
 
 from . import administration
 from .capture import ArtifactWriter, draft_artifact
@@ -18,6 +18,7 @@ from .files import changed_names
 from .includes import copy_included
 from .isolated import IsolatedWorkspace
 from .objects import Base, layer, merge_with_markers, result_ref, store_result
+from .overlap import together
 from .shadow import Shadow
 from .snapshots import TreeSnapshot
 from .submodules import fill_submodules, holds_commit
@@ -91,12 +92,15 @@ class ResultWorkspace(IsolatedWorkspace):
             prepared_revision=base.commit,
             changed_filters=self._changed_filters or None,
         )
-        async with open_nursery() as nursery:
-            nursery.start_soon(writer.write_patch, base.tree, tree)
-            if tree != base.tree:
-                run_id = self._request.run_id
-                revision = await store_result(source, self._shadow, run_id, base, tree, head)
-                draft = replace(draft, result_revision=revision, result_ref=result_ref(run_id))
+
+        async def store() -> None:
+            nonlocal draft
+            run_id = self._request.run_id
+            revision = await store_result(source, self._shadow, run_id, base, tree, head)
+            draft = replace(draft, result_revision=revision, result_ref=result_ref(run_id))
+
+        if tree != base.tree:
+            await together(store, partial(writer.write_patch, base.tree, tree))
         capture = await writer.write_result(base.tree, tree, draft)
         self._holds_unsaved_work = left_out is not None
         return capture
@@ -123,7 +127,7 @@ class ResultWorkspace(IsolatedWorkspace):
         reason = self._retention_reason(passed)
         self.record = replace(self.record, state="removing")
         try:
-            await self._leave(self._source, keep=reason is not None)
+            await together(partial(self._leave, keep=reason is not None), self._remove_shadow)
         except (OSError, AriadneError) as error:
             self.record = replace(self.record, state="failed")
             self._note_failure(error)
@@ -138,9 +142,6 @@ class ResultWorkspace(IsolatedWorkspace):
             await trio.to_thread.run_sync(self._save_and_release)
         except OSError as error:
             self._note_failure(error)
-
-    @abstractmethod
-    async def _leave(self, source: Checkout, *, keep: bool) -> None: ...
 
     def _retention_reason(self, passed: bool) -> str | None:
         retention = self._request.retention

@@ -4,6 +4,7 @@ import posixpath
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from .git import AUTHOR_EMAIL, AUTHOR_NAME, BRANCH, CHECKOUT_SECONDS, GitError, 
 from .globs import Globs
 from .isolated import Landing, paths_of
 from .outside import OutsideWorkspace
+from .overlap import together
 from .overlay import LaidOverlay, Overlay
 from .preparation import Cause, Listing, Recipe
 from .preparation_cache import CACHE
@@ -65,19 +67,15 @@ class SealedWorkspace(OutsideWorkspace):
         self.record = replace(self.record, source_revision=seal.base.commit)
 
     async def _create(self) -> None:
-        seal = self._seal
         await trio.to_thread.run_sync(self._claim)
-        shadow = self._shadow = Shadow(self._scratch / "git", self._top, seal.prefix)
-        await shadow.create(seal.excludes)
-        for name, pack in self._packs.items():
-            (shadow.folder / name.removeprefix(".git/")).symlink_to(pack.resolve(strict=True))
-        self._start = seal.base.tree
-        for layer in seal.layers:
-            try:
-                self._start = await shadow.patched(self._start, seal.file(layer.patch))
-            except GitError as error:
-                raise _conflict_error(layer.task_id, error) from error
-        await trio.to_thread.run_sync(self._make_history)
+        self._start = self._seal.base.tree
+        commit_start = partial(trio.to_thread.run_sync, self._commit_start)
+        if self._seal.layers:
+            await self._shadow.copy_personal_settings()
+            await self._apply_layers()
+            await commit_start()
+        else:
+            await together(self._shadow.copy_personal_settings, commit_start)
         await self._fill()
         self.record = replace(self.record, workspace_path=str(self._top))
 
@@ -87,8 +85,19 @@ class SealedWorkspace(OutsideWorkspace):
         self.path = self._top / self._seal.prefix
         if hidden := self._seal.hidden:
             self.hidden_paths = frozenset(archived_paths(self._seal.file(hidden)))
+        self._shadow = Shadow(self._scratch / "git", self._top, self._seal.prefix)
+        self._shadow.create(self._seal.excludes)
+        for name, pack in self._packs.items():
+            (self._shadow.folder / name.removeprefix(".git/")).symlink_to(pack.resolve(strict=True))
 
-    def _make_history(self) -> None:
+    async def _apply_layers(self) -> None:
+        for layer in self._seal.layers:
+            try:
+                self._start = await self._shadow.patched(self._start, self._seal.file(layer.patch))
+            except GitError as error:
+                raise _conflict_error(layer.task_id, error) from error
+
+    def _commit_start(self) -> None:
         folder = self._shadow.folder
         self._commit = self._commit_alone(self._shadow.checkout.open(), self._start, folder)
         # Now, while the shadow holds nothing but the start.
@@ -159,7 +168,7 @@ class SealedWorkspace(OutsideWorkspace):
 
     def _hand_out(self) -> list[str]:
         git_dir = self._top / ".git"
-        make_git_dir(git_dir, self._seal.excludes)
+        make_git_dir(git_dir, {"info/exclude": self._seal.excludes})
         for name in self._handed_out:
             (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._shadow.folder / name, git_dir / name)
@@ -311,16 +320,16 @@ class SealedWorkspace(OutsideWorkspace):
 
     async def close(self, *, passed: bool) -> None:
         """Only `always` retains it."""
+        keep = self._request.retention == "always" and self.record.state == "running"
         try:
-            await trio.to_thread.run_sync(self._close, abandon_on_cancel=True)
+            await together(partial(self._leave, keep=keep), self._remove_shadow)
+            await trio.to_thread.run_sync(self._release, keep)
         except OSError as error:
             problem = printable(str(error))
             self.record = replace(self.record, state="failed", cleanup_error=problem)
             self.warnings.append(f"The sealed workspace could not be cleaned up ({problem}).")
 
-    def _close(self) -> None:
-        keep = self._request.retention == "always" and self.record.state == "running"
-        self._leave_hideout(keep=keep)
+    def _release(self, keep: bool) -> None:
         if keep:
             reason = administration.ALWAYS_RETAINED
             self.record = replace(self.record, state="retained", retention_reason=reason)

@@ -10,7 +10,6 @@ import os
 import posixpath
 import re
 import shlex
-import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +22,7 @@ from .git import CHECKOUT_SECONDS, Git, make_git_dir, nul_separated
 from .patches import apply_to_index
 
 ATTRIBUTES = ".gitattributes"
+_LISTING = ("config", "--list", "--show-scope", "-z")
 # These say where a repository is and how it is stored, or are hooks, or were already followed.
 _UNCOPIED = re.compile(
     r"core\.(bare|worktree|repositoryformatversion|hookspath)$|(extensions|hook|include|includeif)\."
@@ -57,26 +57,24 @@ class Shadow:
         self._own_attributes = b""
         self._overridden = False
 
-    async def create(self, excludes: bytes) -> None:
-        """With no history, and none of any repository's settings."""
-        await trio.to_thread.run_sync(make_git_dir, self.folder, excludes)
-        await self._copy_settings(Git(self.folder).using(GIT_DIR=self.folder))
+    def create(self, excludes: bytes) -> None:
+        """With no history, and none of any repository's settings. This blocks."""
+        make_git_dir(self.folder, {"info/exclude": excludes})
         self._own_attributes = (self.folder / "info" / "attributes").read_bytes()
+
+    async def copy_personal_settings(self) -> None:
+        """After `create`: take the user's own and the system's."""
+        self._copy_settings(await Git(self.folder).using(GIT_DIR=self.folder).fields(*_LISTING))
 
     async def borrow(self, source: Checkout, commit: str | None) -> None:
         """With the objects and the settings of the user's repository, and `commit` as its HEAD."""
-        await trio.to_thread.run_sync(make_git_dir, self.folder)
-        local = await self._copy_settings(source.git)
-        lfs = source.common_dir / (self.settings.get("lfs.storage") or "lfs")
-        config = _config_file([*local, f"lfs.storage\n{lfs}"])
-        (self.folder / "config").write_bytes(config)
-        await trio.to_thread.run_sync(self._link, source, commit)
+        listing = await source.git.fields(*_LISTING)
+        await trio.to_thread.run_sync(self._borrow, source, commit, listing)
 
-    async def _copy_settings(self, git: Git) -> list[str]:
+    def _copy_settings(self, listing: list[str]) -> list[str]:
         """Copies the user's and the system's, and returns the repository's own."""
-        fields = await git.fields("config", "--list", "--show-scope", "-z")
         outer, local = [], []
-        for scope, entry in zip(fields[::2], fields[1::2], strict=True):
+        for scope, entry in zip(listing[::2], listing[1::2], strict=True):
             key, _, value = entry.partition("\n")
             self.settings[key] = value
             if scope in ("local", "worktree") and not _UNCOPIED.match(key):
@@ -88,14 +86,20 @@ class Shadow:
         (self.folder / "global-config").write_bytes(_config_file(outer))
         return local
 
-    def _link(self, source: Checkout, commit: str | None) -> None:
+    def _borrow(self, source: Checkout, commit: str | None, listing: list[str]) -> None:
         folder, common = self.folder, source.common_dir
-        (folder / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
-        if commit:
-            (folder / "HEAD").write_text(f"{commit}\n")
         self._own_attributes = _read(common / "info/attributes")
-        (folder / "info/attributes").write_bytes(self._own_attributes)
-        (folder / "info/exclude").write_bytes(_read(common / "info/exclude"))
+        make_git_dir(folder, {
+            "config": b"",
+            "objects/info/alternates": os.fsencode(common / "objects") + b"\n",
+            "info/attributes": self._own_attributes,
+            "info/exclude": _read(common / "info/exclude"),
+            **({"HEAD": f"{commit}\n".encode()} if commit else {}),
+        })  # fmt: skip
+        local = self._copy_settings(listing)
+        lfs = common / (self.settings.get("lfs.storage") or "lfs")
+        with (folder / "config").open("ab") as file:
+            file.write(_config_file([*local, f"lfs.storage\n{lfs}"]))
         if patterns := _read(source.git_dir / "info/sparse-checkout"):
             (folder / "info/sparse-checkout").write_bytes(patterns)
         for home in {source.git_dir, common}:
@@ -108,17 +112,16 @@ class Shadow:
 
         A sandbox gets only harmless settings: others hold passwords, or name what it cannot see.
         """
-        make_git_dir(git_dir)
-        names = ["HEAD", "shallow", "objects/info/alternates", *["config"] * (not to_sandbox)]
+        names = ["HEAD", "shallow", "objects/info/alternates", "info/attributes", "info/exclude"]
+        names += ["info/sparse-checkout"] if to_sandbox else ["info/sparse-checkout", "config"]
+        held = (name for name in names if (self.folder / name).exists())
+        make_git_dir(git_dir, {name: _read(self.folder / name) for name in held})
         if to_sandbox:
             harmless = (
                 f"{k}\n{v or 'true'}" for k, v in self.settings.items() if _HARMLESS.fullmatch(k)
             )
             with (git_dir / "config").open("ab") as file:
                 file.write(_config_file(re.sub(r"(?<=://)[^/]*@", "", each) for each in harmless))
-        for name in (*names, "info/attributes", "info/exclude", "info/sparse-checkout"):
-            with suppress(FileNotFoundError):
-                shutil.copyfile(self.folder / name, git_dir / name)
 
     def distrust_files(self, root: Path) -> None:
         """From now on, have Git run nothing that the files hold, and fetch nothing that they name.
@@ -184,22 +187,23 @@ class Shadow:
         git = self.git.setting("checkout.workers=0").within(CHECKOUT_SECONDS)
         await git.run("read-tree", "--reset", "-u", tree)
 
-    async def write(self, tree: str, paths: Iterable[str]) -> None:
-        """Write these files of `tree`, over whatever is in their way."""
-        if listing := nul_separated(paths):
-            self._follow_attributes()
-            git = self.git.using(GIT_INDEX_FILE=self.folder / "written")
-            git = git.setting("index.sparse=false")
-            await git.run("read-tree", tree)
-            await git.run("checkout-index", "--force", "-z", "--stdin", stdin=listing)
+    async def indexed(self, tree: str) -> Git:
+        """Git with an index that holds `tree`, until this is next called."""
+        git = self.git.using(GIT_INDEX_FILE=self.folder / "indexed").setting("index.sparse=false")
+        await git.run("read-tree", tree)
+        return git
+
+    async def write(self, git: Git, paths: Iterable[str]) -> None:
+        """Write these files of the index that `git` has, over whatever is in their way."""
+        self._follow_attributes()
+        await git.run("checkout-index", "--force", "-z", "--stdin", stdin=nul_separated(paths))
 
     async def patched(self, tree: str, patch: Path) -> str:
         """`tree` with a patch. Raises GitError if it does not fit.
 
         Its paths may start at the top of the repository or at the project's root.
         """
-        git = self.git.using(GIT_INDEX_FILE=self.folder / "patched")
-        await git.run("read-tree", tree)
+        git = await self.indexed(tree)
         await apply_to_index(git, patch, self.checkout.prefix)
         return await git.text("write-tree")
 

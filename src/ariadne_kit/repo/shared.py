@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from .administration import claim, release, snapshot_folder
+from .administration import claim, pass_on_claim, snapshot_folder
 from .capture import ArtifactWriter
 from .checkout import STATE_FOLDER, read_head, require_checkout
 from .deltas import describe, diff_states
@@ -44,7 +44,7 @@ class SharedWorkspace(GitWorkspace):
         await shadow.borrow(source, await trio.to_thread.run_sync(read_head, self.path))
         self._snapshots = Snapshotter(shadow, Globs(self._request.forbidden))
         self._snapshots.never_visit(f"{source.prefix}{STATE_FOLDER}")
-        await self._snapshots.start(source.git_dir / "index")
+        await trio.to_thread.run_sync(self._snapshots.start, source.git_dir / "index")
         await self._snapshots.reveal_hidden_edits()
 
     async def baseline(self, *, prepared: bool) -> Snapshot:
@@ -58,7 +58,7 @@ class SharedWorkspace(GitWorkspace):
     async def close(self, *, passed: bool) -> None:
         try:
             await trio.to_thread.run_sync(remove_tree, self._scratch)
-            await trio.to_thread.run_sync(release, self.path, self._id)
+            await trio.to_thread.run_sync(pass_on_claim, self.path, self._id)
         except OSError as error:
             self.record = replace(self.record, cleanup_error=str(error))
 
@@ -131,7 +131,7 @@ class PlainWorkspace(Workspace):
 
     async def close(self, *, passed: bool) -> None:
         with suppress(OSError):  # The next sweep tries again.
-            release(self.path, self._id)
+            pass_on_claim(self.path, self._id)
 
 
 def _is_visible(path: str) -> bool:

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from .fresh_files import FreshFiles
 from .git import Git, GitError, nul_separated, split_fields
 from .globs import Globs
 from .ignored import ignored_files
+from .overlap import compute
 from .shadow import ATTRIBUTES, Shadow
 from .submodules import declared_submodules
 from .survey import is_direct
@@ -90,16 +91,19 @@ class Snapshotter:
         self._fresh: FreshFiles | None = None
         self._deltas: dict[tuple[str, str], list[Delta]] = {}
 
-    async def start(self, index: Path) -> None:
-        """Begin from a copy of `index`."""
+    def start(self, index: Path) -> None:
+        """Begin from a copy of `index`. This blocks."""
         if index.exists():
             # Git compares the index's own time with each file's, so the copy must keep it.
-            await trio.to_thread.run_sync(shutil.copy2, index, self._index)
+            shutil.copy2(index, self._index)
 
-    async def start_fresh(self, index: Path, tree: str) -> TreeSnapshot | None:
-        """Begin from a checkout of `tree` that was just made. Returns its snapshot, if known."""
-        await self.start(index)
-        fresh = await trio.to_thread.run_sync(FreshFiles, self.git.cwd, self._index)
+    def start_fresh(self, index: Path, tree: str) -> TreeSnapshot | None:
+        """Begin from a checkout of `tree` that was just made. This blocks.
+
+        Returns its snapshot, if that is known without asking Git.
+        """
+        self.start(index)
+        fresh = FreshFiles(self.git.cwd, self._index)
         self._tree = tree
         self._fresh = fresh if fresh.precise else None
         return TreeSnapshot(tree) if fresh.precise else None
@@ -174,10 +178,21 @@ class Snapshotter:
         suspects = await self._submodules() if self._confinement else status.dirty_submodules
         edited = [path for each in suspects for path in await self._edits(each)]
         if not (
-            self.forbidden or edited or status.ignored or status.set_aside or status.unreadable
+            self._unvisited or edited or status.ignored or status.set_aside or status.unreadable
         ):
             return TreeSnapshot(self._tree)
         return await trio.to_thread.run_sync(self._read_outside, self._tree, status, edited)
+
+    async def write(self, tree: str, paths: Collection[str]) -> None:
+        """Write these files of `tree`, over whatever is in their way."""
+        if not paths:
+            return
+        if tree != self._tree or "core.sparsecheckout" in self.shadow.settings:
+            await self.shadow.write(await self.shadow.indexed(tree), paths)
+            return
+        await self.shadow.write(self.git, paths)
+        if self._fresh:  # They are as the index has them, so Git need not be made to read them.
+            await trio.to_thread.run_sync(self._fresh.edited, paths)
 
     async def deltas(self, old: str, new: str) -> list[Delta]:
         if (old, new) not in self._deltas:
@@ -193,9 +208,7 @@ class Snapshotter:
         deltas = await self.deltas(before.tree, after.tree)
         deltas = deltas + diff_states(before.in_submodules, after.in_submodules)
         ignored = diff_states(before.ignored, after.ignored)
-        if not deltas and not ignored:
-            return Difference((), ())
-        return await trio.to_thread.run_sync(self._describe, deltas, ignored)
+        return await compute(len(deltas) + len(ignored), lambda: self._describe(deltas, ignored))
 
     def _forbids(self, path: str) -> bool:
         return self.forbidden.matches(project_path(path, self.prefix))
@@ -234,7 +247,7 @@ class Snapshotter:
             "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
         )  # fmt: skip
         lines = split_fields(done.stdout)
-        status = await trio.to_thread.run_sync(self._sort, lines) if lines else _Status()
+        status = await compute(len(lines), lambda: self._sort(lines))
         passed_over = map("".join, _PASSED_OVER.findall(os.fsdecode(done.stderr)))
         status.unreadable = [path for path in passed_over if not self._aside_folders(path)]
         return status

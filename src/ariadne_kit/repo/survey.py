@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .files import remove_tree
-from .fresh_files import wait_for_tick
+from .files import remove_tree, wait_for_tick
 
 BESIDE = "../"
 """How the path of something beside the workspace begins, such as its temporary folder."""
@@ -59,10 +58,10 @@ def touched(before: Survey, after: Survey) -> list[str]:
     return sorted({path for path, _ in before.items() ^ after.items()})
 
 
-def settle(marks: Survey) -> bool:
+def settle(top: Path, marks: Survey) -> bool:
     """Wait until a write would be seen. False where file times are too coarse for that."""
     times = [changed for inode, changed, _ in marks.values() if inode]
-    wait_for_tick(max(times, default=0))
+    wait_for_tick(top, max(times, default=0))
     return any(changed % 10**7 for changed in times)
 
 

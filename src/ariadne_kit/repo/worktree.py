@@ -3,7 +3,7 @@
 import functools
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from . import administration
 from .capture import ArtifactWriter
 from .checkout import Checkout
 from .files import FileReader, Stamp, changed_names, walk
+from .overlap import together
 from .preparation import Cause, Recipe
 from .results import ResultWorkspace
 from .snapshots import TreeSnapshot
@@ -59,18 +60,26 @@ class WorktreeWorkspace(ResultWorkspace):
     async def _create(self) -> None:
         source = await self._find_base()
         await trio.to_thread.run_sync(self._claim)
-        self._git_dir = await administration.add_worktree(source, self._top, self._base.commit)
-        self._top = self._top.resolve()
-        self._pointer = (self._top / ".git").read_bytes()
-        await self._borrow(source)
+        await together(lambda: self._register(source), lambda: self._borrow(source))
         await self._shadow.check_out(self._start)
-        await trio.to_thread.run_sync(shutil.copy2, self._shadow.index, self._own_index())
-        await self._begin_snapshots()
+        await trio.to_thread.run_sync(self._begin_snapshots)
         await trio.to_thread.run_sync(self._begin, *await self._copy_from_checkout(source))
-        await trio.to_thread.run_sync(self._save)
 
     def _claim(self) -> None:
         administration.claim(self._root, self._id)
+        self._save()
+        self._top = self._top.resolve()
+
+    async def _register(self, source: Checkout) -> None:
+        self._git_dir = await administration.add_worktree(source, self.path, self._base.commit)
+        self._pointer = (self._top / ".git").read_bytes()
+
+    def _begin_snapshots(self) -> None:
+        shutil.copy2(self._shadow.index, self._own_index())
+        super()._begin_snapshots()
+
+    def _begin(self, included: Sequence[str], empty_submodules: Sequence[str]) -> None:
+        super()._begin(included, empty_submodules)
         self._save()
 
     def _own_index(self) -> Path:
@@ -180,12 +189,12 @@ class WorktreeWorkspace(ResultWorkspace):
             )
             self.warnings += [] if message in self.warnings else [message]
 
-    async def _leave(self, source: Checkout, *, keep: bool) -> None:
+    async def _leave(self, *, keep: bool) -> None:
         self._close_cached()
         if self._stashes:
             self._stashes.close()
         if not keep:
-            await administration.remove_worktree(self._root, source, self._id)
+            await administration.remove_worktree(self._root, self._source, self._id)
             return
         kept = await trio.to_thread.run_sync(
             administration.keep_checkout, self._root, self._id, self._top
