@@ -14,7 +14,7 @@ _TONES = {
     "bad": "failed fail partially_failed timeout agent_failed verification_failed policy_failed "
     "preparation_failed internal_failed spawn-failed conflicted disqualified",
     "warn": "succeeded_with_warnings warning interrupted incomplete abandoned infra_failed blocked "
-    "retry_wait paused stopping stale retained different",
+    "retry_wait reverted paused stopping stale retained different",
     "live": "running creating preparing capturing unapplied",
     "idle": "skipped not_run revised pending ready not-applicable -",
 }

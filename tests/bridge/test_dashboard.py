@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from ariadne_kit.text import status_words
 from tests.bridge.batches import WAIT, running
 from tests.support.browser import open_chromium
 from tests.support.project import Project
@@ -68,7 +69,7 @@ def test_it_joins_late_watches_cancels_drops_and_still_has_exactly_the_journal(t
     assert finished.states == {"talker": "succeeded", "stuck": "interrupted", **blocked}
     assert "ariadne resume" in project.ariadne("report").err
     for task, state in finished.states.items():
-        expect(row(task).locator("td").nth(1)).to_have_text(state)
+        expect(row(task).locator("td").nth(1)).to_have_text(status_words(state))
     journal = project.events()
     shown = page.locator("#events").text_content().splitlines()
     assert shown == [f"{event['seq']} {event['type']} {event['actor']}" for event in journal]
@@ -90,3 +91,17 @@ def test_it_says_what_to_do_when_its_origin_is_not_allowed(tmp_path, page):
         page.get_by_role("button", name="Connect").click()
         expect(page.locator("#problem")).to_contain_text("--allow-origin null")
         expect(page.locator("#board")).to_be_hidden()
+
+
+def test_it_has_the_terminals_word_for_a_benchmark_with_failed_trials(tmp_path, page):
+    project = Project(tmp_path)
+    project.task("a", "touch $ARIADNE_TRIAL", verify=["test -e 1"])
+    assert ": measured, " in project.ariadne("benchmark", "a", "--trials", "2").out
+    assert "is not running: measured." in project.ariadne("ps", "latest").out
+    *events, last = project.events()
+    assert last["batchStatus"] == "partially_failed"
+    replay = "events => { [socket, units] = [{}, []]; receive(events); return ending; }"
+    assert page.evaluate(replay, [*events, last]) == "Ended: measured"
+    assert page.evaluate(replay, [*events, last | {"outcome": "infra_failed"}]) == (
+        "Ended: incomplete"
+    )

@@ -63,6 +63,13 @@ class Project:
             self.commit()
         self.configure()
 
+    @classmethod
+    def at(cls, root):
+        """For commands in a project that already exists."""
+        project = cls.__new__(cls)
+        project.root, project.env = root, {**os.environ, **ENVIRONMENT}
+        return project
+
     def write(self, name, text):
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, final
 
@@ -16,7 +17,7 @@ from ariadne_kit.documents import (
     read_versioned,
     write_atomic,
 )
-from ariadne_kit.repo import Conflict
+from ariadne_kit.repo import Branches, Conflict, Undoing
 from ariadne_kit.runtime import Owner, timestamp
 
 from .outcomes import Outcome
@@ -31,7 +32,9 @@ ACTIONS = f"{HOME}/actions"
 
 ActionKind = Literal["patch-export", "workspace-cleanup", "prune"]
 PromotionKind = Literal["apply", "discard", "revise"]
-PromotionState = Literal["unapplied", "applied", "discarded", "revised", "not-applicable"]
+PromotionState = Literal[
+    "unapplied", "applied", "reverted", "discarded", "revised", "not-applicable",
+]  # fmt: skip
 PromotionStatus = Literal[
     "validating", "preflighting", "applying",
     "succeeded", "conflicted", "discarded", "interrupted", "failed",
@@ -83,6 +86,8 @@ class PromotionVerification(Record, frozen=True, kw_only=True):
     """The failing tests and the end of the failing commands' output, as Markdown."""
     logs: str | None = None
     """A folder, from the project root."""
+    blamed_run_id: str | None = None
+    """The result without which no check failed. `tree` then ends with that result."""
 
 
 class Promotion(Record, frozen=True, kw_only=True):
@@ -153,6 +158,7 @@ class Promotions:
         self._folder = root / PROMOTIONS
         self._records: dict[str, Promotion] = {}
         self._by_run: dict[str, dict[str, Promotion]] = {}
+        self._undoings: dict[tuple[str, str], Undoing | None] = {}
         self.warnings: list[str] = []
         for path in sorted(self._folder.glob("*.json")):
             try:
@@ -173,9 +179,29 @@ class Promotions:
         """Those that are under way, or whose process was killed."""
         return [record for record in self._records.values() if not record.is_finished]
 
+    @cached_property
+    def branches(self) -> Branches:
+        """What Git holds now, which no record can say."""
+        starts = (record.pre_apply_revision for record in self._records.values())
+        return Branches(self._root, list(filter(None, starts)))
+
     def application(self, run_id: str) -> Promotion | None:
+        """The apply that landed a result, unless the user has undone that since."""
+        return None if self.undoing(run_id) else self.last_application(run_id)
+
+    def last_application(self, run_id: str) -> Promotion | None:
         applied = (p for p in self.of(run_id) if p.kind == "apply" and p.status == "succeeded")
         return next(reversed(list(applied)), None)
+
+    def undoing(self, run_id: str) -> Undoing | None:
+        """How its last apply was undone, if it was. This asks Git, and blocks."""
+        if not (applied := self.last_application(run_id)):
+            return None
+        commit, start = applied.commit_of(run_id), applied.pre_apply_revision
+        if (key := (run_id, applied.promotion_id)) not in self._undoings and commit and start:
+            branch = applied.target_branch or ""
+            self._undoings[key] = self.branches.undoing(run_id, commit, branch, start)
+        return self._undoings.get(key)
 
     def discarding(self, run_id: str) -> Promotion | None:
         discarded = (p for p in self.of(run_id) if p.status == "discarded" and p.run_id == run_id)
@@ -194,6 +220,8 @@ class Promotions:
             return "discarded"
         if self.successor(run_id):
             return "revised"
+        if (undoing := self.undoing(run_id)) and undoing.revert:
+            return "reverted"
         return "unapplied" if applicable else "not-applicable"
 
     def save(self, record: Promotion) -> None:

@@ -7,6 +7,7 @@ imported only inside a repository, works on commits, trees and refs.
 from pathlib import Path
 
 from .administration import remove_idle_folders, remove_stale_workspaces
+from .branches import RUN_TRAILER, Branches, Gains, Undoing, gains_since
 from .checkout import find_checkout, inspect_source, read_head
 from .files import remove_tree, walk
 from .git import OWN_FORMATS
@@ -43,7 +44,7 @@ from .shared import PlainWorkspace, SharedWorkspace
 from .snapshots import RECORD_FOLDERS
 from .support import check_worktree_support
 from .survey import is_direct
-from .target import RUN_TRAILER, Gains, Preflight, Target, gains_since
+from .target import Preflight, Target
 from .workspace import EDIT_BYTES, Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 from .worktree import WorktreeWorkspace
 
@@ -54,6 +55,7 @@ __all__ = [
     "PREPARATION_CACHE",
     "RECORD_FOLDERS",
     "RUN_TRAILER",
+    "Branches",
     "Capture",
     "Cause",
     "ChangeArtifact",
@@ -82,6 +84,7 @@ __all__ = [
     "Source",
     "StoredWorkspace",
     "Target",
+    "Undoing",
     "Workspace",
     "WorkspaceRecord",
     "WorkspaceRequest",

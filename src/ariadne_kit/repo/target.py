@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self, final
+from typing import Self, final
 
 import trio
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 
-from .checkout import Checkout, find_checkout, read_head, require_checkout, shown_path
+from .checkout import Checkout, require_checkout, shown_path
 from .deltas import GITLINK, Delta, TreeEntry, describe, diff_trees
 from .git import AUTHOR_EMAIL, AUTHOR_NAME, CHECKOUT_SECONDS, Git, nul_separated
 from .objects import MergeConflict, get_commit, replay, sync_objects
@@ -21,8 +21,6 @@ from .records import Conflict, FileChange, InheritedResult
 from .shadow import ATTRIBUTES
 from .support import filter_name, filter_settings, filtered_file
 
-RUN_TRAILER = "Ariadne-Run"
-"""Names, in the message of a commit that `apply` makes, each result that it holds."""
 _OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "MERGE_HEAD": "merge",
@@ -46,37 +44,6 @@ class Preflight(Struct, frozen=True, kw_only=True):
     """Untracked or ignored files that the changes would overwrite."""
     conflicts: tuple[Conflict, ...] = ()
     conflicting: InheritedResult | None = None
-
-
-class Gains(NamedTuple):
-    """What HEAD has gained since an earlier commit."""
-
-    head: str | None
-    applied: frozenset[str] = frozenset()
-    """The runs whose results it has gained, and that were not reverted."""
-    is_all_applied: bool = False
-    """Whether it has lost nothing, and gained nothing but such results."""
-
-
-def gains_since(root: Path, start: str | None) -> Gains:
-    """It goes by trailers, so a commit that was amended, signed or squashed counts. This blocks."""
-    import pygit2
-
-    checkout, head = find_checkout(root), read_head(root)
-    if not (checkout and head and start) or start not in (repository := checkout.open()):
-        return Gains(head)
-    commits = repository.walk(head, pygit2.enums.SortMode.TOPOLOGICAL)
-    commits.hide(start)
-    applied, reverted = set[str](), set[str]()
-    is_all_applied = head == start or repository.descendant_of(head, start)
-    for commit in commits:
-        message = commit.raw_message.decode(errors="replace")
-        runs = re.findall(rf"(?m)^\s*{RUN_TRAILER}: (\S+)", message)
-        is_all_applied &= bool(runs) or len(commit.parent_ids) > 1
-        if str(commit.id) not in reverted:
-            applied.update(runs)
-            reverted.update(re.findall(r"This reverts commit (\w+)", message))
-    return Gains(head, frozenset(applied), is_all_applied)
 
 
 @final

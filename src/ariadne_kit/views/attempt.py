@@ -20,11 +20,12 @@ from ariadne_kit.records.run import (
 )
 from ariadne_kit.records.spending import describe, table_note
 from ariadne_kit.records.transcript import Step as Step, read_transcript, steps_of
-from ariadne_kit.repo import CHANGE_ARTIFACT_VERSION, ChangeArtifact
+from ariadne_kit.repo import CHANGE_ARTIFACT_VERSION, ChangeArtifact, InheritedResult
 from ariadne_kit.runtime import Preview
 from ariadne_kit.text import (
     command_line,
     duration,
+    listed,
     plain,
     short_id,
     status_words,
@@ -397,22 +398,69 @@ class AttemptView:
         if (named := next(holders, promotion.run_id)) != self.run_id:
             is_ancestor = promotion.status == "succeeded"
             words += f", {'as an ancestor of' if is_ancestor else 'with'} {short_id(named)}"
+        if promotion is self._promotions.last_application(self.run_id) and self.undoing:
+            words += f", and {self.undoing}"
         return f"{words}: {promotion.error}" if promotion.error else words
 
     @property
+    def undoing(self) -> str | None:
+        """What has become of its last apply, if the user undid that."""
+        if not (undoing := self._promotions.undoing(self.run_id)):
+            return None
+        if undoing.revert:
+            return f"reverted by {undoing.revert[:12]}"
+        return "then dropped: no branch has that commit"
+
+    @property
     def next_steps(self) -> list[NextStep]:
-        name = short_id(self.run_id)
+        name, promotion = short_id(self.run_id), self.promotion
         revise = NextStep("Send it back", f'ariadne revise {name} "COMMENT"')
-        if self.promotion == "revised" and (later := self._promotions.successor(self.run_id)):
+        discard = NextStep("Let it go", f"ariadne discard {name}")
+        if promotion == "revised" and (later := self._promotions.successor(self.run_id)):
             return [NextStep("See its revision", f"ariadne status {short_id(later)}")]
-        if self.promotion != "unapplied":
-            return [revise] if self.attention and self.promotion == "not-applicable" else []
-        return [
-            NextStep("Review it", f"ariadne diff {name}"),
-            NextStep("Commit it", f"ariadne apply {name}"),
-            revise,
-            NextStep("Let it go", f"ariadne discard {name}"),
-        ]
+        if promotion == "reverted":
+            return [revise, discard]
+        if promotion != "unapplied":
+            return [revise] if self.attention and promotion == "not-applicable" else []
+        review = NextStep("Review it", f"ariadne diff {name}")
+        if hindrance := hindrances([self], self._promotions).get(self.run_id):
+            return [review, hindrance, discard]
+        return [review, NextStep("Commit it", f"ariadne apply {name}"), revise, discard]
+
+
+def hindrances(results: Sequence[AttemptView], promotions: Promotions) -> dict[str, NextStep]:
+    """For each that an `apply` of these in this order could not land: what to do about it.
+
+    The cause may lie with a result that it builds on. This asks Git, and blocks.
+    """
+    chains = {result.run_id: _chain(result, promotions) for result in results}
+    members = {each.run_id: each for chain in chains.values() for each in chain}
+    states = {run_id: promotions.state(run_id, applicable=True) for run_id in members}
+    # What builds on a revised result lands on the revision, which only `apply` looks up.
+    known = (c for c in chains.values() if all(states[each.run_id] == "unapplied" for each in c))
+    conflicts = promotions.branches.conflicts([*dict.fromkeys(e for c in known for e in c)])
+
+    def hindrance(result: InheritedResult) -> NextStep | None:
+        task, revise = result.task_id, f"ariadne revise {short_id(result.run_id)}"
+        if states[result.run_id] == "reverted":
+            return NextStep(f"Send {task} back: it was reverted", f'{revise} "COMMENT"')
+        if paths := conflicts.get(result.run_id):
+            return NextStep(f"Have the agent resolve {task}'s conflict in {listed(paths)}", revise)
+        last = next(reversed(promotions.of(result.run_id)), None)
+        if last and last.verification and last.verification.blamed_run_id == result.run_id:
+            return NextStep(f"Have the agent mend {task}, which failed `apply --verify`", revise)
+        return None
+
+    firsts = {run: next(filter(None, map(hindrance, chain)), None) for run, chain in chains.items()}
+    return {run_id: step for run_id, step in firsts.items() if step}
+
+
+def _chain(result: AttemptView, promotions: Promotions) -> list[InheritedResult]:
+    """Its ancestors that are not applied, and then the result itself."""
+    own = InheritedResult(
+        task_id=result.task_id, run_id=result.run_id, result_revision=result.revision or ""
+    )
+    return [*(each for each in result.ancestors if not promotions.application(each.run_id)), own]
 
 
 def beyond_doubt(results: Sequence[AttemptView]) -> list[AttemptView]:

@@ -15,9 +15,18 @@ from ariadne_kit.records.history import History
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.promotions import Promotions, PromotionState
 from ariadne_kit.records.spending import describe
-from ariadne_kit.text import counted, duration, short_id, since, status_words, tone, unit_name
+from ariadne_kit.text import (
+    counted,
+    duration,
+    listed,
+    short_id,
+    since,
+    status_words,
+    tone,
+    unit_name,
+)
 
-from .attempt import AttemptView, Attention, NextStep, shown_score
+from .attempt import AttemptView, Attention, NextStep, hindrances, shown_score
 from .checks import weak_checks
 
 if TYPE_CHECKING:
@@ -109,6 +118,11 @@ class TaskView:
     @property
     def last(self) -> AttemptSummary | None:
         return self.attempts[-1] if self.attempts else None
+
+    @property
+    def run_name(self) -> str:
+        """Its last attempt, as a command takes it."""
+        return short_id(self.attempts[-1].run_id)
 
     @property
     def verdict(self) -> str:
@@ -394,28 +408,46 @@ class BatchView:
 
     @property
     def _review_steps(self) -> list[NextStep]:
-        # Applying a result takes its ancestors along, so only the ends of chains are shown.
-        waiting = dict.fromkeys(self.ready_to_apply, True)
-        tips = [view for view in waiting if not any(each in waiting for each in view.dependents)]
         steps = []
         for view in self.flagged[:_MOST_RESULTS_OFFERED]:
-            run = short_id(view.attempts[-1].run_id)
             if view.promotion:
-                steps.append(NextStep(f"Look into {view.label}", f"ariadne diff {run}"))
-            steps.append(NextStep(f"Send {view.label} back", f'ariadne revise {run} "COMMENT"'))
-        names = [short_id(view.attempts[-1].run_id) for view in tips]
-        for view, run in zip(tips[:_MOST_RESULTS_OFFERED], names, strict=False):
-            steps.append(NextStep(f"Review {view.label}", f"ariadne diff {run}"))
+                steps.append(NextStep(f"Look into {view.label}", f"ariadne diff {view.run_name}"))
+            command = f'ariadne revise {view.run_name} "COMMENT"'
+            steps.append(NextStep(f"Send {view.label} back", command))
+        ready, tips = self.ready_to_apply, _tips(self.ready_to_apply)
+        for view in tips[:_MOST_RESULTS_OFFERED]:
+            steps.append(NextStep(f"Review {view.label}", f"ariadne diff {view.run_name}"))
         if len(tips) > _MOST_RESULTS_OFFERED or len(self.flagged) > _MOST_RESULTS_OFFERED:
             steps.append(NextStep("See all the results to review", "ariadne list --unapplied"))
-        if len(tips) == 1:
-            more = " and what it builds on" if any(map(waiting.get, tips[0].needs)) else ""
-            steps.append(NextStep(f"Commit {tips[0].label}{more}", f"ariadne apply {names[0]}"))
-        elif tips and len(waiting) <= _MOST_APPLIED_AT_ONCE:
-            # Each is named, so that each task has a commit of its own.
-            runs = " ".join(short_id(view.attempts[-1].run_id) for view in waiting)
-            plan = self.record.plan
-            verify = " --verify" if plan and any(task.verification for task in plan.tasks) else ""
-            which = "those that need no attention" if self.flagged else f"all {len(waiting)}"
-            steps.append(NextStep(f"Commit {which}", f"ariadne apply {runs}{verify}"))
-        return steps
+        if len(ready) > _MOST_APPLIED_AT_ONCE:
+            ready = [] if tips[1:] else tips  # The end of one chain names all of it.
+        return steps + self._apply_steps(ready)
+
+    def _apply_steps(self, ready: list[TaskView]) -> list[NextStep]:
+        """The `apply` of those that can land together, and then what to do about the others."""
+        results = []
+        for view in ready:
+            with suppress(AriadneError):  # Then `apply` says what is wrong with its record.
+                results.append(self.attempt(view.attempts[-1].run_id))
+        hindered = hindrances(results, self.promotions) if results else {}
+        remedies = [*dict.fromkeys(hindered.values())][:_MOST_RESULTS_OFFERED]
+        clear = [view for view in ready if view.attempts[-1].run_id not in hindered]
+        if len(tips := _tips(clear)) == 1:
+            is_built_on = any(each.promotion == "unapplied" for each in tips[0].needs)
+            why = f"Commit {tips[0].label}{' and what it builds on' if is_built_on else ''}"
+            return [NextStep(why, f"ariadne apply {tips[0].run_name}"), *remedies]
+        if not clear:
+            return remedies
+        # Each is named, so that each task has a commit of its own.
+        runs, plan = " ".join(view.run_name for view in clear), self.record.plan
+        verify = " --verify" if plan and any(task.verification for task in plan.tasks) else ""
+        which = "those that need no attention" if self.flagged else f"all {len(clear)}"
+        if hindered:
+            which = listed([view.label for view in clear], _MOST_RESULTS_OFFERED)
+        return [NextStep(f"Commit {which}", f"ariadne apply {runs}{verify}"), *remedies]
+
+
+def _tips(views: list[TaskView]) -> list[TaskView]:
+    """The ends of their chains: applying a result takes along those that it builds on."""
+    among = set(views)
+    return [view for view in views if among.isdisjoint(view.dependents)]

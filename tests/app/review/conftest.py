@@ -9,6 +9,7 @@ import pytest
 
 from ariadne_kit.cli import main
 from tests.repo.support import make_repository, sh
+from tests.support.project import Project as Scratch
 
 ARIADNE = [sys.executable, "-c", "from ariadne_kit.cli import main; main()"]
 
@@ -67,6 +68,11 @@ class Project:
         assert self.checkout() == before
         return code
 
+    def offered(self):
+        """The tasks in the `apply` that the last command suggested."""
+        lines = "".join(line for line in self.err.splitlines() if "  ariadne apply " in line)
+        return {task for task, run_id in self.runs.items() if run_id[-10:] in lines}
+
     def promotion(self, task):
         return self.json("status", task)["promotion"]
 
@@ -78,6 +84,10 @@ class Project:
             "git rev-parse HEAD; git --no-optional-locks status --porcelain -uall; git ls-files -s;"
             "git diff HEAD; git for-each-ref; find . -type d -not -path './.*' | sort"
         )
+
+    def ariadne(self, *arguments):
+        """Run a command in a process of its own, as one that starts an attempt must be."""
+        return Scratch.at(self.root).ariadne(*arguments)
 
     def start(self, *arguments, **options):
         return subprocess.Popen([*ARIADNE, *arguments], cwd=self.root, **options)

@@ -68,7 +68,11 @@ def test_an_ancestor_applied_to_another_branch(project):
 
 
 def test_a_conflict_names_the_files_and_changes_nothing(project):
+    assert (project("report"), project.offered()) == (0, {"base", "left", "right", "top", "kinds"})
     project.sh("echo mine >> a.txt; git commit -qam mine")
+    for command, offered in ((["report"], {"kinds"}), (["status", "top"], set())):
+        assert (project(*command), project.offered()) == (0, offered)
+        assert "Have the agent resolve base's conflict in a.txt" in project.err
     index = (project.root / ".git/index").read_bytes()
     record = project.json("apply", "top", code=15)
     assert (project.root / ".git/index").read_bytes() == index
@@ -146,3 +150,59 @@ def test_a_stale_preview_is_refused(project):
         return await review.apply_results(project.root, run, fingerprint=fresh.fingerprint)
 
     assert trio.run(check).promotion.status == "succeeded"
+
+
+REVERT = "git revert --no-edit"
+MERGED = "git switch -qc trunk HEAD~; git merge -q --no-ff --no-edit main"
+
+
+@pytest.mark.parametrize(
+    ("then", "state"),
+    [
+        (f"{REVERT} HEAD", "reverted"),
+        (f"{REVERT} --reference HEAD; git switch -qc other HEAD~2", "reverted"),
+        (f"{MERGED}; {REVERT} -m 1 HEAD", "reverted"),
+        (f"{REVERT} HEAD; git rebase -q --root --force-rebase --ignore-date", "reverted"),
+        (f"{REVERT} HEAD; {REVERT} HEAD", "applied"),
+        (f"git switch -qc trial; {REVERT} HEAD; git switch -q main", "applied"),
+        ("git commit -q --amend -m squashed; echo more >> a.txt; git commit -qam more", "applied"),
+        ("git branch kept; git reset -q --hard HEAD~", "applied"),
+        ("git reset -q --hard HEAD~; echo more >> b.txt; git commit -qam more", "unapplied"),
+        ("rm -rf .git", "applied"),
+    ],
+)
+def test_a_result_is_applied_only_while_git_says_so(project, then, state):
+    project("apply", "left")
+    project.sh(then)
+    assert [project.promotion(task) for task in ("base", "left")] == [state, state]
+
+
+def test_what_was_reverted_comes_back_only_by_name(project):
+    project("apply", "base")
+    project.sh(f"{REVERT} HEAD")
+    project("status", "base")
+    assert f", and reverted by {project.sh('git rev-parse HEAD')[:12]}" in project.out
+    assert [row["task_id"] for row in project.json("list", "--reverted")] == ["base"]
+    for command in (["report"], ["status", "left"]):
+        project(*command)
+        assert "Send base back: it was reverted" in project.err
+        assert project.offered() <= {"kinds"}
+    assert project.refusal("apply", "left") == "DEPENDENCY_RESULT_REVERTED"
+    assert project("apply", "base", "left") == 0
+    assert "Note: base was applied before, and reverted by" in project.out
+    assert project.promotion("base") == "applied"
+    assert project.sh("tail -n 3 a.txt").split() == ["100", "base", "left"]
+
+
+def test_a_reverted_result_can_be_discarded(project):
+    project("apply", "kinds")
+    project.sh(f"{REVERT} HEAD")
+    assert (project("discard", "kinds"), project.promotion("kinds")) == (0, "discarded")
+
+
+def test_an_apply_and_its_preview_say_the_same_of_what_lands(project):
+    said = []
+    for flags in (["--dry-run"], []):
+        project("apply", "kinds", *flags)
+        said.append(project.out.partition("\n")[2])
+    assert said[0] == said[1] and said[1].count("Note: Binary files change: image.bin.") == 1

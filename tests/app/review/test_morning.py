@@ -1,8 +1,11 @@
 """The morning after a batch: flags, applying several results, revising, and going on."""
 
+import json
+import re
+
 import pytest
 
-from tests.support.project import Project
+from tests.support.project import Project, shell
 
 CHECK = "for t in tests/*.sh; do sh $t || exit 1; done"
 # It does what its task says, or in a revision what the reviewer says, which is the last line.
@@ -89,7 +92,15 @@ def test_only_what_passes_together_lands(tmp_path):
         worktree={"private": True},
     )
     start = project.git("rev-parse", "HEAD")
-    refused = project.ariadne("apply", "use", "rename", "--verify", "--json")
+    note, rename, rival, use = (task["runId"][-10:] for task in done.tasks.values())
+    advice = project.ariadne("report").err
+    assert f"ariadne apply {note} {rename} {use} --verify" in advice
+    assert re.search(f"revise {rival} +# Have the agent resolve rival's conflict in notes", advice)
+    refused = project.ariadne("apply", "use", "rename", "note", "--verify", "--json")
+    assert "No check fails on main with use, but one does once rename is added." in refused.err
+    assert f"apply {use} {note} --verify`. Then have the agent mend it" in refused.err
+    assert refused.json["includedRunIds"] == [done.tasks["rename"]["runId"]]
+    assert f"ariadne apply {note} {use} --verify" in project.ariadne("report").err
     assert (refused.code, refused.json["error"]["code"]) == (15, "PROMOTION_VERIFICATION_FAILED")
     assert "hi: " in refused.err and project.git("rev-parse", "HEAD") == start
     assert any((project.root / refused.json["verification"]["logs"]).iterdir())
@@ -199,3 +210,23 @@ def test_deleting_a_new_branch_frees_its_results(project):
 
 def test_files_that_were_left_out_are_flagged(project):
     assert codes(project.json("status", "secret")) == ["files-left-out"]
+
+
+@pytest.mark.parametrize(
+    ("check", "said"),
+    [
+        ("false", "They fail on main alone too, so no result is known to be to blame."),
+        ("! grep -q base a.txt", "fails on main alone, but one does once base is added."),
+        # Only the first run of the checks gets past the preparation.
+        ("touch {}/stop; false", "not known: on main with base the checks could not be run."),
+    ],
+)
+def test_a_failed_verification_says_what_is_known_of_its_cause(project, tmp_path, check, said):
+    config = {"version": 5, "agent": {"command": shell("true")}}
+    preparation = {"commands": [shell(f"test ! -e {tmp_path}/stop")]}
+    config["execution"] = {"isolation": "worktree", "worktree": {"preparation": preparation}}
+    config["verification"] = {"commands": [shell(check.format(tmp_path))]}
+    (project.root / "ariadne.yml").write_text(json.dumps(config))
+    # In a process of its own, since running checks makes a command adopt orphans.
+    failed = project.ariadne("apply", "base", "right", "--verify")
+    assert (failed.code, said in failed.err) == (15, True), failed.err

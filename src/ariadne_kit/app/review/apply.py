@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,12 +14,11 @@ from msgspec.structs import replace
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config.schema import DEFAULT_AGENT
 from ariadne_kit.records.locks import hold_checkout
-from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.promotions import Promotion, PromotionCommit, Promotions
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import RUN_TRAILER, Target
 from ariadne_kit.runtime import open_runtime
-from ariadne_kit.text import counted, plain, short_id, shortened
+from ariadne_kit.text import counted, plain, shortened
 from ariadne_kit.views.attempt import AttemptView, NextStep
 from ariadne_kit.views.diffs import summarise
 
@@ -37,7 +36,7 @@ from .management import (
 from .preview import ApplyOrder, ApplyPreview, PlannedCommit, preview_apply
 
 if TYPE_CHECKING:
-    from .verify import Runtime
+    from .verify import Checker, Runtime
 
 _STRATEGY = "preflight-squash-cherry-pick"
 # Past this the record stays unfinished, and the next command settles it.
@@ -100,10 +99,12 @@ async def apply_results(
     *,
     fingerprint: str | None = None,
     runtime: "Runtime" = open_runtime,
+    tell: Callable[[str], None] = lambda _: None,
 ) -> Applied:
     """Raises AriadneError, and then the branch and the checkout are as they were.
 
     With the `fingerprint` of a preview, it lands exactly what that preview showed, or nothing.
+    `tell` hears of each further run of the checks, which looks for the result to blame.
     """
     in_checkout = _alone_in_checkout(root) if order.branch is None else nullcontext()
     async with managing(root) as promotions, in_checkout:
@@ -119,23 +120,18 @@ async def apply_results(
         if conflict := preview.conflict:
             conflicts = preview.preflight.conflicts
             paths = tuple(each.path for each in conflicts)
-            # Of several results, only this one gets the conflict in its history.
             culprit = preview.preflight.conflicting
-            result, included = next(each for each in preview.commits if culprit in each.included)
-            record = replace(
-                record,
-                run_id=result.run_id,
-                included_run_ids=tuple(each.run_id for each in included),
-                conflicts=conflicts,
-                conflict_paths=paths,
-            )
+            commit = next(each for each in preview.commits if culprit in each.included)
+            record = replace(commit.own_record(record), conflicts=conflicts, conflict_paths=paths)
             record = failed(record, "conflicted", conflict)
             promotions.save(record)
             raise ApplyFailed(record, conflict.correction)
         if preview.preflight.changes:
             record = replace(record, new_branch=order.branch is not None)
             if order.verify:
-                record = await _verified(root, preview, record, promotions, runtime)
+                from .verify import Checker  # Only this needs all that an attempt does.
+
+                record = await _verified(root, Checker(preview, record, promotions, runtime, tell))
             applied = await _commit_and_land(root, preview, record, promotions)
         else:
             record = replace(advance(record, "succeeded"), post_apply_revision=preview.head)
@@ -156,51 +152,28 @@ async def _preview(root: Path, order: ApplyOrder, fingerprint: str | None) -> Ap
     return preview
 
 
-async def _verified(
-    root: Path, preview: ApplyPreview, record: Promotion, promotions: Promotions, runtime: "Runtime"
-) -> Promotion:
+async def _verified(root: Path, checker: "Checker") -> Promotion:
     """The record, once the checks have passed on what is still to land. Raises ApplyFailed."""
-    from .verify import verify  # Only this needs all that an attempt does.
-
+    preview = checker.preview
     try:
-        record = await verify(preview, record, promotions, runtime)
-        _require_pass(record, preview)
+        await checker.require_pass()
         # The checks may have taken long, and the user may have worked in the checkout meanwhile.
         if (await preview_apply(root, preview.order)).fingerprint != preview.fingerprint:
             raise _moved(preview)
     except BaseException as error:
+        record = checker.record
         stopped = refusal("PROMOTION_INTERRUPTED", "The checks were stopped. Nothing was changed.")
         cause = AriadneError.of(error) if isinstance(error, Exception) else stopped
-        if not record.verification:  # It was cut short, after it had saved what it began.
-            record = next(iter(promotions.unfinished()), record)
         with trio.move_on_after(_ROLLBACK_SECONDS, shield=True):
             await forget_verification(root, record)
         is_stopped = record.verification and record.verification.outcome == "interrupted"
         cause = stopped if is_stopped else cause
         record = failed(record, "interrupted" if cause is stopped else "failed", cause)
-        _save_ending(promotions, record)
+        _save_ending(checker.promotions, record)
         if not isinstance(error, AriadneError) or error.exit_code != ExitCode.PROMOTION:
             raise
         raise ApplyFailed(record, cause.correction) from None
-    return record
-
-
-def _require_pass(record: Promotion, preview: ApplyPreview) -> None:
-    found, last = record.verification, short_id(preview.result.run_id)
-    assert found is not None
-    if found.outcome == "passed":
-        return
-    what = ", ".join(commit.result.task_id for commit in preview.commits)
-    ending = "could not be run" if found.outcome in UNSCORED else "fail"
-    advice = f'Have the agent mend it on this branch: `ariadne revise {last} "COMMENT"`.'
-    if preview.commits[1:]:
-        advice = "Apply fewer to see which pass together, then `ariadne revise` the rest."
-    raise refusal(
-        "PROMOTION_VERIFICATION_FAILED",
-        f"The checks {ending} on {preview.source.branch or 'HEAD'} with {what}. "
-        f"Nothing was changed. {found.failure}",
-        f"The logs are in {found.logs}." + ("" if found.outcome in UNSCORED else f" {advice}"),
-    )
+    return checker.record
 
 
 def _moved(preview: ApplyPreview) -> AriadneError:

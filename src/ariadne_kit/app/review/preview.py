@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import trio
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
@@ -70,10 +70,28 @@ class PlannedCommit(NamedTuple):
             return last
         return f"{last} and {counted(len(ancestors), 'ancestor')} ({', '.join(ancestors)})"
 
+    def own_record(self, record: Promotion) -> Promotion:
+        """The record of an apply that this commit stopped, so that no other's history has it."""
+        run_ids = tuple(each.run_id for each in self.included)
+        return replace(record, run_id=self.result.run_id, included_run_ids=run_ids)
+
 
 class PlannedChecks(NamedTuple):
     project: Project
     commands: tuple[ProcessSpec, ...]
+
+    @classmethod
+    def of(cls, project: Project, results: Sequence[AttemptView]) -> "PlannedChecks":
+        """The project's checks, and the results' own.
+
+        Not those of a result that another builds on, whose check may demand that a test fails.
+        """
+        outgrown = {ancestor.task_id for result in results for ancestor in result.ancestors}
+        own = (project.tasks.get(each.task_id) for each in results if each.task_id not in outgrown)
+        commands = [*project.config.verification.commands]
+        for task in filter(None, own):
+            commands += [spec for spec in task.verify or () if spec not in commands]
+        return cls(project, tuple(commands))
 
     @property
     def lines(self) -> list[str]:
@@ -108,16 +126,18 @@ class ApplyPreview(Struct, frozen=True, kw_only=True):
     def included(self) -> tuple[InheritedResult, ...]:
         return tuple(each for commit in self.commits for each in commit.included)
 
-    @property
-    def without_conflicting(self) -> tuple[str, ...]:
-        """The named runs, but for the one that conflicts and those that build on it."""
-        culprit = self.preflight.conflicting
+    def without(self, culprit: InheritedResult) -> tuple[str, ...]:
+        """The named runs, but for the one that holds `culprit` and those that build on it."""
         return tuple(
             result.run_id
             for result, included in self.commits
             if culprit not in included
-            if all(not culprit or each.task_id != culprit.task_id for each in result.ancestors)
+            if all(each.task_id != culprit.task_id for each in result.ancestors)
         )
+
+    @property
+    def without_conflicting(self) -> tuple[str, ...]:
+        return self.without(self.preflight.conflicting) if self.preflight.conflicting else ()
 
     @property
     def destination(self) -> str:
@@ -243,23 +263,14 @@ async def _plan_commits(
 
 
 def _plan_checks(root: Path, config: str, results: Sequence[AttemptView]) -> PlannedChecks:
-    """The project's checks, and the results' own.
-
-    Not those of a result that another builds on, whose check may well demand that a test fails.
-    """
     project = load_project(root, config, need_tasks=False)
-    outgrown = {ancestor.task_id for result in results for ancestor in result.ancestors}
-    tasks = (project.tasks.get(each.task_id) for each in results if each.task_id not in outgrown)
-    commands = [*project.config.verification.commands]
-    for task in filter(None, tasks):
-        commands += [spec for spec in task.verify or () if spec not in commands]
-    if not commands:
+    if not (checks := PlannedChecks.of(project, results)).commands:
         raise refusal(
             "PROMOTION_NO_CHECKS",
             "There are no checks to verify with. Nothing was changed.",
             f"Add `verification.commands` to {project.config_path}, or leave out --verify.",
         )
-    return PlannedChecks(project, tuple(commands))
+    return checks
 
 
 async def _explain_conflict(
@@ -418,6 +429,13 @@ async def _still_needed(
             f"The result builds on that of {name}, which was discarded.",
             "Run the task again.",
         )
+    if promotions.state(ancestor.run_id, applicable=True) == "reverted":
+        run = short_id(ancestor.run_id)
+        raise refusal(
+            "DEPENDENCY_RESULT_REVERTED",
+            f"The result builds on that of {name}, which was applied and then reverted.",
+            f'To bring that back, name {run} too. To mend it: `ariadne revise {run} "COMMENT"`.',
+        )
     applied = promotions.application(ancestor.run_id)
     if applied is None:
         is_pruned = not await target.has_commit(result_ref(ancestor.run_id))
@@ -491,6 +509,8 @@ def _history_risks(promotions: Promotions, results: Sequence[AttemptView]) -> li
         name = result.task_id
         if any(p.status == "conflicted" and p.run_id == result.run_id for p in result.promotions):
             risks.append(Risk("earlier-conflict", f"An earlier apply of {name} conflicted."))
+        if result.promotion == "reverted":
+            risks.append(Risk("reverted", f"{name} was applied before, and {result.undoing}."))
         if not result.applicable:
             message = f"Only part of {name} is included. {result.ineligible_reason}"
             risks.append(Risk("partial-ancestor", message))

@@ -1,7 +1,11 @@
-"""`apply --verify`: runs the checks on what is about to land, as an attempt without an agent."""
+"""`apply --verify`: runs the checks on what is about to land, as an attempt without an agent.
 
+If they fail, it runs them on fewer of the results, to find the one to blame.
+"""
+
+import shlex
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -10,16 +14,18 @@ from msgspec.structs import replace
 
 from ariadne_kit.attempt import AttemptRequest, run_attempt
 from ariadne_kit.attempt.feedback import evidence_of
-from ariadne_kit.project.config import Task
+from ariadne_kit.project.config import ProcessSpec, Task
+from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.promotions import Promotion, Promotions, PromotionVerification
+from ariadne_kit.repo import Target
 from ariadne_kit.runtime import open_actor
-from ariadne_kit.text import without_middle
+from ariadne_kit.text import short_id, without_middle
 
 from ..run.requests import check_request
 from ..run.sandboxes import require_sandbox
-from .management import advance, forget_verification
-from .preview import ApplyPreview
+from .management import advance, forget_verification, refusal
+from .preview import ApplyPreview, PlannedChecks
 
 Runtime = Callable[[], AbstractAsyncContextManager[object]]
 """Opens the actor tree that the checks run in, through which a front end follows or stops them."""
@@ -29,37 +35,127 @@ _NAME = "apply-verify"
 _EVIDENCE_CHARACTERS = 6_000
 
 
-async def verify(
-    preview: ApplyPreview, record: Promotion, promotions: Promotions, runtime: Runtime
-) -> Promotion:
-    """The record with its verification. If this is killed, the next command settles the record."""
-    checks, tree = preview.checks, preview.preflight.tree
-    assert checks is not None and tree is not None
-    root = checks.project.root
-    await require_sandbox(checks.project)
-    task = Task(id=_NAME, name=_NAME, file="", prompt="", verify=checks.commands)
-    request = check_request(checks.project, task, "worktree", preview.source, preview.included)
-    found = PromotionVerification(run_id=request.run_id, tree=tree)
-    record = replace(advance(record, "validating"), verification=found)
-    promotions.save(record)
-    result = None
-    async with runtime(), open_actor(_NAME, winds_down=True):
-        result = (await run_attempt(request)).result
-    assert result is not None
-    # Beside a result, so that they go when it is pruned.
-    logs = f"{HOME}/runs/{record.run_id}/verify-{record.promotion_id}"
-    await trio.to_thread.run_sync(_move_logs, request, root / logs)
-    await forget_verification(root, record)
-    found = replace(
-        found,
-        outcome=result.outcome,
-        checks=tuple(check.display_command for check in result.verification),
-        tests=result.test_counts,
-        failure=" ".join(failure.message for failure in result.failures) or None,
-        evidence=without_middle(evidence_of(result), _EVIDENCE_CHARACTERS) or None,
-        logs=logs,
-    )
-    return replace(record, verification=found)
+class Checker:
+    """Checks one apply. If it is killed, the next command settles the record that it saved."""
+
+    def __init__(
+        self,
+        preview: ApplyPreview,
+        record: Promotion,
+        promotions: Promotions,
+        runtime: Runtime,
+        tell: Callable[[str], None],
+    ) -> None:
+        assert preview.checks is not None
+        self.preview, self.promotions = preview, promotions
+        self.record = advance(record, "validating")
+        """Its `verification` is that of the run that is under way, or else of the telling one."""
+        self._project, self._runtime, self._tell = preview.checks.project, runtime, tell
+        self._branch = preview.source.branch or "HEAD"
+
+    async def require_pass(self) -> None:
+        """Raises AriadneError if the checks fail, having looked for the result to blame."""
+        await require_sandbox(self._project)
+        whole = await self._run(len(self.preview.commits))
+        if whole.outcome == "passed":
+            return
+        found, blame, advice = whole, "", ""
+        if whole.outcome not in UNSCORED:
+            found, blame, advice = await self._find_blame(whole)
+        self.record = replace(self.record, verification=found)
+        ending = "could not be run" if whole.outcome in UNSCORED else "fail"
+        raise refusal(
+            "PROMOTION_VERIFICATION_FAILED",
+            f"The checks {ending} on {self._describe(len(self.preview.commits))}. "
+            f"Nothing was changed. {blame}{found.failure}",
+            f"The logs are in {found.logs}.{advice}",
+        )
+
+    async def _find_blame(
+        self, found: PromotionVerification
+    ) -> tuple[PromotionVerification, str, str]:
+        """Bisects the commits. Gives the run that tells most, what is known, and what to do."""
+        commits = self.preview.commits
+        passing, failing = -1, len(commits)  # Counts of commits. The bare branch is not yet tried.
+        while failing - passing > 1:
+            # The bare branch comes last, since it is seldom at fault.
+            count = (passing + failing + 1) // 2
+            if not self._checks(count):
+                passing = count
+                continue
+            self._tell(f"They fail. To find what is to blame, trying {self._describe(count)}.")
+            probe = await self._run(count)
+            if probe.outcome in UNSCORED:
+                return found, *self._undecided(count, probe)
+            if probe.outcome == "passed":
+                passing = count
+            else:
+                found, failing = probe, count
+        if not failing:
+            blame = f"They fail on {self._branch} alone too, so no result is known to be to blame. "
+            return found, blame, f" Mend {self._branch} first, or apply without --verify."
+        culprit = commits[failing - 1]
+        self.record = culprit.own_record(self.record)
+        blame = (
+            f"No check fails on {self._describe(passing)}, "
+            f"but one does once {culprit.label} is added. "
+        )
+        revise = f"the agent mend it: `ariadne revise {short_id(culprit.result.run_id)}`."
+        advice = f" Have {revise}"
+        if others := self.preview.without(culprit.included[-1]):
+            advice = f" Try the others with `{self._command(others)}`. Then have {revise}"
+        return replace(found, blamed_run_id=culprit.result.run_id), blame, advice
+
+    def _undecided(self, count: int, probe: PromotionVerification) -> tuple[str, str]:
+        ending = "were stopped" if probe.outcome == "interrupted" else "could not be run"
+        blame = f"What is to blame is not known: on {self._describe(count)} the checks {ending}. "
+        if len(self.preview.commits) == 1:
+            return blame, " To try the branch alone, run `ariadne doctor --verify`."
+        return blame, " To find out, apply the results one at a time, each with --verify."
+
+    def _describe(self, count: int) -> str:
+        tasks = ", ".join(commit.result.task_id for commit in self.preview.commits[:count])
+        return f"{self._branch} with {tasks}" if count else f"{self._branch} alone"
+
+    def _command(self, run_ids: Sequence[str]) -> str:
+        branch = self.preview.order.branch
+        flags = f"--verify --branch {shlex.quote(branch)}" if branch else "--verify"
+        return f"ariadne apply {' '.join(map(short_id, run_ids))} {flags}"
+
+    def _checks(self, count: int) -> tuple[ProcessSpec, ...]:
+        """A task's own checks cannot pass without its result, so fewer results have fewer."""
+        named = [commit.result for commit in self.preview.commits[:count]]
+        return PlannedChecks.of(self._project, named).commands
+
+    async def _run(self, count: int) -> PromotionVerification:
+        """Run the checks on the branch with the first `count` of the commits."""
+        preview, root = self.preview, self._project.root
+        included = [each for commit in preview.commits[:count] for each in commit.included]
+        task = Task(id=_NAME, name=_NAME, file="", prompt="", verify=self._checks(count))
+        request = check_request(self._project, task, "worktree", preview.source, included)
+        trees = (await (await Target.open(root)).tree_of(preview.head), *preview.preflight.trees)
+        found = PromotionVerification(run_id=request.run_id, tree=trees[len(included)])
+        self.record = replace(self.record, verification=found)
+        self.promotions.save(self.record)
+        result = None
+        async with self._runtime(), open_actor(_NAME, winds_down=True):
+            result = (await run_attempt(request)).result
+        assert result is not None
+        # Beside a result, so that they go when it is pruned.
+        logs = f"{HOME}/runs/{self.record.run_id}/verify-{request.run_id}"
+        await trio.to_thread.run_sync(_move_logs, request, root / logs)
+        await forget_verification(root, self.record)
+        found = replace(
+            found,
+            outcome=result.outcome,
+            checks=tuple(check.display_command for check in result.verification),
+            tests=result.test_counts,
+            failure=" ".join(failure.message for failure in result.failures) or None,
+            evidence=without_middle(evidence_of(result), _EVIDENCE_CHARACTERS) or None,
+            logs=logs,
+        )
+        self.record = replace(self.record, verification=found)
+        return found
 
 
 def _move_logs(request: AttemptRequest, folder: Path) -> None:

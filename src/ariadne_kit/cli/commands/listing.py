@@ -41,6 +41,7 @@ async def list_records(
     batches: Annotated[bool, Parameter(help="List batches.")] = False,
     unapplied: Annotated[bool, Parameter(help="Only results that await a decision.")] = False,
     applied: Annotated[bool, Parameter(help="Only results that were applied.")] = False,
+    reverted: Annotated[bool, Parameter(help="Only results that you reverted.")] = False,
     discarded: Annotated[bool, Parameter(help="Only results that were discarded.")] = False,
     style: Annotated[Format | None, Parameter(name="--format", help="Default: compact.")] = None,
     wide: Annotated[bool, Parameter(help="The same as --format wide.")] = False,
@@ -58,7 +59,12 @@ async def list_records(
     """List attempts or batches, newest first."""
     _at_most_one({"--tasks": tasks, "--batches": batches})
     promotion = _at_most_one(
-        {"--unapplied": unapplied, "--applied": applied, "--discarded": discarded}
+        {
+            "--unapplied": unapplied,
+            "--applied": applied,
+            "--reverted": reverted,
+            "--discarded": discarded,
+        }
     )
     _at_most_one({"--batches": batches, promotion or "": bool(promotion)})
     shorthands = {"wide": wide, "csv": csv, "markdown": md, "json": terminal.json}

@@ -15,6 +15,7 @@ from ariadne_kit.text import duration, plain, since, status_words
 from ..terminal import terminal
 
 if TYPE_CHECKING:
+    from ariadne_kit.app.records import Records
     from ariadne_kit.views.batch import BatchView
     from ariadne_kit.views.live import Activity, TaskActivity
 
@@ -37,7 +38,7 @@ def ps(
     if terminal.json:
         terminal.print_json({"batches": activities})
     elif activities:
-        terminal.print("\n\n".join("\n".join(_lines(activity)) for activity in activities))
+        terminal.print("\n\n".join("\n".join(_lines(each, records)) for each in activities))
     else:
         terminal.print("No batch is running.")
         if latest := next(records.batches(), None):
@@ -51,14 +52,15 @@ def _mention(latest: BatchView) -> None:
     terminal.note(f"The latest, {latest.batch_id}, ended: {status_words(latest.status)}. {advice}")
 
 
-def _lines(activity: Activity) -> Iterator[str]:
+def _lines(activity: Activity, records: Records) -> Iterator[str]:
     from ariadne_kit.views.batch import task_verdict
 
     counts = ", ".join(
         f"{count} {status_words(task_verdict(state))}" for state, count in activity.counts.items()
     )
     if activity.status != "running":
-        yield f"Batch {activity.batch_id} is not running: {status_words(activity.status)}."
+        status = status_words(records.batch(activity.batch_id).status)
+        yield f"Batch {activity.batch_id} is not running: {status}."
         yield f"Tasks: {counts}"
         return
     yield f"Batch {activity.batch_id}, process {activity.pid}, {activity.url or 'no bridge'}"

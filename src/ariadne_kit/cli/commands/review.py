@@ -118,13 +118,13 @@ async def apply(
 
     from ariadne_kit.app.review import ApplyFailed, ApplyOrder, apply_results, preview_apply
 
-    from ..summaries import attention_lines, print_changes, print_next
+    from ..summaries import print_next
 
     root, order = Path.cwd(), ApplyOrder(((await _load(run)).run_id, *more), verify, branch)
     if dry_run:
         return _print_dry_run(await preview_apply(root, order))
     try:
-        applied = await apply_results(root, order, runtime=_verifying)
+        applied = await apply_results(root, order, runtime=_verifying, tell=terminal.note)
     except ApplyFailed as error:
         return _print_failure(error)
     for warning in applied.warnings:
@@ -138,16 +138,10 @@ async def apply(
         return ExitCode.OK
     if applied.verified:
         terminal.print(applied.verified)
-    if not terminal.quiet:
-        for number, commit in enumerate(preview.commits if more else (), 1):
-            made = (record.commit_of(commit.result.run_id) or "no change")[:12]
-            terminal.print(f"  {number}. {made:<12}  {commit.label}")
-        terminal.print()
-        print_changes(preview.preflight.changes)
-    if preview.flagged:
-        terminal.print("\n".join(attention_lines(preview.flagged)))
-    for risk in preview.risks:
-        terminal.note(f"Note: {risk.message}")
+    for number, commit in enumerate(preview.commits if more and not terminal.quiet else (), 1):
+        made = (record.commit_of(commit.result.run_id) or "no change")[:12]
+        terminal.print(f"  {number}. {made:<12}  {commit.label}")
+    _print_content(preview)
     print_next(applied.next_steps)
     return ExitCode.OK
 
@@ -206,8 +200,6 @@ def _print_heading(result: AttemptView) -> None:
 
 
 def _print_dry_run(preview: ApplyPreview) -> int:
-    from ..summaries import attention_lines, print_changes
-
     conflict = preview.conflict
     if terminal.json:
         terminal.print_json(preview.to_json())
@@ -221,15 +213,23 @@ def _print_dry_run(preview: ApplyPreview) -> int:
             terminal.print(f"Would apply {label} to {preview.destination} as one commit.")
         for line in preview.checks.lines if preview.checks else ():
             terminal.print(f"Would first check: {line}")
-        terminal.print()
-        print_changes(preview.preflight.changes)
-        if preview.flagged:
-            terminal.print("\n".join(attention_lines(preview.flagged)))
-        for risk in preview.risks:
-            terminal.print(f"Note: {risk.message}")
+        _print_content(preview)
     if conflict:
         terminal.error(conflict, as_result=False)
     return conflict.exit_code if conflict else ExitCode.OK
+
+
+def _print_content(preview: ApplyPreview) -> None:
+    """What lands, or would: its files, its results' flags, and its risks."""
+    from ..summaries import attention_lines, print_changes
+
+    if not terminal.quiet:
+        terminal.print()
+        print_changes(preview.preflight.changes)
+    if preview.flagged:
+        terminal.print("\n".join(attention_lines(preview.flagged)))
+    for risk in preview.risks:
+        terminal.print(f"Note: {risk.message}")
 
 
 def _print_failure(error: ApplyFailed) -> int:

@@ -81,6 +81,8 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         lines = [Line(headline)]
         if result.ineligible_reason:
             lines.append(marked("warning", f"It cannot be applied. {result.ineligible_reason}"))
+        if result.undoing:
+            lines.append(marked("warning", f"It was applied, and {result.undoing}."))
         if latest and latest.error:
             lines.append(marked("failed", f"The last apply: {latest.error}"))
         lines += (marked("warning", omission) for omission in result.omissions)
@@ -107,7 +109,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         result = self.result
         return {
             "diff": bool(self.loaded.diffs),
-            "apply": result.applicable and result.promotion in ("unapplied", "revised"),
+            "apply": result.applicable and result.promotion in ("unapplied", "revised", "reverted"),
             "revise": result.can_be_revised,
             "discard": result.can_be_discarded,
             "export": bool(result.artifact and result.artifact.patch_artifact),

@@ -17,7 +17,7 @@ from .apply import ApplyPage
 from .plan import REVISE_KEY, ask_to_revise
 from .result import ResultPage
 
-_FILTERS = ("unapplied", "applied", "discarded", "revised", "not-applicable", None)
+_FILTERS = ("unapplied", "applied", "reverted", "discarded", "revised", "not-applicable", None)
 
 
 class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
@@ -28,7 +28,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         key("A", "pick_all", "choose all", "Choose all that need no attention, oldest first"),
         key("a", "apply", "apply", "Preview committing those chosen, or else this one"),
         REVISE_KEY,
-        key("f", "filter", "filter", "Unapplied, applied, discarded, revised, not applicable, all"),
+        key("f", "filter", "filter", "The next state, such as applied or discarded, or all"),
     ]
     columns = (
         Column(),

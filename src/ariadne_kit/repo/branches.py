@@ -1,0 +1,197 @@
+"""What the user's branches hold now: applied results, reverts of them, and what would conflict.
+
+Everything here blocks, and changes no ref and no file of the checkout.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, final
+
+from ariadne_kit.errors import AriadneError
+
+from .checkout import Checkout, find_checkout, read_head
+from .objects import MergeConflict, get_commit, ref_target, replay
+from .records import InheritedResult
+
+if TYPE_CHECKING:
+    import pygit2
+
+RUN_TRAILER = "Ariadne-Run"
+"""Names, in the message of a commit that `apply` makes, each result that it holds."""
+
+_Path = tuple[bytes | None, ...]
+
+
+class Gains(NamedTuple):
+    """What HEAD has gained since an earlier commit."""
+
+    head: str | None
+    applied: frozenset[str] = frozenset()
+    """The runs whose results it has gained, and that were not reverted."""
+    is_all_applied: bool = False
+    """Whether it has lost nothing, and gained nothing but such results."""
+    reverts: Mapping[str, str] = {}
+    """The commit that reverts it, by the id of each reverted commit and of each run in one."""
+
+
+class Undoing(NamedTuple):
+    """How the user took an applied result back."""
+
+    revert: str | None
+    """The commit that reverts it. None if its own commit was dropped, as by `git reset`."""
+
+
+def gains_since(root: Path, start: str | None) -> Gains:
+    """It goes by trailers, so a commit that was amended, signed or squashed counts."""
+    checkout, head = find_checkout(root), read_head(root)
+    if not (checkout and head and start) or start not in (repository := checkout.open()):
+        return Gains(head)
+    return _gains(repository, head, start)
+
+
+def _gains(repository: pygit2.Repository, tip: str, start: str) -> Gains:
+    applied, reverts = set[str](), dict[str, str]()
+    is_all_applied = tip == start or repository.descendant_of(tip, start)
+    for commit in _commits(repository, tip, start):
+        runs = _runs_in(commit)
+        is_all_applied &= bool(runs) or len(commit.parent_ids) > 1
+        if str(commit.id) in reverts:  # A revert that was itself reverted undoes nothing.
+            continue
+        applied.update(run for run in runs if run not in reverts)
+        for undone in _reverted_by(repository, commit):
+            names = {str(undone.id), *_runs_in(undone)} - applied  # Not those applied again since.
+            reverts.update(dict.fromkeys(names, str(commit.id)))
+    return Gains(tip, frozenset(applied), is_all_applied, reverts)
+
+
+def _commits(repository: pygit2.Repository, tip: str, start: str) -> Iterable[pygit2.Commit]:
+    """Those that `tip` has and `start` has not, each before its parents."""
+    import pygit2
+
+    commits = repository.walk(tip, pygit2.enums.SortMode.TOPOLOGICAL)
+    commits.hide(start)
+    return commits
+
+
+def _runs_in(commit: pygit2.Commit) -> list[str]:
+    return re.findall(rf"(?m)^\s*{RUN_TRAILER}: (\S+)", commit.raw_message.decode(errors="replace"))
+
+
+def _reverted_by(repository: pygit2.Repository, commit: pygit2.Commit) -> Iterator[pygit2.Commit]:
+    """The commits that its message says it reverts. For a merge, all that this brought in."""
+    for name in re.findall(rb"This reverts commit ([0-9a-f]{7,40})", commit.raw_message):
+        with suppress(AriadneError, ValueError):  # It is gone, or its short name fits several.
+            if (named := get_commit(repository, name.decode())).parent_ids:
+                yield from _commits(repository, str(named.id), str(named.parent_ids[0]))
+
+
+@final
+class Branches:
+    """One look at the repository, for views. Where Git cannot be read, it knows of nothing."""
+
+    def __init__(self, root: Path, starts: Sequence[str]) -> None:
+        """`starts` has the commit that each apply began at, oldest first."""
+        self._root, self._starts = root, starts
+        self._gains: dict[str, Gains] = {}
+
+    def undoing(self, run_id: str, commit: str, branch: str, start: str) -> Undoing | None:
+        """None unless it is certain that the `commit` which an apply added to `start` is undone."""
+        with _unless_unreadable():
+            if not (checkout := self._checkout):
+                return None
+            repository = checkout.open()
+            tips = [*filter(None, (ref_target(repository, f"refs/heads/{branch}"), self._head))]
+            histories = [self._history(repository, tip) for tip in tips]
+            for gains in histories:
+                revert = gains.reverts.get(run_id) or gains.reverts.get(commit)
+                # One from before this apply undid an earlier apply of the same result.
+                if revert and not _holds(repository, start, revert):
+                    return Undoing(revert)
+            is_held = any(run_id in gains.applied for gains in histories)
+            if not is_held and _is_dropped(repository, commit, start, tips):
+                return Undoing(None)
+        return None
+
+    def conflicts(self, results: Sequence[InheritedResult]) -> dict[str, list[str]]:
+        """Merges them onto HEAD in turn, and gives the paths of each that conflicts, by its run."""
+        found: dict[str, list[str]] = {}
+        with _unless_unreadable():
+            if not (checkout := self._checkout) or not self._head:
+                return {}
+            repository = checkout.open()
+            head = get_commit(repository, self._head).tree
+            tree, unmerged, touched = str(head.id), list[str](), set[_Path]()
+            for result in results:
+                commit = get_commit(repository, result.result_revision)
+                own = _changed(base := commit.parents[0].tree, commit.tree)
+                # A merge reads whole trees, so it is put off until a result could conflict.
+                if own.isdisjoint(touched) and own.isdisjoint(_changed(base, head)):
+                    unmerged.append(result.result_revision)
+                else:
+                    try:
+                        while unmerged:
+                            tree = replay(checkout, repository, tree, unmerged.pop(0))
+                        tree = replay(checkout, repository, tree, result.result_revision)
+                    except MergeConflict as conflict:
+                        found[result.run_id] = [each.path for each in conflict.conflicts]
+                touched |= own
+        return found
+
+    @cached_property
+    def _checkout(self) -> Checkout | None:
+        return find_checkout(self._root)
+
+    @cached_property
+    def _head(self) -> str | None:
+        return read_head(self._root)
+
+    def _history(self, repository: pygit2.Repository, tip: str) -> Gains:
+        if tip not in self._gains:
+            oldest = next((start for start in self._starts if start in repository), tip)
+            self._gains[tip] = _gains(repository, tip, oldest)
+        return self._gains[tip]
+
+
+def _unless_unreadable() -> suppress:
+    """Records are still shown where Git lacks an object, or a record names no real one."""
+    import pygit2
+
+    return suppress(AriadneError, pygit2.GitError, LookupError, ValueError, OSError)
+
+
+def _holds(repository: pygit2.Repository, tip: str, commit: str) -> bool:
+    return tip == commit or repository.descendant_of(tip, commit)
+
+
+def _is_dropped(repository: pygit2.Repository, name: str, start: str, tips: Iterable[str]) -> bool:
+    """Whether no branch has the commit, and its files are as before: it was not merely squashed."""
+    commit, first = get_commit(repository, name), get_commit(repository, start).tree
+    own = _changed(base := commit.parents[0].tree, commit.tree)
+    for tree in (get_commit(repository, tip).tree for tip in tips):
+        # The other commits of its apply may have been dropped with it.
+        if own & _changed(base, tree) & _changed(first, tree):
+            return False
+    branches = (ref for ref in repository.references if ref.startswith("refs/heads/"))
+    ends = (str(repository.references[ref].resolve().target) for ref in branches)
+    return not any(_holds(repository, end, name) for end in ends)
+
+
+def _changed(old: pygit2.Object | None, new: pygit2.Object | None, path: _Path = ()) -> set[_Path]:
+    """The paths that differ. Unlike libgit2's diff, this never enters a folder that is the same."""
+    import pygit2
+
+    before, after = (
+        {entry.raw_name: entry for entry in side} if isinstance(side, pygit2.Tree) else {}
+        for side in (old, new)
+    )
+    paths = set() if before and after else {path}
+    for name in before.keys() | after.keys():
+        was, now = before.get(name), after.get(name)
+        if was is None or now is None or (was.id, was.filemode) != (now.id, now.filemode):
+            paths |= _changed(was, now, (*path, name))
+    return paths
