@@ -185,6 +185,8 @@ def test_which_tests_are_required():
         ("03/02/2031", "{*}"),
         ("Monday", "{*}"),
         ("price.py:12", "price.py:{*}"),
+        ("at_line_12", "at_line_{*}"),
+        ("newline-01", "newline-01"),
         ("0x7f00aa11", "{*}"),
         ("someone", "{*}"),
         ("1999-12-31", "1999-12-31"),

@@ -75,14 +75,14 @@ def test_a_right_fix_passes_in_spite_of_an_unrelated_failure(project):
         ("true", f"{ADD}."),
         ("echo 'import os; os._exit(0)' >> calc.py", f"{ADD} (did not run)."),
         ("echo 'import unittest; raise unittest.SkipTest' >> calc.py", f"{ADD} (did not run)."),
-        ("echo ')' >> calc.py", "load: test_calc. SyntaxError: unmatched ')'."),
+        ("echo ')' >> calc.py", "load: test_calc. SyntaxError: unmatched ')'. The test that"),
     ],
 )
 def test_a_test_that_failed_or_did_not_run_is_no_pass(project, script, said):
     record = trial(project, "t", script)
     assert record.result.outcome == "verification_failed"
     (failure,) = record.result.failures
-    assert failure.message.startswith("The test that the fix must mend did not pass: ")
+    assert "The test that the fix must mend did not pass: " in failure.message
     assert said in failure.message
     assert record.result.verification[0].status == "failed"
     assert record.result.rechecks == ()

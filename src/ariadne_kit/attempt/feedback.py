@@ -37,9 +37,21 @@ def what_failed(tests: NamedResults) -> str:
 
 
 def explain_required(required: RequiredVerdict, checks: Sequence[Verification]) -> str:
-    """Which required tests did not pass, and what kept them from running if none of them ran."""
-    mended, kept = required.unmet[: required.mended_unmet], required.unmet[required.mended_unmet :]
+    """What kept required tests from running, if anything did, and then which did not pass."""
+    tests = [check for check in checks if check.role == "tests"]
+    errors = [error for check in tests if check.tests for error in check.tests.errors]
+    missing = [case.status == "missing" for case in required.unmet]
     sentences = []
+    if any(missing):
+        if errors:
+            sentences.append(_unloaded(errors))
+        elif cause := next((c.failure for c in tests if c.failure not in (None, "tests")), None):
+            sentences.append(_FAILURES[cause])
+        elif not any(check.tests for check in tests):
+            sentences.append("No check named any test.")
+    mended, kept = required.unmet[: required.mended_unmet], required.unmet[required.mended_unmet :]
+    if errors and all(missing):
+        kept = ()  # Their names would only bury the cause.
     if count := required.mended_unmet:
         of_all = f"{count:,} of the {counted(required.mended, 'test')} that the fix must mend"
         if required.mended == 1:
@@ -48,14 +60,6 @@ def explain_required(required: RequiredVerdict, checks: Sequence[Verification]) 
     if count := required.kept_unmet:
         names = f": {_names(kept, count)}" if kept else ""
         sentences.append(f"{counted(count, 'test')} that passed before did not pass{names}.")
-    if any(case.status == "missing" for case in required.unmet):
-        tests = [check for check in checks if check.role == "tests"]
-        if errors := [error for check in tests if check.tests for error in check.tests.errors]:
-            sentences.append(_unloaded(errors))
-        elif cause := next((c.failure for c in tests if c.failure not in (None, "tests")), None):
-            sentences.append(_FAILURES[cause])
-        elif not any(check.tests for check in tests):
-            sentences.append("No check named any test.")
     return " ".join(sentences)
 
 

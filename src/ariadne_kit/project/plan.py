@@ -170,7 +170,9 @@ def choose_agent(project: Project, name: str | None) -> str:
         f"There is no agent named {name!r}." if name else "No agent is the default.",
         source=project.config_path,
         expected=f"one of {', '.join(agents)}",
-        correction=f"Did you mean {guess!r}?" if guess else "Choose one with --agent NAME.",
+        correction=f"Did you mean {guess!r}?"
+        if guess
+        else "Choose one with --agent NAME, or with `default_agent` in the configuration.",
     )
 
 

@@ -27,7 +27,7 @@ _MAY_VARY = (
     r"20\d{6}|1\d{9}(?:\d{3}|\.\d+)?",  # A day without dashes, or the time since 1970.
     r"0x[0-9a-f]{6,}",
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
-    r"(?:(?<=\.(?:py|js|ts|go|rs)[:-])|(?<=[Ll]ine[ _:=-]))\d+(?::\d+)?",
+    r"(?:(?<=\.(?:py|js|ts|go|rs)[:-])|(?<=(?:(?<![a-z])l|L)ine[ _:=-]))\d+(?::\d+)?",
     r"(?:[Ll]ine|L)\d+",
 )
 _LONGEST_LINE_NUMBER = 3
