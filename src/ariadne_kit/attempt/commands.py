@@ -131,9 +131,11 @@ class Commands:
         """A command line of the agent's own, as it is recorded."""
         # Hiding the values of flags goes word by word, so only what will be kept gets that.
         shown = self.display(Shell(self.redactor.redact_text(line)[: 2 * _COMMAND_CHARACTERS]))
+        if len(shown) > _COMMAND_CHARACTERS:
+            shown = f"{shown[:_COMMAND_CHARACTERS]}…"
         return ObservedCommand(
             source=source,
-            representation=shown[:_COMMAND_CHARACTERS] + "…" * (len(shown) > _COMMAND_CHARACTERS),
+            representation=shown,
             confidence=confidence,
             broken_rules=self.broken_rules(line),
         )

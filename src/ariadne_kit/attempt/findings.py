@@ -40,8 +40,29 @@ from .sandboxing import limit_message
 
 _NO_DIFFERENCE = Difference((), ())
 _STAGES = {"preparation": "preparing", "agent": "agent_running", "verification": "verifying"}
-# An outcome, then the category, code, stage and message of its failure.
-_Problem = tuple[Outcome, str, str, str, str]
+# The category under which a failure is stored, where its outcome is enough to tell.
+_CATEGORIES: dict[Outcome, str] = {
+    "agent_failed": "agent_nonzero",
+    "verification_failed": "verification_nonzero",
+    "preparation_failed": "workspace_preparation",
+    "policy_failed": "policy_violation",
+    "infra_failed": "infrastructure",
+    "interrupted": "user_interruption",
+}
+
+
+class _Problem(NamedTuple):
+    """A failure, with the outcome that it would give the attempt if it were the only one."""
+
+    outcome: Outcome
+    code: str
+    stage: str
+    message: str
+    category: str
+
+
+def _problem(outcome: Outcome, code: str, stage: str, message: str, category: str = "") -> _Problem:
+    return _Problem(outcome, code, stage, message, category or _CATEGORIES[outcome])
 
 
 class FullDisk(NamedTuple):
@@ -98,16 +119,12 @@ class Findings:
         error, stage = AriadneError.of(crash), self.lifecycle[-1].stage
         message = printable(" ".join(filter(None, (error.message, error.correction))))
         if stage in ("workspace_creating", "preparing") and error.exit_code != ExitCode.INTERNAL:
-            kind: tuple[Outcome, str] = ("preparation_failed", "workspace_preparation")
-        elif isinstance(crash, OSError):
-            kind = ("internal_failed", "persistence")
-        else:
-            kind = ("internal_failed", "trace_collection" if error is crash else "internal")
-        self._errors.append((*kind, error.code, stage, message))
-
-    def note_interference(self, message: str) -> None:
-        stage = self.lifecycle[-1].stage
-        self._errors.append(("infra_failed", "infrastructure", "ATTEMPTS_COLLIDED", stage, message))
+            self._errors.append(_problem("preparation_failed", error.code, stage, message))
+            return
+        category = "trace_collection" if error is crash else "internal"
+        if isinstance(crash, OSError):
+            category = "persistence"
+        self._errors.append(_problem("internal_failed", error.code, stage, message, category))
 
     def note_sandbox(self, sandbox: Sandbox, *, cancelled: bool) -> None:
         checks = (check.command for check in self.verification)
@@ -117,21 +134,20 @@ class Findings:
         if not record or not record.passed_limit or cancelled:
             return
         kind, role = record.passed_limit.kind, record.passed_limit.role
-        blamed: tuple[Outcome, str] = ("verification_failed", "verification_nonzero")
+        outcome: Outcome = "verification_failed"
         if role == "agent":
-            blamed = ("agent_failed", "agent_nonzero")
+            outcome = "agent_failed"
         elif role == "preparation" and not self.capture:  # A later one is of the agent's change.
-            blamed = ("preparation_failed", "workspace_preparation")
+            outcome = "preparation_failed"
         code = "MEMORY_LIMIT" if kind == "memory" else "PROCESS_LIMIT"
-        self._limit = (*blamed, code, _STAGES[role], limit_message(record))
+        self._limit = _problem(outcome, code, _STAGES[role], limit_message(record))
 
     def blame(self, outcome: Outcome, code: str, message: str) -> None:
-        """Note a failure that is the agent's, though no command of its own or check shows it."""
-        category = "agent_nonzero" if outcome == "agent_failed" else "verification_nonzero"
-        self._errors.append((outcome, category, code, self.lifecycle[-1].stage, printable(message)))
+        """Note a failure at the present stage that no command's own ending shows."""
+        self._errors.append(_problem(outcome, code, self.lifecycle[-1].stage, printable(message)))
 
     def skip_verification(self, commands: Sequence[str]) -> None:
-        reason = next((problem[-1] for problem in self._problems()), "A command is forbidden.")
+        reason = next((problem.message for problem in self._problems()), "A command is forbidden.")
         self.verification += (
             Verification(display_command=command, status="skipped", skip_reason=reason)
             for command in commands
@@ -151,17 +167,17 @@ class Findings:
         if self.agent and self.agent.never_served and not self.by_agent.changes:
             self.agent = replace(self.agent, outage=self.agent.never_served)
         problems = self._with_full_disk(self._with_limit(list(self._problems())))
-        self.outcome = worst(problem[0] for problem in problems)
-        problems.sort(key=lambda problem: problem[0] != self.outcome)
+        self.outcome = worst(problem.outcome for problem in problems)
+        problems.sort(key=lambda problem: problem.outcome != self.outcome)
         self.failures = tuple(
             Failure(
-                category=category,
-                code=code,
-                stage=stage,
-                message=self.redactor.redact_text(message),
+                category=problem.category,
+                code=problem.code,
+                stage=problem.stage,
+                message=self.redactor.redact_text(problem.message),
                 task_id=request.task.id,
             )
-            for _, category, code, stage, message in problems
+            for problem in problems
         )
         self.warnings += (p.summary for p in self.policies if p.outcome == "warning")
         return self.outcome
@@ -203,29 +219,31 @@ class Findings:
         """A sandbox that was ended explains how each of its commands ended."""
         if not self._limit:
             return problems
-        return [p if p[0] == "policy_failed" else (self._limit[0], *p[1:]) for p in problems]
+        outcome = self._limit.outcome
+        return [
+            p if p.outcome == "policy_failed" else p._replace(outcome=outcome) for p in problems
+        ]
 
     def _with_full_disk(self, problems: list[_Problem]) -> list[_Problem]:
         """A full disk explains any failure, except a broken policy."""
-        outcomes = {problem[0] for problem in problems}
+        outcomes = {problem.outcome for problem in problems}
         if not self.full_disk or not outcomes or "interrupted" in outcomes:
             return problems
-        mount = printable(str(self.full_disk.mount))
+        mount, stage = printable(str(self.full_disk.mount)), problems[0].stage
         if self.full_disk.by_agent:
             message = f"The agent filled the disk at {mount}."
-            cause: tuple[Outcome, str, str] = ("agent_failed", "agent_nonzero", "AGENT_FILLED_DISK")
+            cause = _problem("agent_failed", "AGENT_FILLED_DISK", stage, message)
         elif "policy_failed" in outcomes:
             return problems
         else:
             message = f"The disk at {mount} is full. Free some space there, and resume."
-            cause = ("infra_failed", "infrastructure", "DISK_FULL")
-        consequences = ((cause[0], *problem[1:]) for problem in problems)
-        return [(*cause, problems[0][3], message), *consequences]
+            cause = _problem("infra_failed", "DISK_FULL", stage, message)
+        return [cause, *(problem._replace(outcome=cause.outcome) for problem in problems)]
 
     def _problems(self) -> Iterator[_Problem]:
         yield from filter(None, (self._limit, *self._errors))
         if self.cut_short:
-            yield "interrupted", "user_interruption", "INTERRUPTED", "created", "Interrupted."
+            yield _problem("interrupted", "INTERRUPTED", "created", "Interrupted.")
         violations = [policy for policy in self.policies if policy.outcome == "fail"]
         # An agent that had already failed gets no second try from a later preparation that fails.
         if not (self.agent and (violations or self.agent.process.status != "passed")):
@@ -236,11 +254,11 @@ class Findings:
         elif self.agent and self.agent.outage and not violations:
             # With a violation it is a verdict: another try in the same tree would not see it.
             message = self.agent.outage.message
-            yield "infra_failed", "infrastructure", "AGENT_UNAVAILABLE", "agent_running", message
+            yield _problem("infra_failed", "AGENT_UNAVAILABLE", "agent_running", message)
         yield from _check_problems(self.verification, self.required)
         for policy in violations:
             message = f"{policy.rule_id}: {policy.summary}"
-            yield "policy_failed", "policy_violation", "POLICY_FAILED", "evaluating_policy", message
+            yield _problem("policy_failed", "POLICY_FAILED", "evaluating_policy", message)
 
 
 def _earlier_agent(request: AttemptRequest, redactor: Redactor) -> AgentRun | None:
@@ -280,26 +298,26 @@ def _agent_problems(run: AgentRun) -> Iterator[_Problem]:
         # Also at exit code 0, which may be that of a pipe's last command.
         code = "AGENT_NONZERO" if run.process.status == "failed" else "AGENT_REPORTED_FAILURE"
         message = f"The agent failed: {run.failure}"
-        yield "agent_failed", "agent_nonzero", code, "agent_running", message
-        problems = [problem for problem in problems if problem[2] != code]
+        yield _problem("agent_failed", code, "agent_running", message)
+        problems = [problem for problem in problems if problem.code != code]
     yield from problems
 
 
 def _check_problems(
     checks: Sequence[Verification], required: RequiredVerdict | None
 ) -> Iterator[_Problem]:
-    failed: tuple[Outcome, str] = ("verification_failed", "verification_nonzero")
     if required and required.unmet:
-        yield *failed, "REQUIRED_TESTS_FAILED", "verifying", explain_required(required, checks)
+        message = explain_required(required, checks)
+        yield _problem("verification_failed", "REQUIRED_TESTS_FAILED", "verifying", message)
     for check in checks:
         if not (process := check.command):
             continue
         by_process = _process_problems("verification", process)
-        yield from (problem for problem in by_process if problem[2] != "VERIFICATION_NONZERO")
+        yield from (problem for problem in by_process if problem.code != "VERIFICATION_NONZERO")
         is_own = (process.status == "failed" or check.doubt) and not (required and check.tests)
         if check.status == "failed" and is_own:
             code = "VERIFICATION_UNPROVEN" if check.doubt else "VERIFICATION_NONZERO"
-            yield *failed, code, "verifying", explain_check(check, process)
+            yield _problem("verification_failed", code, "verifying", explain_check(check, process))
 
 
 def _process_problems(role: str, process: ProcessRecord) -> Iterator[_Problem]:
@@ -321,7 +339,8 @@ def _process_problems(role: str, process: ProcessRecord) -> Iterator[_Problem]:
     if role == "preparation" and outcome != "interrupted":
         outcome, category = "preparation_failed", "workspace_preparation"
     if code:
-        yield outcome, category, f"{role.upper()}_{code}", stage, f"{name} {process.ending}."
+        message = f"{name} {process.ending}."
+        yield _problem(outcome, f"{role.upper()}_{code}", stage, message, category)
     if process.cleanup.error:
         message = f"{name} could not be cleaned up. {process.cleanup.error}"
-        yield outcome, category, f"{role.upper()}_CLEANUP_UNCONFIRMED", stage, message
+        yield _problem(outcome, f"{role.upper()}_CLEANUP_UNCONFIRMED", stage, message, category)

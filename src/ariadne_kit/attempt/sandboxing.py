@@ -88,7 +88,7 @@ def sandbox_notes(
         yield (
             f"{KEPT_OUT}uv from its registry, and a command failed for want of a package.",
             "Install that in preparation, or list the registry in `sandbox.network`."
-            + _HOLDS_THE_FIX * request.is_trial,
+            + (_HOLDS_THE_FIX if request.is_trial else ""),
         )
     for key, names in (("read", sandbox.unseen_paths), ("env", sandbox.unseen_variables)):
         if names:

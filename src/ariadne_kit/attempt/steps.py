@@ -117,7 +117,7 @@ class _Attempt:
             await self.keep_exhibits()
             await self.check_protected_files()
             if workspace.interference:
-                findings.note_interference(workspace.interference)
+                findings.blame("infra_failed", "ATTEMPTS_COLLIDED", workspace.interference)
                 return
             if not may_verify or not self.request.verification:
                 return

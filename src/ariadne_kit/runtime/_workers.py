@@ -74,9 +74,8 @@ class _Worker:
         if reply is None:
             await self.gone.wait()
             last_line = self.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise WorkerError(
-                f"the worker process {self.fate}" + f": {last_line}" * bool(last_line)
-            )
+            ending = f"the worker process {self.fate}"
+            raise WorkerError(f"{ending}: {last_line}" if last_line else ending)
         return reply
 
 

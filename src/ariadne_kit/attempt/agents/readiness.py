@@ -93,12 +93,11 @@ def _check_budget(name: str, agent: AgentConfig, budget: Budget, config_path: st
 
 def graph_tools(graphs: Sequence[str | Path], root: Path) -> "list[sdk.Tool]":
     """With several graphs, each tool's name begins with that of its file."""
-    several = len(graphs) > 1
-    return [
-        tool
-        for graph in graphs
-        for tool in sdk.solver_tools(root / graph, prefix=_prefix(Path(graph).stem) * several)
-    ]
+    tools: list[sdk.Tool] = []
+    for graph in graphs:
+        prefix = _prefix(Path(graph).stem) if len(graphs) > 1 else ""
+        tools += sdk.solver_tools(root / graph, prefix=prefix)
+    return tools
 
 
 def mcp_servers(
