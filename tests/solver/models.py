@@ -263,6 +263,36 @@ def units(draw):
         yield f"{law} in {unit}: no warning"
 
 
+def readings(draw):
+    """With neither a warning nor a refusal, where a unit's zero lies makes no difference.
+
+    The exceptions are a plain conversion and a bare number, which these formulas do not hold.
+    """
+
+    def formula(depth):
+        if not depth:
+            return draw.choice("abc")
+        a, b = formula(depth - 1), formula(draw.randrange(depth))
+        shapes = ("({}+{})", "({}-{})", "{}*{}", "{}/{}", "max({},{})", "{}*({}>c)", "2*{}-{}")
+        return draw.choice(shapes).format(a, b)
+
+    def solved(text):
+        variables = [an.Variable(name, unit=unit[name] or None) for name in unit]
+        settings = an.Settings(units="convert")
+        graph = an.Graph(variables, [an.Equation("e", text)], settings=settings)
+        return graph.session().update({"a": 3, "b": 7, "c": 19})
+
+    unit = {name: draw.choice(["degC", "degC", "delta_degC", ""]) for name in "yabc"}
+    text = f"y = {formula(draw.randint(1, 3))}"
+    doubted = "|".join(name for name in unit if unit[name] == "degC") or "none"
+    try:
+        plain, told = solved(text), solved(re.sub(rf"\b({doubted})\b", r"relative(\1)", text))
+    except an.GraphError:
+        return
+    if not (plain.warnings or near(plain.get("y", 0), told.get("y", 0))):
+        yield f"{text} in {unit}: {plain.get('y')} without a warning, or else {told.get('y')}"
+
+
 _WORDS = """u m x s on i j 0 1 -1 2.5 9 1e9 1e308 ( ) [ ] ] , , : + - * / // % ** < == = if else and
 not in 'a' for range( range( sum( prod( max( len( interp( sign( erf( u[i] m[i, [1,2] pi"""
 _SEEDS = [
@@ -325,4 +355,4 @@ def garbled(draw):
             yield f"{text} for {loops} without {name}: {reply}"
 
 
-MODELS = [conditions, joint_conditions, integers, tables, indices, units, garbled]
+MODELS = [conditions, joint_conditions, integers, tables, indices, units, readings, garbled]

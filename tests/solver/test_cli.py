@@ -57,6 +57,14 @@ def test_solve_says_why_a_value_is_left_open(ariadnet, tmp_path):
     assert "unknown: R\n\nundetermined: e0 (V = I*R) holds whatever R is" in out
 
 
+def test_solve_and_sweep_pass_on_a_guess_about_a_unit(ariadnet, tmp_path):
+    text = as_yaml("y = 2*n").replace("n: {}", "n: {unit: rpm}").replace("y: {}", "y: {unit: 1/s}")
+    (tmp_path / "g.yaml").write_text(text.replace("timeout: 100", "units: convert"))
+    for command, *values in (["solve", "n=60"], ["sweep", "n", "60", "--csv"]):
+        out = ariadnet(command, tmp_path / "g.yaml", *values)[1]
+        assert "warning: e0 (y = 2*n) counts a turn of n as 1" in out
+
+
 def test_the_graph_and_the_command_in_the_docs_work(ariadnet, tmp_path, monkeypatch):
     monkeypatch.chdir(EXAMPLES.parent)
     sample, arrays = re.findall(

@@ -68,6 +68,8 @@ async def test_an_embedded_server_keeps_sessions_apart_in_its_store():
         result = await client.call_tool("set_values", {"values": {"V": 12, "R": 6}, "session": "a"})
         assert json.loads(result.content[0].text) == result.structured_content
         assert (await client.call_tool("get_state", {})).structured_content["known"] == {}
+        swept = await client.call_tool("sweep", {"name": "R", "values": [3, 4], "session": "a"})
+        assert [row["known"]["I"] for row in swept.structured_content["rows"]] == [4, 3]
         assert (await client.call_tool("explain", {"name": "Vx"})).is_error
         with pytest.raises(MCPError, match="unknown tool 'solve'; the tools are set_") as caught:
             await client.call_tool("solve", {})

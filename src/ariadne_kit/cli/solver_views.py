@@ -1,9 +1,9 @@
 """How `ariadnet check`, `solve` and `sweep` show their results."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from ariadne_kit.solver import CheckReport, Graph, Options, Solution, Value
+from ariadne_kit.solver import CheckReport, Graph, Options, Solution, Value, alike, by_stem, stem
 from ariadne_kit.text import counted, listed
 
 from .table import format_csv, format_table
@@ -11,7 +11,6 @@ from .terminal import terminal
 
 _WIDEST_ALIGNED = 60
 _SHORT_ARRAY = 12
-_ALIKE_ISSUES = 3
 
 
 def report_json(path: Path, report: CheckReport) -> dict[str, object]:
@@ -62,34 +61,18 @@ def print_solution(
 
 
 def _remarks(solution: Solution) -> list[str]:
-    """Of the many issues that the rows of one relation may have, a few stand for the rest."""
-    alike: dict[object, list[str]] = {}
-    for issue in solution.issues:
-        key = issue.kind, frozenset(map(_array_of, issue.relations))
-        alike.setdefault(key, []).append(f"{issue.kind}: {issue.message}")
     remarks = [f"warning: {warning}" for warning in solution.warnings]
-    for lines in alike.values():
-        rest = len(lines) - _ALIKE_ISSUES
-        remarks += lines[:_ALIKE_ISSUES] + [f"… and {rest:,} more like these"] * (rest > 0)
-    return remarks + [
-        f"undetermined: {why}" for why in dict.fromkeys(solution.undetermined.values())
-    ]
-
-
-def _array_of(name: str) -> str:
-    return name.partition("[")[0]
-
-
-def _by_variable(names: Iterable[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(_array_of(name), []).append(name)
-    return groups
+    for shown, rest in alike(solution.issues):
+        remarks += [f"{issue.kind}: {issue.message}" for issue in shown]
+        if rest:
+            remarks.append(f"… and {rest:,} more like these")
+    reasons = dict.fromkeys(solution.undetermined.values())
+    return remarks + [f"undetermined: {why}" for why in reasons]
 
 
 def _values(graph: Graph, solution: Solution) -> str:
     rows, records = [], solution.records
-    for variable, names in _by_variable(records).items():
+    for variable, names in by_stem(records).items():
         unit = graph.variables[variable].unit or ""
         if variable in solution:
             texts = {f"{variable} = {_text(solution[variable])}": names}
@@ -104,7 +87,7 @@ def _values(graph: Graph, solution: Solution) -> str:
     width = min(max((len(left) for left, _ in rows), default=0), _WIDEST_ALIGNED)
     lines = [f"{left:<{width}}  ({_origin(values)})" for left, values in rows]
     if solution.unknown:
-        groups = _by_variable(solution.unknown).values()
+        groups = by_stem(solution.unknown).values()
         lines.append(f"unknown: {', '.join(listed(names, 4) for names in groups)}")
     return "\n".join(lines)
 
@@ -123,11 +106,13 @@ def _text(value: object, digits: int = 15) -> str:
 def _origin(values: list[Value]) -> str:
     # Values that were found together share one list of relations.
     lists = {id(value.via): value.via for value in values}.values()
-    groups = _by_variable(id for via in lists for id in via)
+    groups = by_stem(id for via in lists for id in via)
     relations = [ids[0] if len(ids) == 1 else name for name, ids in groups.items()]
     origins = [*dict.fromkeys(value.source for value in values if not value.via)]
     origins += [f"from {listed(relations, 4)}"] if relations else []
-    return "; ".join(origins + ["not proved unique"] * (not all(value.proved for value in values)))
+    if not all(value.proved for value in values):
+        origins.append("not proved unique")
+    return "; ".join(origins)
 
 
 def print_sweep(graph: Graph, names: list[str], solutions: list[Solution], *, as_csv: bool) -> None:
@@ -135,7 +120,7 @@ def print_sweep(graph: Graph, names: list[str], solutions: list[Solution], *, as
     if terminal.json:
         terminal.print_json({"name": names[0], "solutions": [each.to_json() for each in solutions]})
         return
-    units = (graph.variables[_array_of(name).strip()].unit for name in names)
+    units = (graph.variables[stem(name).strip()].unit for name in names)
     header = [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=True)]
     rows = [[solution.get(name) for name in names] for solution in solutions]
     notes = [_notes(solution, names) for solution in solutions]
@@ -150,10 +135,11 @@ def print_sweep(graph: Graph, names: list[str], solutions: list[Solution], *, as
 
 
 def _notes(solution: Solution, names: list[str]) -> list[str]:
-    shown = {*map(_array_of, names)}
-    doubted = (_array_of(n) for n, value in solution.records.items() if not value.proved)
+    shown = {*map(stem, names)}
+    doubted = (stem(n) for n, value in solution.records.items() if not value.proved)
     unproved = [name for name in dict.fromkeys(doubted) if name in shown]
-    return [f"not proved unique: {listed(unproved)}"] * bool(unproved) + _remarks(solution)
+    notes = [f"not proved unique: {listed(unproved)}"] if unproved else []
+    return notes + _remarks(solution)
 
 
 def _options(name: str, options: Options, known: bool) -> str:

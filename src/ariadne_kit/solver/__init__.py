@@ -6,6 +6,7 @@ change reaches, `_methods` proposes roots, and `_steps` believes only those that
 equations. `_recovery` takes over where a step is ambiguous or singular, `_cases` tries discrete
 values, and `_pool` sends heavy blocks to worker processes. An array's elements are ordinary
 variables (`_arrays`), and the rows of an indexed relation ordinary relations (`_indexing`).
+`_dimensions` converts units, and `_ambiguity` decides where one can be read in two ways.
 `Toolkit` and `create_server` put all this before a model.
 
 Importing this package loads no YAML parser, Trio, numpy, scipy, sympy, FLINT, pint or MCP.
@@ -14,13 +15,15 @@ Importing this package loads no YAML parser, Trio, numpy, scipy, sympy, FLINT, p
 import importlib
 from typing import TYPE_CHECKING
 
+# `by_stem`, `stem`, `alike` and `results_of` are for the command line, and are not public.
+from ._arrays import by_stem as by_stem, stem as stem
 from ._errors import ConcurrentModificationError, GraphError, InputError, SolveCancelled
 from ._graph import Example, Graph
 from ._missing import Options
 from ._model import Settings
 from ._relations import Constraint, Equation, Function, Relation
 from ._session import Session
-from ._solution import Issue, Solution, Value
+from ._solution import Issue, Solution, Value, alike as alike, results_of as results_of
 from ._tables import Table
 from ._variables import Variable
 

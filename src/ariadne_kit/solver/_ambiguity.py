@@ -8,13 +8,24 @@ usual, the graph or the input is refused.
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 from . import _numbers as numbers
 from ._errors import InputError, quote
 from ._numbers import Exact, Real, show
-from ._units import PRESSURE, TEMPERATURE, Measure, convert, degree, measure, words_of
+from ._units import (
+    PRESSURE,
+    PURE,
+    RADIANS,
+    TEMPERATURE,
+    Measure,
+    convert,
+    degree,
+    measure,
+    words_of,
+)
 
 AS_VARIABLE = "declare each number that has a unit as a variable with a default"
 
@@ -109,17 +120,108 @@ def is_near(a: Real, b: Real) -> bool:
     return numbers.close(a, b, 1e-3)
 
 
+class Term(NamedTuple):
+    """One term of a sum."""
+
+    weight: Exact
+    """The sign and the constant factors around it."""
+    unit: Measure | None
+    """None for a bare number."""
+    value: Exact | None
+    """Of a bare number, unless it depends on a loop index."""
+
+
 class Doubts:
     """The choices between readings in one relation, whose variables have these `units`.
 
     With `rival`, every guess goes the other way.
     """
 
-    def __init__(self, units: Sequence[str], *, rival: bool) -> None:
-        self._units, self._rival = [measure(unit) for unit in units], rival
-        self.refusals: list[str] = [*filter(None, map(ambiguity, units))]
+    def __init__(self, units: Mapping[str, Measure], *, rival: bool) -> None:
+        self._units, self._rival = units, rival
+        self.refusals: list[str] = [why for unit in units.values() if (why := ambiguity(unit.name))]
         self.guesses: dict[str, None] = {}
         """What was assumed and how to settle it, each to follow the relation's name."""
+
+    def unit_of_numbers(
+        self, terms: Sequence[Term], target: Measure, *, has_pi: bool, balanced: bool
+    ) -> Measure:
+        """In `1 - discount` the 1 is not one percent, and in `angle + pi` the pi is not degrees.
+
+        `target` is the unit of the variables beside them.
+        """
+        bare = [term.value for term in terms if term.unit is None and term.value != 0]
+        if target.dimensions != {} or target.scale == 1 or target.labels or not bare:
+            return target
+        if target.marks.keys() - {"#pi"}:
+            return RADIANS if has_pi else target
+        units = [term.unit for term in terms if term.unit is not None]
+        if balanced and len(units) == 1:
+            return target
+        if (balanced and all(unit.name for unit in units)) or 1 / Fraction(target.scale) in bare:
+            self.refusals.append(f"a number may be in {target.name} or a fraction; {AS_VARIABLE}")
+        return PURE
+
+    def read_sum(
+        self,
+        terms: Sequence[Term],
+        names: Sequence[str],
+        target: Measure,
+        wanted: Measure | None,
+        *,
+        balanced: bool,
+    ) -> tuple[Exact, Measure]:
+        """For a sum with readings in degC, psig or the like: how many of them keep the zero of
+        their unit, and the unit of the sum. The others count from the true zero.
+
+        `wanted` is the unit that the sum is used in. A `balanced` sum is a whole equation.
+        """
+        count = sum(weight for weight, unit, _ in terms if unit and unit.offset)
+        others = [(w, u) for w, u, _ in terms if u and not (u.offset or u.is_difference)]
+        # A variable in K or in bar may be a reading or a difference.
+        either = [weight for weight, unit in others if unit.name]
+        bare = any(unit is None and (value != 0 or not either) for _, unit, value in terms)
+        goes_to_either = bool(
+            wanted
+            and wanted.name
+            and not (wanted.offset or wanted.is_difference)
+            and wanted.agrees_with(target)
+        )
+        if count and ((either or goes_to_either) if bare else balanced and not others):
+            self.refusals.append(
+                f"it is unclear which of {', '.join(names)} and its numbers are differences; "
+                "declare a difference in a unit without an offset, such as delta_degC, and "
+                f"{AS_VARIABLE}"
+            )
+            return count, target
+        # `T - 20` is a difference, and so is `T + 273.15`. But `T + 5` is a warmer reading.
+        added = sum(weight * (value or 0) for weight, unit, value in terms if unit is None)
+        is_raised = added > 0 and not numbers.close(added * target.scale, target.offset, 0.02)
+        is_reading = count == 1 and (not bare or is_raised or bool(wanted and wanted.offset))
+        # One reading against one variable in K or in bar is a plain conversion.
+        is_conversion = either == [-count]
+        is_reading = is_reading and not (is_conversion and wanted is None)
+        # A bare number is a reading too, and takes up the offset that is left.
+        keeps_zero = bare or (is_reading and not balanced)
+        if count and not (keeps_zero or is_conversion):
+            # In `p_abs = p + p_atm` the atmosphere would count twice.
+            is_usual = target.dimensions != PRESSURE or not either or sum(either) != 0
+            keeps_zero = not self.counts_from_true_zero(names, target, is_usual=is_usual)
+        if not is_reading:
+            is_difference = bare or not (count or others)
+            # A sum of products must not pass for a variable that is declared in K or in bar.
+            name = target.name if is_difference or either else ""
+            target = target._replace(offset=0, is_difference=is_difference, name=name)
+        return count if keeps_zero else 0, target
+
+    def beside_reading(self, unit: Measure, reading: Measure, names: Sequence[str]) -> Measure:
+        """The unit of a value that is compared with a reading, or may stand in for one."""
+        if unit.offset or (unit.name and not unit.is_difference) or not unit.agrees_with(reading):
+            return unit
+        is_usual = not unit.is_difference
+        if self.counts_from_true_zero(names, reading, is_usual=is_usual):
+            return unit
+        return unit._replace(offset=reading.offset)
 
     def counts_from_true_zero(
         self, names: Sequence[str], unit: Measure, *, is_usual: bool = True
@@ -129,18 +231,20 @@ class Doubts:
         They do in a gas law, and not in `m*c*rise` or a piston's `p*A`. No analysis of dimensions
         tells those apart, so this is always a guess, and is refused where it is a poor one.
         """
-        name, listed = names[0], ", ".join(names)
-        is_alone = sum(each.dimensions == unit.dimensions for each in self._units) == 1
+        readings = [name for name, each in self._units.items() if each.offset]
+        names = [name for name in readings if name in names] or readings
+        name, listed, units = names[0], ", ".join(names), self._units.values()
+        is_alone = sum(each.dimensions == unit.dimensions for each in units) == 1
         if unit.dimensions == PRESSURE:
             zero, remedy = "vacuum", f"write relative({name}) for the pressure above the atmosphere"
-            is_gas = any(each.dimensions == TEMPERATURE for each in self._units)
+            is_gas = any(each.dimensions == TEMPERATURE for each in units)
             is_usual = is_usual and (is_gas or not is_alone)
         else:
             zero = "absolute zero"
             remedy = f"declare a difference in delta_degC, or write relative({name}) to count "
             remedy += f"from 0 {unit.name}".rstrip()
-            per_degree = any(_PER_DEGREE.search(u.name) for u in self._units if not u.offset)
-            is_usual = not (is_alone and per_degree)
+            per_degree = any(_PER_DEGREE.search(u.name) for u in units if not u.offset)
+            is_usual = is_usual and not (is_alone and per_degree)
         remedy = f"if that is meant, write absolute({name}); if not, {remedy}"
         if not is_usual or any(map(_NAMES_A_DIFFERENCE.match, names)):
             self.refusals.append(f"it is unclear whether {listed} counts from {zero}: {remedy}")
@@ -148,8 +252,12 @@ class Doubts:
         return not self._rival
 
     def radians_per_turn(self, ratio: Measure, names: Sequence[str]) -> Fraction:
-        """The power of 2*pi in converting a term. `ratio` is its unit over the one it must have,
-        and `names` are the relation's variables whose units count turns or cycles."""
+        """The power of 2*pi in converting a term that holds these `names`.
+
+        `ratio` is its unit over the one that it must have.
+        """
+        turning = [name for name, unit in self._units.items() if unit.cycles]
+        names = sorted(turning, key=lambda name: name not in names)
         turns, cycles = ratio.power_of("#turn"), ratio.cycles
         if cycles and cycles == -ratio.power_of("#angle"):
             # Turns or cycles stand against radians, so 2*pi is due unless it is written.

@@ -6,10 +6,9 @@ from itertools import pairwise
 from ._arrays import Scope
 from ._errors import GraphError, quote
 from ._evaluate import evaluate
-from ._indexing import is_fixed
 from ._numbers import TooLarge, Undefined, store
 from ._operators import CONSTANTS
-from ._tree import LOGIC, ONE, READINGS, ZERO, Node, call, const, size, walk
+from ._tree import LOGIC, ONE, ZERO, Node, call, const, holds_op, is_fixed, size, walk
 from ._variables import Variable, unknown_variable
 
 _CONSTANTS = {name: call(name) for name in CONSTANTS} | {"true": const(True), "false": const(False)}
@@ -115,8 +114,7 @@ def _fixed(node: Node, scope: Scope, indices: tuple[str, ...], what: str) -> Nod
 
 
 def _refuse_huge_constants(node: Node) -> None:
-    varying = ("var", "at", "index", "over", "interp", *READINGS)
-    if node.op not in ("**", "exp") or any(part.op in varying for part in walk(node)):
+    if node.op not in ("**", "exp") or not is_fixed(node) or holds_op(node, "at"):
         for arg in node.args:
             _refuse_huge_constants(arg)
         return
@@ -154,7 +152,7 @@ def interpolated(node: Node) -> Node:
     outside = Node("undefined", (), "the value lies outside the table of interp")
     tree = call("if", inside, between(0, len(xs) - 1), outside)
     disorder = "the first list of interp must rise from each value to the next"
-    if any(part.op in ("var", "at", "index", "over") for part in walk(args[1])):
+    if holds_op(args[1], "var", "at", "index", "over"):
         rising = Node("compare", xs, ("<",) * (len(xs) - 1))
         return call("if", rising, tree, Node("undefined", (), disorder))
     try:

@@ -187,7 +187,7 @@ class _CaseSearch:
         extent = Extent.ALL if self._is_sure and not cut else Extent.FOUND
         if not survivors and not cut:
             only_tables = self._model.tables.keys() >= set(self._step.relations)
-            return Outcome({}, "cases", extent, "no_solution", "no row fits" * only_tables)
+            return Outcome({}, "cases", extent, "no_solution", "no row fits" if only_tables else "")
         whole = [each for each in survivors if len(each) == len(unknowns)]
         if (
             not cut

@@ -7,25 +7,23 @@ a bare number beside them is taken to be in it. Where that leaves a choice, `_am
 import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 from . import _numbers as numbers
-from ._ambiguity import AS_VARIABLE, Doubts, is_near
+from ._ambiguity import AS_VARIABLE, Doubts, Term, is_near
 from ._errors import GraphError
 from ._evaluate import evaluate
-from ._indexing import is_fixed
 from ._numbers import Exact, Real, Undefined, settle
 from ._operators import OPERATORS
-from ._tree import READINGS, Node, call, const, declared_in, walk
-from ._units import Measure, degree, full_turn, measure, product
+from ._tree import READINGS, Node, call, const, declared_in, holds_op, is_fixed, walk
+from ._units import PURE, RADIANS, Measure, degree, full_turn, measure, product
 from ._variables import Variable
 
 _Part: TypeAlias = tuple[Node, Measure | None]
 """A rewritten tree and the unit that its value is in. A bare number has none."""
 
-_PURE = Measure({})
 _UNDECLARED = Measure({}, is_vague=True)
-_RADIANS = Measure({}, marks={"#angle": Fraction(1)})
 _PI_ITSELF = Measure({}, marks={"#pi": Fraction(1)})
 _PI = call("pi")
 _RADIATION = 4
@@ -89,12 +87,8 @@ def _names(node: Node) -> str:
     return ", ".join(declared_in(node))
 
 
-def _agree(a: Measure, b: Measure) -> bool:
-    return a.dimensions is None or b.dimensions is None or a.dimensions == b.dimensions
-
-
 def _constant(node: Node) -> Exact | None:
-    if not is_fixed(node) or any(part.op == "at" for part in walk(node)):
+    if not is_fixed(node) or holds_op(node, "at"):
         return None
     try:
         value = evaluate(node, {})
@@ -140,6 +134,12 @@ def _linear(node: Node, weight: Exact, visit: Callable[[Node, Exact], Node]) -> 
     return visit(node, weight)
 
 
+def _with_terms(node: Node, terms: Sequence[Node]) -> Node:
+    """A sum with others in the place of the terms that `_linear` visits."""
+    ordered = iter(terms)
+    return _linear(node, 1, lambda *_: next(ordered))
+
+
 def _times(node: Node, factor: Exact) -> Node:
     return node if factor == 1 else call("*", const(factor), node)
 
@@ -154,16 +154,17 @@ class _Units:
     ) -> None:
         self._variables = variables
         units = {name: unit for name in declared_in(tree) if (unit := variables[name].unit)}
-        self.doubts = Doubts([*units.values()], rival=rival)
+        self._measures = {name: measure(unit) for name, unit in units.items()}
+        self.doubts = Doubts(self._measures, rival=rival)
         self.clashes: list[str] = []
         """Dimensions that certainly disagree."""
         self.changes: list[str] = []
         """How converting changes the result."""
         self.degrees = ""
-        self._measures = {name: measure(unit) for name, unit in units.items()}
+        """The remedy, if an angle in degrees is given to a function that takes radians."""
         factors = (_constant(arg) for node in walk(tree) if node.op == "*" for arg in node.args)
         self._literals = {numbers.magnitude(factor) for factor in factors if factor}
-        has_units = units or any(node.op in READINGS for node in walk(tree))
+        has_units = units or holds_op(tree, *READINGS)
         try:
             self.tree = self._whole(tree) if has_units else tree
         except Undefined as error:
@@ -230,11 +231,11 @@ class _Units:
             same, unit = self._common(args[: len(args) - len(places)], wanted)
             return call(op, *same, *places), unit
         if rule in ("compared", "ratio"):
-            is_ratio = rule == "ratio" and not _agree(*(self._peek(arg) for arg in args))
+            is_ratio = rule == "ratio" and not self._peek(args[0]).agrees_with(self._peek(args[1]))
             if is_ratio:
                 return self._of(call("floor", call("*", args[0], call("inv", args[1]))), wanted)
             same, _ = self._common(args, None)
-            return Node(op, tuple(same), node.value), _RADIANS if op == "atan2" else None
+            return Node(op, tuple(same), node.value), RADIANS if op == "atan2" else None
         if rule == "pure":
             return self._function(node)
         if op == "sign":
@@ -265,10 +266,10 @@ class _Units:
         takes_angle = OPERATORS[op].form in ("wave", "tangent")
         if takes_angle and (unit := self._declared(argument)) and unit.scale == degree():
             self.degrees = f"{op} takes radians, so write {argument.value}*pi/180"
-        inner = self._pure(argument, f"the argument of {op}", _RADIANS if takes_angle else _PURE)
-        return call(op, inner), _RADIANS if op in ("asin", "acos", "atan") else _PURE
+        inner = self._pure(argument, f"the argument of {op}", RADIANS if takes_angle else PURE)
+        return call(op, inner), RADIANS if op in ("asin", "acos", "atan") else PURE
 
-    def _pure(self, node: Node, what: str, target: Measure = _PURE) -> Node:
+    def _pure(self, node: Node, what: str, target: Measure = PURE) -> Node:
         rewritten, unit = self._of(node, target)
         if unit is None or not unit.dimensions:
             return self._converted((rewritten, unit), target, node)
@@ -278,16 +279,13 @@ class _Units:
             self._refuse(f"{problem}; {AS_VARIABLE}")
         return rewritten
 
-    def _readings_in(self, node: Node) -> list[str]:
-        return [n for n in declared_in(node) if n in self._measures and self._measures[n].offset]
-
     def _absolute(self, part: _Part, *, base: bool = False, is_sure: bool = False) -> _Part:
         """Without an offset, as a factor must be. With `base`, also in SI units."""
         node, unit = part
         if unit is None or not (base or unit.offset):
             return part
         is_guess = unit.offset and not is_sure
-        if is_guess and not self.doubts.counts_from_true_zero(self._readings_in(node), unit):
+        if is_guess and not self.doubts.counts_from_true_zero(declared_in(node), unit):
             unit = unit._replace(offset=0)
         target = unit._replace(offset=0, scale=1 if base else unit.scale, name="")
         return self._converted((node, unit), target, node), target
@@ -316,7 +314,7 @@ class _Units:
         )
         rewritten = call("**", base, self._pure(node.args[1], "an exponent"))
         if unit is None:
-            return rewritten, None if is_fixed(node.args[1]) else _PURE
+            return rewritten, None if is_fixed(node.args[1]) else PURE
         if power is None:
             return rewritten, Measure(None if unit.dimensions else {}, is_vague=unit.is_vague)
         return rewritten, product([(unit, Fraction(power).limit_denominator(1000))])
@@ -330,9 +328,9 @@ class _Units:
         units = [unit for _, unit in parts if unit is not None]
         if not units:
             return parts, None
-        fitting = [wanted] if wanted and _agree(wanted, units[0]) else []
+        fitting = [wanted] if wanted and wanted.agrees_with(units[0]) else []
         options = [*(u for u in units if u.offset), *own, *(u for u in units if u.name), *fitting]
-        target = options[0] if options else units[0] if units[0].dimensions != {} else _PURE
+        target = options[0] if options else units[0] if units[0].dimensions != {} else PURE
         if any(unit is None and _constant(node) != 0 for node, unit in parts):
             scales = {unit.scale for unit in units if unit.name}
             if len(scales) > 1 or (not options and target.scale != 1):
@@ -347,6 +345,9 @@ class _Units:
         if target is None:
             return [node for node, _ in parts], None
         self._compare(nodes, parts)
+        if target.offset:
+            names = declared_in(call("list", *nodes))
+            parts = [(n, u and self.doubts.beside_reading(u, target, names)) for n, u in parts]
         pairs = zip(parts, nodes, strict=True)
         return [self._converted(part, target, node) for part, node in pairs], target
 
@@ -357,118 +358,44 @@ class _Units:
 
         A `balanced` sum is the two sides of an equation.
         """
-        terms: list[tuple[Node, Exact]] = []
-        _linear(node, 1, lambda term, weight: terms.append((term, weight)) or term)  # type: ignore[func-returns-value]
-        nodes = [term for term, _ in terms]
+        weighted: list[tuple[Node, Exact]] = []
+
+        def note(term: Node, weight: Exact) -> Node:
+            weighted.append((term, weight))
+            return term
+
+        _linear(node, 1, note)
+        nodes = [term for term, _ in weighted]
         parts, target = self._parts(nodes, wanted)
-        rewritten = [part for part, _ in parts]
-        shift: Real = 0
-        if target is not None:
-            self._compare(nodes, parts)
-            target = self._for_fractions(parts, target, balanced)
-            sizes = [numbers.magnitude(weight * _multiplier(term)) for term, weight in terms]
-            reference = next(
-                (
-                    s
-                    for s, (_, u) in zip(sizes, parts, strict=True)
-                    if u and u.scale == target.scale
-                ),
-                1,
-            )
-            rewritten = [
-                self._converted(
-                    (part, unit and unit._replace(offset=0)),
-                    target._replace(offset=0),
-                    term,
-                    Fraction(size, reference or 1),
-                )
-                for (part, unit), term, size in zip(parts, nodes, sizes, strict=True)
-            ]
-            if target.offset:
-                weights = [weight for _, weight in terms]
-                shift, target = self._offsets(node, parts, weights, target, wanted, balanced)
-        ordered = iter(rewritten)
-        return _linear(node, 1, lambda *_: next(ordered)), shift, target
-
-    def _for_fractions(self, parts: list[_Part], target: Measure, balanced: bool) -> Measure:
-        """In `1 - discount` the 1 is not one percent, and in `angle + pi` the pi is not degrees."""
-        bare = [node for node, unit in parts if unit is None and _constant(node) != 0]
-        if target.dimensions != {} or target.scale == 1 or target.labels or not bare:
-            return target
-        if target.marks.keys() - {"#pi"}:
-            return _RADIANS if any(_PI in walk(node) for node in bare) else target
-        units = [unit for _, unit in parts if unit is not None]
-        if balanced and len(units) == 1:
-            return target
-        if (balanced and all(unit.name for unit in units)) or 1 / Fraction(target.scale) in map(
-            _constant, bare
-        ):
-            self._refuse(f"a number may be in {target.name} or a fraction; {AS_VARIABLE}")
-        return _PURE
-
-    def _offsets(
-        self,
-        node: Node,
-        parts: list[_Part],
-        weights: list[Exact],
-        target: Measure,
-        wanted: Measure | None,
-        balanced: bool,
-    ) -> tuple[Real, Measure]:
-        """For a sum with readings in degC, psig or the like, whose zero is not the true one."""
-        readings = [
-            (w, unit) for w, (_, unit) in zip(weights, parts, strict=True) if unit and unit.offset
+        if target is None:
+            return _with_terms(node, [part for part, _ in parts]), 0, None
+        self._compare(nodes, parts)
+        terms = [
+            Term(weight, unit, _constant(part))
+            for (_, weight), (part, unit) in zip(weighted, parts, strict=True)
         ]
-        count, total = sum(w for w, _ in readings), sum(w * unit.offset for w, unit in readings)
-        others = [
-            (weight, unit)
-            for weight, (_, unit) in zip(weights, parts, strict=True)
-            if unit and not unit.offset and not unit.is_difference
-        ]
-        # A variable in K or in bar may be a reading or a difference.
-        either = [weight for weight, unit in others if unit.name]
-        constants = [
-            (weight, _constant(part))
-            for weight, (part, unit) in zip(weights, parts, strict=True)
-            if unit is None
-        ]
-        bare = any(value != 0 or not either for _, value in constants)
-        # `T - 20` is a difference, and so is `T + 273.15`. But `T + 5` is a warmer reading.
-        added = sum(weight * (value or 0) for weight, value in constants)
-        is_raised = added > 0 and not numbers.close(added * target.scale, target.offset, 0.02)
-        is_reading = count == 1 and (not bare or is_raised or bool(wanted and wanted.offset))
-        unclear = bare and (
-            either
-            or bool(
-                wanted
-                and wanted.name
-                and not (wanted.offset or wanted.is_difference)
-                and _agree(wanted, target)
+        has_pi = any(_PI in walk(part) for part, unit in parts if unit is None)
+        target = self.doubts.unit_of_numbers(terms, target, has_pi=has_pi, balanced=balanced)
+        # Each term's written factor counts against that of a term which needs no converting.
+        sizes = [numbers.magnitude(weight * _multiplier(term)) for term, weight in weighted]
+        fits = (bool(unit and unit.scale == target.scale) for _, unit in parts)
+        reference = next(compress(sizes, fits), 1) or 1
+        scale = target._replace(offset=0)
+        scaled = [
+            self._converted(
+                (part, unit and unit._replace(offset=0)), scale, term, Fraction(size, reference)
             )
-        )
-        if count and (unclear or (balanced and not bare and not others)):
-            self._refuse(
-                f"it is unclear which of {_names(node)} and its numbers are differences; declare a "
-                f"difference in a unit without an offset, such as delta_degC, and {AS_VARIABLE}"
-            )
-            return 0, target
-        # One reading against one variable in K or in bar is a plain conversion.
-        is_conversion = either == [-count]
-        is_reading = is_reading and not (is_conversion and wanted is None)
-        if count and not (bare or is_conversion or (is_reading and not balanced)):
-            # In `p_abs = p + p_atm` the atmosphere would count twice.
-            is_usual = not either or sum(either) != 0
-            names = self._readings_in(node)
-            if not self.doubts.counts_from_true_zero(names, target, is_usual=is_usual):
-                total -= count * target.offset
-        # A bare number is a reading too, and takes up the offset that is left.
-        kept = count if bare or (is_reading and not balanced) else 0
-        shift = numbers.divide(total - kept * target.offset, target.scale)
+            for (part, unit), term, size in zip(parts, nodes, sizes, strict=True)
+        ]
+        if not target.offset:
+            return _with_terms(node, scaled), 0, target
+        names = declared_in(node)
+        kept, result = self.doubts.read_sum(terms, names, target, wanted, balanced=balanced)
+        offsets = sum(weight * unit.offset for weight, unit, _ in terms if unit)
+        shift = numbers.divide(offsets - kept * target.offset, target.scale)
         if shift:
             self.changes.append(f"the zero of {target.name} is not that of the other terms")
-        if is_reading:
-            return shift, target
-        return shift, target._replace(offset=0, is_difference=bare or not (count or others))
+        return _with_terms(node, scaled), shift, result
 
     def _compare(self, nodes: Sequence[Node], parts: list[_Part]) -> None:
         """Notes terms whose dimensions differ."""
@@ -478,7 +405,7 @@ class _Units:
             # A number, or a variable without a unit, may be what turns one label into another.
             names = declared_in(call("+", first, other))
             is_plain = all(self._variables[name].unit for name in names) and not self._literals
-            if not _agree(a, b):
+            if not a.agrees_with(b):
                 problem = against.format(_show(a.dimensions), _show(b.dimensions))
                 self.clashes += [] if a.is_vague or b.is_vague else [problem]
                 has_label = is_plain and (a.labels or b.labels)
@@ -492,12 +419,12 @@ class _Units:
     def _converted(self, part: _Part, target: Measure, original: Node, by_hand: Exact = 1) -> Node:
         """`by_hand` is the factor that the expression already gives this term."""
         node, unit = part
-        if unit is None or not _agree(unit, target):
+        if unit is None or not unit.agrees_with(target):
             return node
         ratio = unit.over(target)
-        turning = [name for name, each in self._measures.items() if each.cycles]
-        turning.sort(key=lambda name: name not in declared_in(original))
-        turns = numbers.power(full_turn(), self.doubts.radians_per_turn(ratio, turning))
+        turns = numbers.power(
+            full_turn(), self.doubts.radians_per_turn(ratio, declared_in(original))
+        )
         factor = numbers.multiply((ratio.scale, turns))
         factor = 1 if numbers.close(factor, 1, 1e-14) else numbers.rational(factor)
         shift = numbers.divide(unit.offset - target.offset, target.scale)

@@ -1,10 +1,10 @@
 """Warns where a solution rests on a guess about a unit, by trying the other reading on it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ._arrays import Scope
-from ._binding import interpolated
+from ._binding import as_arithmetic, interpolated
 from ._dimensions import Readings
 from ._evaluate import compare, evaluate
 from ._indexing import write_out
@@ -13,8 +13,15 @@ from ._residual import holds
 from ._shapes import filled
 from ._tree import Node, names_in
 
-if TYPE_CHECKING:
-    from ._solution import Fact
+
+class _Known(Protocol):
+    """What is needed here of a solution's facts."""
+
+    @property
+    def value(self) -> Stored: ...
+
+    @property
+    def via(self) -> tuple[str, ...]: ...
 
 
 class Guess:
@@ -24,18 +31,21 @@ class Guess:
         self, id: str, title: str, readings: Readings, loops: Sequence[Node], scope: Scope
     ) -> None:
         self.warnings = [f"{title} {guess}" for guess in readings.guesses]
+        trees = [interpolated(readings.chosen), interpolated(readings.rival)]
+        if readings.chosen.op == "+":
+            trees = [as_arithmetic(tree, scope.declared) for tree in trees]
         chosen, rival = (
             {
                 row: filled(rows.shape.tree, leaves, {})
-                for rows in write_out(interpolated(tree), loops, scope.unspent())
+                for rows in write_out(tree, loops, scope.unspent())
                 for row, leaves in zip(rows.indices.ids(id), rows.each(), strict=True)
             }
-            for tree in (readings.chosen, readings.rival)
+            for tree in trees
         )
         self._rows = [(row, tree, rival[row], names_in(tree)) for row, tree in chosen.items()]
 
     def matters(
-        self, facts: Mapping[str, "Fact"], failed: Collection[str], tolerance: float
+        self, facts: Mapping[str, _Known], failed: Collection[str], tolerance: float
     ) -> bool:
         """Whether the other reading might give other values, or other issues.
 

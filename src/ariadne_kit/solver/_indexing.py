@@ -16,7 +16,7 @@ from ._errors import GraphError
 from ._evaluate import evaluate
 from ._numbers import Undefined, is_exact, show
 from ._shapes import EquationShape, Leaf, as_shape, number_as_leaves
-from ._tree import READINGS, Node, call, const, walk
+from ._tree import Node, call, const, holds_op, is_fixed, walk
 
 MAX_ROWS = 250_000
 MAX_TERMS = 10_000_000
@@ -100,7 +100,7 @@ class Indices(NamedTuple):
     def _value(self, node: Node) -> _Column:
         if node.op == "at":
             return self.columns[node.value]
-        if not _has(node, "at"):
+        if not holds_op(node, "at"):
             return evaluate(node, {})
         op = node.value[0] if node.op == "compare" and len(node.args) == 2 else node.op
         if op == "neg":
@@ -176,15 +176,6 @@ def _too_many(count: int, most: int, what: str) -> GraphError:
     )
 
 
-def _has(node: Node, *ops: str) -> bool:
-    return any(part.op in ops for part in walk(node))
-
-
-def is_fixed(node: Node) -> bool:
-    """Whether it holds no variable, so that its value follows from the loop indices."""
-    return not _has(node, "var", "index", "over", "interp", *READINGS)
-
-
 class _Uneven(Exception):
     """The rows differ in shape. Those with equal `keys` agree on the point at issue."""
 
@@ -195,7 +186,7 @@ class _Uneven(Exception):
 def write_out(tree: Node, loops: Sequence[Node], scope: Scope) -> list[Rows]:
     """A resolved tree's rows, by shape. Raises `GraphError`."""
     every = Indices(1, {}).within(loops, MAX_ROWS, _ROWS)
-    counted = bool(loops) or _has(tree, "over", "undefined")
+    counted = bool(loops) or holds_op(tree, "over", "undefined")
     if not every.rows:
         raise GraphError("its 'for' gives no rows")
     if counted:
@@ -308,7 +299,7 @@ class _Writer:
             column = indices.whole(subscript, f"an index of {array}")
             values = column if type(column) is list else [column]
             # `u[-1]` is the last, but `u[i - 1]` must not wrap round unnoticed.
-            least = 0 if _has(subscript, "at") else -extent
+            least = 0 if holds_op(subscript, "at") else -extent
             if min(values) < least or max(values) >= extent:
                 row = next(row for row, value in enumerate(values) if not least <= value < extent)
                 raise GraphError(

@@ -1,43 +1,34 @@
 """What the tools answer. A reply stays small however long an array is."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ._arrays import FEW, abridged, by_stem, nested, span_of, stem
+from ._arrays import FEW, abridged, by_stem, nested, span_of
 from ._errors import InputError
 from ._methods.problem import MAX_ROOTS
 from ._numbers import public
-from ._solution import CAUTION, DERIVED, Issue, Json, JsonObject, Solution
+from ._solution import ALIKE_ISSUES, CAUTION, Issue, Json, JsonObject, Solution, alike
 
 MAX_VALUES = 200
 """Elements that one call may ask for."""
 _SHORT_ARRAY = 24
 _ENDS = 2
-_ALIKE_ISSUES = 3
 
 
 def state(solution: Solution) -> JsonObject:
     scope, facts = solution._model.variables, solution._facts
-    if not scope.shapes:
-        return solution.to_json() | {"issues": [_cut(i.to_json()) for i in solution.issues]}
-    known = [name for name in scope if name in facts]
-    unproved = [name for name in known if not facts[name].proved]
-    sources = {name: facts[name].source for name in known if facts[name].source != DERIVED}
-    return {
-        "known": {name: value_of(solution, name) for name in by_stem(known)},
+    unproved, sources = solution._unproved(), solution._sources()
+    reply: JsonObject = {
+        "known": {name: value_of(solution, name) for name in by_stem(filter(facts.get, scope))},
         "issues": _issues(solution.issues),
         "unknown": [*abridged(solution.unknown)],
-        "sources": _labels(solution, sources),
-        "unproved": [*_labels(solution, dict.fromkeys(unproved, ""))],
-        **_caution(unproved, solution.issues),
-        **warnings(solution),
-        **(
-            {"undetermined": _labels(solution, solution.undetermined)}
-            if solution.undetermined
-            else {}
-        ),
+        "sources": _few(sources),
+        "unproved": [*_few(unproved)],
     }
+    reply |= _caution([*unproved], solution.issues) | warnings(solution)
+    reasons = _few(solution._whole(solution.undetermined))
+    return reply | {"undetermined": reasons} if reasons else reply
 
 
 def warnings(solution: Solution) -> JsonObject:
@@ -98,7 +89,7 @@ def sweep(
         row: JsonObject = {
             "issues": [
                 {"kind": issue.kind, "message": issue.message, "proved": issue.proved}
-                for issue in solution.issues[:_ALIKE_ISSUES]
+                for issue in solution.issues[:ALIKE_ISSUES]
             ],
             "unproved": unproved,
             "warnings": [*solution.warnings],
@@ -110,35 +101,22 @@ def sweep(
     return {"name": name, "rows": rows, **doubts}
 
 
-def _labels(solution: Solution, labels: Mapping[str, str]) -> JsonObject:
+def _few(labels: Mapping[str, str]) -> JsonObject:
     """A label for each name; the first speaks for many elements of one array."""
     merged: JsonObject = {}
-    for group in by_stem(whole := solution._whole(labels)).values():
-        merged |= (
-            {n: whole[n] for n in group} if len(group) <= FEW else {span_of(group): whole[group[0]]}
-        )
+    for group in by_stem(labels).values():
+        is_few = len(group) <= FEW
+        merged |= {n: labels[n] for n in group} if is_few else {span_of(group): labels[group[0]]}
     return merged
 
 
 def _issues(issues: Sequence[Issue]) -> list[Json]:
-    """Of the many that the rows of one relation may have, a few stand for the rest."""
-    keys = [(issue.kind, *sorted({*map(stem, issue.relations)})) for issue in issues]
-    totals, seen = Counter(keys), Counter[object]()
     replies: list[Json] = []
-    for key, issue in zip(keys, issues, strict=True):
-        seen[key] += 1
-        if seen[key] <= _ALIKE_ISSUES:
-            rest = totals[key] - _ALIKE_ISSUES if seen[key] == _ALIKE_ISSUES else 0
-            replies.append(_cut(_issue(issue)) | ({"more_like_it": rest} if rest else {}))
+    for shown, rest in alike(issues):
+        group = [*map(_issue, shown)]
+        group[-1] |= {"more_like_it": rest} if rest else {}
+        replies += group
     return replies
-
-
-def _cut(issue: JsonObject) -> JsonObject:
-    """A joint system may have hundreds of roots."""
-    roots = issue.get("candidates")
-    if not isinstance(roots, list) or len(roots) <= MAX_ROOTS:
-        return issue
-    return issue | {"candidates": roots[:MAX_ROOTS], "more_candidates": len(roots) - MAX_ROOTS}
 
 
 def _issue(issue: Issue) -> JsonObject:
@@ -148,17 +126,18 @@ def _issue(issue: Issue) -> JsonObject:
     named = few(value.name for value in issue.values)
     first = issue.candidates[0] if issue.candidates else None
     shown = (few(first) or {*[*first][:FEW]}) if isinstance(first, Mapping) else set()
-    return Issue(
-        issue.kind,
-        issue.message,
-        tuple(abridged(issue.relations)),
-        tuple(abridged(issue.variables)),
-        tuple(value for value in issue.values if value.name in named),
-        tuple(
+    reply = dataclasses.replace(
+        issue,
+        relations=tuple(abridged(issue.relations)),
+        variables=tuple(abridged(issue.variables)),
+        values=tuple(value for value in issue.values if value.name in named),
+        candidates=tuple(
             {n: v for n, v in c.items() if n in shown} if isinstance(c, Mapping) else c
-            for c in issue.candidates
+            for c in issue.candidates[:MAX_ROOTS]
         ),
-        tuple(abridged(issue.inputs)),
-        tuple(abridged(issue.retract)),
-        issue.proved,
+        inputs=tuple(abridged(issue.inputs)),
+        retract=tuple(abridged(issue.retract)),
     ).to_json()
+    # A joint system may have hundreds of roots.
+    more = len(issue.candidates) - MAX_ROOTS
+    return reply | {"more_candidates": more} if more > 0 else reply

@@ -205,7 +205,7 @@ class Shooting:
             size = max(abs(point[index]), min(domain.span[1] - domain.span[0], 1)) or 1
             reach = 1 if domain.integer else _BESIDE * size
             for side in (-reach, reach):
-                trial = self._try([x + side * (at == index) for at, x in enumerate(point)])
+                trial = self._try([x + side if at == index else x for at, x in enumerate(point)])
                 if trial is not None and trial.gaps == root.gaps and self._fits(trial, scale):
                     self._roots.append({name: trial.values[name] for name in self._block.unknowns})
                     self._is_flat |= not domain.integer
@@ -262,7 +262,7 @@ class Shooting:
         # A root may lie between the last sample that has a value and the edge of those that do.
         for (a, has_a), (b, has_b) in pairwise(defined):
             inside, outside = (a, b) if has_a else (b, a)
-            for _ in range(_EDGE_HALVINGS * (has_a != has_b)):
+            for _ in range(_EDGE_HALVINGS if has_a != has_b else 0):
                 middle = inside / 2 + outside / 2
                 inside, outside = (middle, outside) if sample(middle) else (inside, middle)
         known = sorted((x, value) for x, value in gaps.items() if value is not None)

@@ -1,6 +1,6 @@
 """What a solve gives back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, final
@@ -17,6 +17,7 @@ Json: TypeAlias = "Scalar | list[Json] | dict[str, Json] | None"
 JsonObject: TypeAlias = dict[str, Json]
 
 DERIVED, DEFAULT = "derived", "default"
+ALIKE_ISSUES = 3
 CAUTION = (
     "What is listed as unproved, or has proved: false, is only what a search found. Other "
     "solutions may exist. Do not say that there is none, or no other."
@@ -90,6 +91,14 @@ class Issue:
         return {"kind": self.kind, "message": self.message, **present, "proved": self.proved}
 
 
+def alike(issues: Iterable[Issue]) -> list[tuple[list[Issue], int]]:
+    """The rows of one relation may have many issues: a few of each group, and how many more."""
+    groups: dict[object, list[Issue]] = {}
+    for issue in issues:
+        groups.setdefault((issue.kind, frozenset(map(stem, issue.relations))), []).append(issue)
+    return [(group[:ALIKE_ISSUES], len(group[ALIKE_ISSUES:])) for group in groups.values()]
+
+
 def record(name: str, fact: Fact) -> Value:
     value, source, via, inputs, method, _, proved, _ = msgspec.structs.astuple(fact)
     exact = not isinstance(value, float)
@@ -157,8 +166,7 @@ class Solution(Mapping[str, Any]):
     @cached_property
     def records(self) -> Mapping[str, Value]:
         """Of each single value: an array's are under the names of its elements."""
-        facts = self._facts
-        return {name: record(name, facts[name]) for name in self._model.variables if name in facts}
+        return {name: record(name, fact) for name, fact in self._in_order()}
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
@@ -179,17 +187,26 @@ class Solution(Mapping[str, Any]):
             merged.update({name: labels[group[0]]} if alike else {n: labels[n] for n in group})
         return merged
 
+    def _in_order(self) -> Iterator[tuple[str, Fact]]:
+        facts = self._facts
+        return ((name, facts[name]) for name in self._model.variables if name in facts)
+
+    def _unproved(self) -> dict[str, str]:
+        return self._whole({name: "" for name, fact in self._in_order() if not fact.proved})
+
+    def _sources(self) -> dict[str, str]:
+        return self._whole(
+            {n: fact.source for n, fact in self._in_order() if fact.source != DERIVED}
+        )
+
     def to_json(self) -> JsonObject:
-        facts = {name: self._facts[name] for name in self._model.variables if name in self._facts}
-        unproved = self._whole({name: "" for name, fact in facts.items() if not fact.proved})
+        unproved = self._unproved()
         doubt = unproved or not all(issue.proved for issue in self.issues)
         return {
             "known": {**self.known},
             "issues": [issue.to_json() for issue in self.issues],
             "unknown": [*self.unknown],
-            "sources": {
-                **self._whole({n: f.source for n, f in facts.items() if f.source != DERIVED})
-            },
+            "sources": {**self._sources()},
             "unproved": [*unproved],
             **({"caution": CAUTION} if doubt else {}),
             **({"warnings": [*warnings]} if (warnings := self.warnings) else {}),
@@ -198,3 +215,15 @@ class Solution(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Solution(known={self.known!r}, issues={self.issues!r})"
+
+
+def results_of(solutions: Sequence[Solution]) -> list[str]:
+    """What a sweep shows by default: the single values that it does not assert, but bears on."""
+    scope = solutions[0]._model.variables
+
+    def is_result(name: str, solution: Solution) -> bool:
+        fact = solution._facts.get(name)
+        return fact.source in (DERIVED, DEFAULT) if fact else name in solution.undetermined
+
+    singles = (name for name in scope.declared if name in scope)
+    return [name for name in singles if any(is_result(name, each) for each in solutions)]

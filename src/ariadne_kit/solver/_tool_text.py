@@ -170,7 +170,7 @@ def system_prompt(graph: Graph) -> str:
     sections = [
         f"# {graph.name}",
         graph.description.strip(),
-        _RULES + _ARRAY_RULES * bool(graph._model.variables.shapes),
+        _RULES + _ARRAY_RULES if graph._model.variables.shapes else _RULES,
         "\n".join(["## Variables", *glossary]),
         "\n".join(["## Relations", *map(_relation_line, graph.relations)]),
     ]

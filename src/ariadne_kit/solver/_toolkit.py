@@ -1,5 +1,6 @@
 """A graph as tools for a model: their definitions, a system prompt and a dispatcher."""
 
+import functools
 import threading
 import weakref
 from collections import OrderedDict
@@ -20,23 +21,14 @@ from ._explain import explain
 from ._graph import Graph
 from ._numbers import bits, decimal, public
 from ._session import Session
-from ._solution import Fact, Json, JsonObject
+from ._solution import Fact, Json, JsonObject, results_of
 from ._stores import Assertion, InMemoryStore, SessionState, SessionStore
 from ._threads import holding, in_thread
-from ._tool_text import MAX_SWEPT, system_prompt, tool_specs
+from ._tool_text import MAX_SWEPT, ToolSpec, system_prompt, tool_specs
 
 MAX_SESSION_ID = 200
 MAX_EXPLANATION_LINES = 200
 _WARM_SESSIONS = 256
-_ARGUMENTS = {
-    "set_values": ("values", "source"),
-    "unset_values": ("names",),
-    "get_state": ("names",),
-    "missing_for": ("name",),
-    "explain": ("name",),
-    "sweep": ("name", "values", "show"),
-}
-_OPTIONAL = {"set_values": "source", "get_state": "names", "sweep": "show"}
 
 
 class _WarmSession:
@@ -57,6 +49,10 @@ class Toolkit:
         self._slots: weakref.WeakValueDictionary[str, _WarmSession] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[str, _WarmSession] = OrderedDict()
         self._lock = threading.Lock()
+
+    @functools.cached_property
+    def _specs(self) -> dict[str, ToolSpec]:
+        return {spec.name: spec for spec in tool_specs(self.graph)}
 
     def definitions(self, format: Literal["anthropic", "openai"] = "anthropic") -> list[JsonObject]:
         """The tools, for the Messages API or for Chat Completions."""
@@ -90,7 +86,7 @@ class Toolkit:
 
     def _call(self, name: str, input: object, session_id: str, stop: threading.Event) -> JsonObject:
         try:
-            arguments = _read_arguments(name, input)
+            arguments = _read_arguments(self._specs, name, input)
             slot = self._slot(session_id)
             with holding(slot.turn, stop):
                 return self._run(slot.session, name, arguments, session_id, stop)
@@ -175,28 +171,24 @@ def _sweep(
     for each in shown:
         scope.select(each)
     solutions = session._sweep(scope.single(name), values, stop)
-    if not shown:
-        singles = (
-            n for n in scope.declared if n in scope and n != name and n not in session._given
-        )
-        shown = [
-            n for n in singles if any(n in each or n in each.undetermined for each in solutions)
-        ]
-    return replies.sweep(name, values, solutions, list(dict.fromkeys(shown)))
+    return replies.sweep(name, values, solutions, [*dict.fromkeys(shown)] or results_of(solutions))
 
 
-def _read_arguments(tool: str, input: object) -> Mapping[str, object]:
-    if not isinstance(tool, str) or tool not in _ARGUMENTS:
-        raise InputError(f"unknown tool {quote(tool)}; {_hint(tool, tuple(_ARGUMENTS))}")
+def _read_arguments(
+    specs: Mapping[str, ToolSpec], tool: str, input: object
+) -> Mapping[str, object]:
+    if not isinstance(tool, str) or tool not in specs:
+        raise InputError(f"unknown tool {quote(tool)}; {_hint(tool, tuple(specs))}")
     arguments = _decoded(input or {}, f"the input of {tool}")
     if not isinstance(arguments, Mapping):
         raise InputError(f"the input of {tool} must be an object, not {quote(arguments)}")
-    expected = _ARGUMENTS[tool]
+    schema: Mapping[str, Any] = specs[tool].schema
+    expected = tuple(schema["properties"])
     for key in arguments:
         if key not in expected:
             raise InputError(f"{tool} has no argument {quote(key)}; {_hint(key, expected)}")
-    for key in expected:
-        if key not in arguments and key != _OPTIONAL.get(tool):
+    for key in schema.get("required", ()):
+        if key not in arguments:
             raise InputError(f"{tool} needs the argument {key!r}")
     return arguments
 

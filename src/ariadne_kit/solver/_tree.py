@@ -48,6 +48,15 @@ def walk(node: Node) -> Iterator[Node]:
             stack.extend(node.args[::-1])
 
 
+def holds_op(node: Node, *ops: str) -> bool:
+    return any(part.op in ops for part in walk(node))
+
+
+def is_fixed(node: Node) -> bool:
+    """Whether it holds no variable, so that its value follows from the loop indices."""
+    return not holds_op(node, "var", "index", "over", "interp", *READINGS)
+
+
 def occurrences(node: Node) -> list[str]:
     """The variables in a tree, once for each time they appear."""
     names, stack = [], [node]

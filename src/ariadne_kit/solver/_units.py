@@ -95,6 +95,13 @@ class Measure(NamedTuple):
     def over(self, other: "Measure") -> "Measure":
         return product([(self, Fraction(1)), (other, Fraction(-1))])
 
+    def agrees_with(self, other: "Measure") -> bool:
+        return None in (self.dimensions, other.dimensions) or self.dimensions == other.dimensions
+
+
+PURE = Measure({})
+RADIANS = Measure({}, marks={"#angle": Fraction(1)})
+
 
 def product(parts: Sequence[tuple[Measure, Fraction]]) -> Measure:
     """The product of units, each raised to a power."""

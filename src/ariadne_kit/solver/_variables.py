@@ -59,7 +59,9 @@ class Domain(msgspec.Struct, frozen=True, gc=False):
         if low is None or high is None:
             return None
         if not self.integer:
-            return [low] * (low in self) if low >= high else None
+            if low < high:
+                return None
+            return [low] if low in self else []
         if high - low > most:
             return None
         return [value for value in range(math.ceil(low), math.floor(high) + 1) if value in self]
@@ -253,10 +255,11 @@ class Variable:
         """The allowed values in words, such as "positive, at most 16"; empty if any will do."""
         if self.choices is not None:
             return "one of " + ", ".join(map(show, self.choices))
-        words = [] if self.domain == "real" else [str(self.domain)]
+        words = ["a whole number"] if self.type == "integer" else []
+        words += [] if self.domain == "real" else [self.domain]
         words += [] if self.min is None else [f"at least {self.min}"]
         words += [] if self.max is None else [f"at most {self.max}"]
-        return ", ".join(["a whole number"] * (self.type == "integer") + words)
+        return ", ".join(words)
 
     def admit(self, value: Stored) -> Stored | None:
         """A computed value as this variable would hold it, or None if it is not allowed."""

@@ -119,10 +119,8 @@ def solve(
     # A list of names runs on into any values that follow it.
     trailing = [word for word in (*(explain or ()), *(missing or ())) if "=" in word]
     solution = session.update(_read_assignments((*values, *trailing)))
-    derived = [
-        *dict.fromkeys(n.partition("[")[0] for n, each in solution.records.items() if each.via)
-    ]
-    unknown = [*dict.fromkeys(name.partition("[")[0] for name in solution.unknown)]
+    derived = [*solver.by_stem(name for name, each in solution.records.items() if each.via)]
+    unknown = [*solver.by_stem(solution.unknown)]
     explanations = {name: session.explain(name) for name in _chosen(explain, derived)}
     options = {name: session.missing_for(name) for name in _chosen(missing, unknown)}
     print_solution(loaded, solution, explanations, options)
@@ -184,13 +182,7 @@ def sweep(
     for each in shown:
         if each not in solutions[0]:
             session.explain(each)  # It refuses a name that the graph lacks.
-    if not shown:
-        singles = (
-            n for n, v in loaded.variables.items() if v.shape is None and n not in (name, *fixed)
-        )
-        shown = [
-            n for n in singles if any(n in each or n in each.undetermined for each in solutions)
-        ]
+    shown = shown or solver.results_of(solutions)
     print_sweep(loaded, [*dict.fromkeys([name, *shown])], solutions, as_csv=csv)
 
 

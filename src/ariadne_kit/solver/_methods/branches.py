@@ -24,7 +24,16 @@ from .._tree import LOGIC, ONE, ZERO, Node, call, const, names_in, swap, walk
 from .._variables import Domain
 from .expansion import UNIT, as_variable, expand
 from .joint import solve
-from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
+from .problem import (
+    FEW_CONTENDERS,
+    FREE,
+    Extent,
+    NeedsWorker,
+    Point,
+    Problem,
+    Roots,
+    is_wide_extreme,
+)
 
 MAX_BRANCHES = 4_096
 _INLINE_BRANCHES = 1_024
@@ -32,8 +41,6 @@ _MAX_EQUATIONS = 200
 _MAX_SWITCHES = 30
 _FEW_SIGNS = 3
 _SIGN_BRANCHES = 3**6
-_FEW_CONTENDERS = 16
-"""Of a `max` or `min`. With more, its slopes and its bounds cost too much to solve it whole."""
 _MAX_LISTED = 2_000
 _SAMPLES = 6
 _PROBES = (0, 1, -1, 2, 10, -10, 1_000, -1_000, 10**6, -(10**6))
@@ -48,7 +55,7 @@ class _Branch(NamedTuple):
 
 def solve_branches(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     """Like `joint.solve`, for equations that may hold conditions."""
-    if len(problem.equations) >= len(problem.unknowns) > _FEW_CONTENDERS:
+    if len(problem.equations) >= len(problem.unknowns) > FEW_CONTENDERS:
         for node in (n for tree in problem.equations for n in walk(tree) if is_wide_extreme(n)):
             if not problem.known.keys() >= set(names_in(node)):
                 if inline:
@@ -81,10 +88,6 @@ def solve_branches(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
     return _union(results, problem) if is_split else results[0]
 
 
-def is_wide_extreme(node: Node) -> bool:
-    return node.op in ("max", "min") and len(node.args) > _FEW_CONTENDERS
-
-
 def _solve_extreme(node: Node, problem: Problem, clock: Clock) -> Roots:
     """Takes one argument of a `max` or `min` as its value, and next the one that beat it there.
 
@@ -105,7 +108,7 @@ def _solve_extreme(node: Node, problem: Problem, clock: Clock) -> Roots:
             if not any(each.points for each in results):
                 raise
             return replace(_union(results, problem), extent=Extent.FOUND)
-        kept = []
+        kept: list[Point] = []
         for point in roots.points:
             values = {**problem.known, **point}
             if len(point) < len(problem.unknowns):

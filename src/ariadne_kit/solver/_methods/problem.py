@@ -11,6 +11,12 @@ from .._variables import Domain
 Point = dict[str, Real]
 MAX_ROOTS = 64
 """The most that a search looks for, and that an issue lists of one unknown."""
+FEW_CONTENDERS = 16
+"""Of a `max` or `min`. With more, its slopes and its bounds cost too much to solve it whole."""
+
+
+def is_wide_extreme(node: Node) -> bool:
+    return node.op in ("max", "min") and len(node.args) > FEW_CONTENDERS
 
 
 class Problem(msgspec.Struct, frozen=True):

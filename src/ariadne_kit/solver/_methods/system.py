@@ -20,11 +20,10 @@ from .._operators import CONSTANTS, OPERATORS, derivative
 from .._residual import holds
 from .._shapes import filled, is_number
 from .._tree import ONE, Node, call, const, size, unflatten, walk
-from .branches import is_wide_extreme
 from .enclosures import EPSILON, TINY, Bounds, Enclosures, has_unknowns, outward
 from .intervals import of_number
 from .messages import Block, Question
-from .problem import Problem
+from .problem import Problem, is_wide_extreme
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
