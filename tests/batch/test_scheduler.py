@@ -205,6 +205,15 @@ def test_a_journal_cut_off_anywhere_folds_to_an_end(scenario):
         assert all(state.units[index].state == "succeeded" for index in passed)
 
 
+def test_an_attempt_that_was_lost_on_a_worker_may_have_spent_unheard():
+    lines = simulate([task("a")]).lines
+    state = fold(lines[: 1 + next(n for n, line in enumerate(lines) if b"attempt.started" in line)])
+    (run_id,) = state.running
+    state.apply(ev.AttemptPlaced(task_id="a", run_id=run_id, worker="one"))
+    close_abandoned(state, lambda _: None)
+    assert state.tokens_unknown and record_of(state).summary.usage == Usage()
+
+
 def test_a_mutable_task_waits_for_an_idle_tree_and_is_not_overtaken():
     tasks = [task("a", read_only=True), task("b"), task("c", read_only=True)]
     tasks.append(task("d", read_only=True))

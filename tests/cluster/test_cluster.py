@@ -49,6 +49,11 @@ def benchmark(project, cluster, *arguments):
     return project.start("benchmark", "--all", "--json", f"--cluster={cluster.address}", *arguments)
 
 
+def benchmarked(project, cluster, *arguments):
+    cluster = f"--cluster={cluster.address}"
+    return project.ariadne("benchmark", "--all", "--json", cluster, *arguments)
+
+
 def events(project, kind):
     """Safe while the journal is being written."""
     journals = sorted((project.root / ".ariadne/batches").glob("*/events.jsonl"))
@@ -138,10 +143,17 @@ def test_set_ups_reach_the_workers_and_a_settled_answer_stops_the_rest(project, 
     project.write(".ariadne/new.md", "good")
     project.task("t", "grep good AGENTS.md")
     flags = ("--agent=default", "--agent=new", "--trials=9", "--margin=80", "--stop-early")
-    finished = project.finish(benchmark(project, cluster, *flags))
+    finished = benchmarked(project, cluster, *flags)
     found = finished.json["reliability"]
     assert (finished.code, found["roundsRun"], found["comparisons"][0]["noWorse"]) == (0, 2, True)
     assert len(events(project, "attempt.started")) == 4
+
+    project.task("t", "grep good AGENTS.md", verify=['test "$WORKER"'])
+    there = project.ariadne("regrade", "--json", f"--cluster={cluster.address}")
+    assert [agent["passes"] for agent in there.json["reliability"]["agents"]] == [0, 2]
+    assert project.read(records(project)[0]["results"][0]["agent"]["stdoutArtifact"]) == "good\n"
+    here = project.ariadne("regrade")
+    assert "ran on a cluster" in here.err and "ran on a cluster" not in there.err
 
 
 def timeless(value):
@@ -206,16 +218,14 @@ def test_a_second_ctrl_c_skips_the_grace_period_on_workers_too(project, cluster)
 def test_budgets_and_pauses_hold_on_a_cluster(project, cluster):
     once = shlex.quote(str(project.outside / "once"))
     project.task("paused", f"! mkdir {once} || exit 75")
-    ended = project.finish(benchmark(project, cluster, "--trials=1"))
+    ended = benchmarked(project, cluster, "--trials=1")
     assert ended.code == 0 and len(events(project, "agent.paused")) == 1
     assert [r["summary"]["outcome"] for r in records(project)] == ["infra_failed", "passed"]
 
     forever = Reply(calls=[Call("run_command", {"command": "sleep 0.1"})])
     with ModelServer(lambda _: forever) as server:
         project.configure(agent=builtin(server))
-        ended = project.finish(
-            benchmark(project, cluster, "--trials=3", "--concurrency=1", "--max-tokens=1")
-        )
+        ended = benchmarked(project, cluster, "--trials=3", "--concurrency=1", "--max-tokens=1")
     assert (ended.code, len(server.requests)) == (18, 1), ended.err
     assert events(project, "batch.stopping")[0]["reason"] == "budget"
     assert [record["summary"]["outcome"] for record in records(project)] == ["interrupted"]
@@ -226,7 +236,7 @@ def test_a_gateway_on_a_worker_has_its_key_and_holds_to_the_budget(project, clus
     project.task("t", f"{ASK}; env; while :; do ask; done")
     with Provider() as provider:
         project.configure(agent={"gateway": provider.gateway() | {"api_key_env": "MODEL_TOKEN"}})
-        ended = project.finish(benchmark(project, cluster, "--trials=1", "--max-tokens=2500"))
+        ended = benchmarked(project, cluster, "--trials=1", "--max-tokens=2500")
     assert (ended.code, len(provider.requests)) == (18, 3), ended.err
     assert provider.requests[0].headers["authorization"] == f"Bearer {WORKERS_SECRET}"
     assert records(project)[0]["results"][0]["usage"]["inputTokens"] == provider.input
@@ -268,7 +278,7 @@ def test_workers_come_and_go_and_no_trial_is_lost_or_counted_twice(project, clus
     project.task("t", f"echo $WORKER | tee -a {runs}; [ $WORKER = late ] && exit\n{prompt}")
 
     cluster.add_workers("plain", env=cluster.without_ariadne())
-    refused = project.finish(benchmark(project, cluster, "--trials=2"))
+    refused = benchmarked(project, cluster, "--trials=2")
     cluster.stop_worker("plain")
     assert "plain: its Python does not have Ariadne" in refused.err
     assert (refused.code, refused.json["error"]["code"]) == (2, "CLUSTER_WORKERS_UNFIT")
@@ -329,7 +339,7 @@ def test_a_lost_scheduler_ends_the_batch_which_can_be_resumed_anywhere(project, 
         cluster.add_workers("only", slots=1)
         (tmp_path / "other").mkdir()
         project.env |= certificates(tmp_path / "other")
-        refused = project.finish(benchmark(project, cluster, "--trials=3")).json["error"]
+        refused = benchmarked(project, cluster, "--trials=3").json["error"]
         assert "TLS failed (self" in refused["message"] and "expired" in refused["correction"]
         project.env |= tls
         caller = benchmark(project, cluster, "--trials=3")
@@ -355,13 +365,16 @@ def test_a_local_cluster_stays_on_loopback_and_dies_with_its_caller(project):
     seed = shlex.quote(str(project.outside / "seed"))
     project.env.pop("PYTHONHASHSEED", None)
     project.task("t", f'echo "[$PYTHONHASHSEED]" > {seed}\n{prompt}')
+    project.env["TMPDIR"] = str(project.outside)
+    killed = project.outside / "ariadne-cluster-killed/dask/ariadne-worker-0/private"
+    killed.mkdir(parents=True, mode=0o300)
     caller = project.start("benchmark", "t", "--trials=1", "--cluster=local")
     pids = started()
     family = psutil.Process(caller.pid).children(recursive=True)
     sockets = [s for p in family if p.pid not in pids and is_python(p) for s in p.net_connections()]
     assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
     assert 200 not in {page_status(s.laddr.port) for s in sockets if s.status == "LISTEN"}
-    assert (project.outside / "seed").read_text() == "[]\n"
+    assert (project.outside / "seed").read_text() == "[]\n" and not killed.parents[2].exists()
     caller.kill()
     wait_until(lambda: not alive([*pids, *(process.pid for process in family)]))
 

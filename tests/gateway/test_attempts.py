@@ -5,6 +5,8 @@ import socket
 
 import pytest
 
+from tests.support import crash_parts
+from tests.support.crashes import Doomed
 from tests.support.project import Project, shell
 from tests.support.provider import ASK, Provider, Refusal, Turn
 
@@ -77,6 +79,20 @@ def test_a_budget_stops_a_command_before_its_next_request(project):
         unpriced = project.run("--max-cost", "5")
         assert (unpriced.code, len(provider.requests)) == (18, 4)
         assert "did not report its cost. Give it a `price`" in unpriced.tasks["a"]["reason"]
+
+
+def test_what_a_killed_attempt_spent_is_counted_once_after_resume(project):
+    project.env |= crash_parts.KEY
+    with crash_parts.CountingModel() as model:
+        project.configure(agent=model.settings)
+        project.task("a", crash_parts.ASK_TWICE + '! mkdir "$OUTSIDE/once" || sleep 100')
+        doomed = Doomed(project, "run", "--max-cost=5")
+        doomed.wait_for((project.outside / "once").exists)
+        doomed.kill()
+        resumed = project.ariadne("resume")
+    model.check(project)
+    assert "killed after spending at least $0.0020 of its $5.00. This one has no cap" in resumed.err
+    assert "at least 4,040 tokens" in resumed.out
 
 
 def test_the_providers_replies_say_who_failed(project):

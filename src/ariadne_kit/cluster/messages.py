@@ -8,7 +8,7 @@ from ariadne_kit.project.config import AgentConfig, SandboxSettings
 from ariadne_kit.records.events import Budget
 from ariadne_kit.runtime import CancelReason
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 PIECE_BYTES = 2**20
 SILENCE_SECONDS = 30
 """After this long without a word, a caller or a worker takes the other for lost."""

@@ -218,7 +218,9 @@ class BatchState:
 
     def _attempt_finished(self, unit: UnitState, event: AttemptFinished) -> None:
         result, started_seq = event.result, unit.running.seq if unit.running else 0
-        if result.score is None and (unit.spent or unit.phase == "agent_running"):
+        # A worker's agent may have begun, and spent, before word of that arrived.
+        may_have_spent = unit.spent or unit.phase == "agent_running" or unit.worker
+        if result.score is None and may_have_spent:
             # It left no record, and the journal has all that is known.
             result = replace(result, usage=Usage(), partial_usage=unit.spent)
         if not result.regraded:  # Its usage is that of an agent which ran in another batch.

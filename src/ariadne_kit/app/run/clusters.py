@@ -91,7 +91,7 @@ def _needs(launch: Launch) -> Needs:
     from ..doctor.commands import programs_of, script_of
 
     config, tasks = launch.project.config, launch.project.tasks
-    agents = {unit.agent: config.agents[unit.agent] for unit in launch.units}
+    agents = {name: config.agents[name] for name in launch.agents}
     commands = [spec for agent in agents.values() for spec in commands_of(agent)]
     commands += config.execution.worktree.preparation.commands
     checks = [tasks[task_id].verify for task_id in launch.plan.order]

@@ -123,7 +123,12 @@ class Order(Struct, frozen=True, kw_only=True):
                 history, self.batch_id, scope, overrides, config=self.config, cluster=self.cluster
             )
         return launch_resume(
-            history, self.batch_id, overrides, config=self.config, cluster=self.cluster
+            history,
+            self.batch_id,
+            overrides,
+            config=self.config,
+            cluster=self.cluster,
+            is_capped=bool(self.max_cost or self.max_tokens),
         )
 
     async def preview(self, root: Path) -> "OrderPreview":

@@ -16,6 +16,7 @@ from ariadne_kit.records.run import RunRecord, TaskResult
 from ariadne_kit.repo import Globs, Past
 from ariadne_kit.text import listed, short_id
 
+from .clusters import cluster_concurrency, on_cluster
 from .launch import Launch, not_resumable
 
 
@@ -30,6 +31,7 @@ def launch_regrade(
     *,
     config: str | None = None,
     concurrency: int | None = None,
+    cluster: str | None = None,
     junit: str | None = None,
     markdown: str | None = None,
 ) -> Launch:
@@ -51,7 +53,7 @@ def launch_regrade(
         name for name in (*earlier.agents, batch.tasks[0].agent, *agents) if name in agents
     )
     overrides = Overrides(
-        concurrency=concurrency,
+        concurrency=cluster_concurrency(cluster, concurrency),
         failure_mode="continue",
         isolation="worktree",
         allow_dirty_base=True,
@@ -82,6 +84,7 @@ def launch_regrade(
         why = " ".join(list(dict.fromkeys(r.removeprefix(NOT_REGRADED) for r in reasons))[:3])
         raise _refusal(batch, f"no trial has a patch whose verdict could change. {why[:-1]}")
     left_out = [task_id for task_id in chosen if task_id in gone]
+    launch = on_cluster(launch, cluster)
     return replace(launch, warnings=tuple(_warnings(history, launch, batch, left_out)))
 
 
@@ -117,10 +120,8 @@ def _with_saved_work(history: History, launch: Launch) -> Launch:
     return replace(launch, inherited=tuple(entries.values()), saved=saved)
 
 
-def resume_regrade(history: History, launch: Launch, cluster: str | None) -> Launch:
+def resume_regrade(history: History, launch: Launch) -> Launch:
     """A resumed batch, made to check what is left. Raises AriadneError if nothing is."""
-    if cluster:
-        raise AriadneError("USAGE", "A regrade runs on this machine, so --cluster does not apply.")
     launch = _with_saved_work(history, launch)
     assert launch.regrade is not None
     if not launch.saved:
@@ -240,6 +241,11 @@ def _warnings(
         )
     if batch.measurement and batch.measurement.judge:
         yield "The judge is not asked again, so this batch has no judge's scores."
+    if not launch.cluster and any(each.worker for task in batch.tasks for each in task.attempts):
+        yield (
+            "That batch ran on a cluster, and its patches are now checked on this machine, whose "
+            "tools may differ. To check them there, give --cluster."
+        )
     if batch.stopped_early:
         yield (
             "That batch stopped early on what the old checks showed, so its trials may be too few "

@@ -1,6 +1,6 @@
 """New batches from old ones: `resume` keeps what has finished, `rerun` starts afresh."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -18,6 +18,7 @@ from ariadne_kit.records.history import History
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.paths import ID_PATTERN
 from ariadne_kit.records.promotions import Promotions
+from ariadne_kit.records.spending import dollars
 from ariadne_kit.records.state import BatchState, UnitState
 from ariadne_kit.repo import Gains, gains_since, result_exists
 from ariadne_kit.text import listed
@@ -38,6 +39,7 @@ def launch_resume(
     *,
     config: str | None = None,
     cluster: str | None = None,
+    is_capped: bool = False,
 ) -> Launch:
     """Raises AriadneError, saying why not and what has changed. Writes nothing."""
     state = _resumable_state(history, batch_id)
@@ -94,10 +96,13 @@ def launch_resume(
         landed=landed,
         seals=started.seals,
         setups=started.setups,
-        warnings=_unchecked_work(state) if state.started.works_in_checkout else (),
+        warnings=(
+            *(_unchecked_work(state) if started.works_in_checkout else ()),
+            *(() if is_capped or state.finished else _dropped_caps(state)),
+        ),
     )
     if launch.regrade:
-        launch = resume_regrade(history, replace(launch, warnings=tuple(state.warnings)), cluster)
+        launch = resume_regrade(history, replace(launch, warnings=tuple(state.warnings)))
     if brief:
         start = launch_brief(root, project.config_path, brief, overrides).start
         # A revision is made afresh, on whatever the branch has become.
@@ -278,6 +283,21 @@ def _unchecked_work(state: BatchState) -> tuple[str, ...]:
         for unit in state.units
         if unit.state == "incomplete" and unit.task.workspace_mode == "mutable"
     )
+
+
+def _dropped_caps(state: BatchState) -> Iterator[str]:
+    """A cap holds for one command, which someone who only means to go on may not expect."""
+    budget = state.started.budget
+    if cap := budget.max_cost_usd:
+        yield (
+            f"That batch was killed after spending at least {dollars(state.cost_usd)} of its "
+            f"{dollars(cap)}. This one has no cap: give --max-cost to set one."
+        )
+    if cap := budget.max_tokens:
+        yield (
+            f"That batch was killed after using at least {state.tokens:,} of its {cap:,} tokens. "
+            "This one has no cap: give --max-tokens to set one."
+        )
 
 
 def _standing_verdict(

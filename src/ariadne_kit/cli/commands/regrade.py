@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..flags import BatchName, BridgeFlags, ConcurrencyFlag, ConfigFlag, TaskFlag
+from ..flags import BatchName, BridgeFlags, ClusterFlag, ConcurrencyFlag, ConfigFlag, TaskFlag
 from ..terminal import terminal
 
 
@@ -16,6 +16,7 @@ async def regrade(
     task: TaskFlag = (),
     config: ConfigFlag = None,
     concurrency: ConcurrencyFlag = None,
+    cluster: ClusterFlag = None,
     junit: Annotated[Path | None, Parameter(help="Also write JUnit XML to this file.")] = None,
     markdown: Annotated[Path | None, Parameter(help="Also write Markdown to this file.")] = None,
     bridge: BridgeFlags = BridgeFlags(),
@@ -34,6 +35,7 @@ async def regrade(
         task,
         config=config,
         concurrency=concurrency,
+        cluster=cluster,
         junit=check_writable(junit, "--junit") if junit else None,
         markdown=check_writable(markdown, "--markdown") if markdown else None,
     )

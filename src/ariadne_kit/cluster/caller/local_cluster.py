@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import dask
 import trio
@@ -19,8 +20,11 @@ from distributed import LocalCluster, Security
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import Command, Process, open_nursery, open_process
 
+from ..worker.storage import HeldFolder
+
 _SLOTS_PER_WORKER = 8
 _START_SECONDS = 120
+_REMOVAL_SECONDS = 60
 _COMPLAINT_BYTES = 4096
 _LOOPBACK = "127.0.0.1"
 
@@ -39,8 +43,8 @@ async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
             complaints.extend(chunk)
             del complaints[:-_COMPLAINT_BYTES]
 
-    with tempfile.TemporaryDirectory(prefix="ariadne-", ignore_cleanup_errors=True) as folder:
-        argv = [sys.executable, "-X", "utf8", "-P", "-m", __name__, str(slots), folder]
+    async with _scratch_folder() as folder:
+        argv = [sys.executable, "-X", "utf8", "-P", "-m", __name__, str(slots), str(folder)]
         command = Command(argv, grace=0.1)
         async with open_process(command) as process, open_nursery() as nursery:
             nursery.start_soon(hear, process)
@@ -58,6 +62,18 @@ async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
                 )
             yield address.decode().strip(), security
             nursery.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _scratch_folder() -> AsyncIterator[Path]:
+    """Workers keep the source and the hidden tests there, and are ended too fast to remove them."""
+    folder = HeldFolder(Path(tempfile.gettempdir()), "ariadne-cluster-")
+    try:
+        await folder.clear_abandoned()
+        yield folder.path
+    finally:
+        with trio.move_on_after(_REMOVAL_SECONDS, shield=True):
+            await folder.close()
 
 
 async def _serve(slots: int, folder: str, security: Security) -> None:

@@ -55,8 +55,6 @@ from .event_relay import EventRelay
 
 # A first check imports a model's library, perhaps from a slow disk.
 _CHECK_SECONDS = 120
-
-
 _GRACE_POLL_SECONDS = 0.1
 # After a second Ctrl-C, a worker that cannot be reached is left to end the attempt by itself.
 _SKIP_ANSWER_SECONDS = 5
@@ -175,6 +173,7 @@ class RemoteAttempt:
         self._relay = EventRelay(self._actor, self._cancel)
         self._cancels, self._cancels_to_send = trio.open_memory_channel[Request](float("inf"))
         self._until_ended = trio.CancelScope()
+        self._may_have_begun = False
 
     async def run_on(self, worker: RemoteWorker, allowance: Budget) -> None:
         """Run the attempt on a worker, until it has ended.
@@ -196,6 +195,7 @@ class RemoteAttempt:
             if self._actor.cancel_reason:
                 self.end(INTERRUPTED)
                 return
+            self._may_have_begun = True
             await self._follow(worker, assignment)
 
     async def hear(self, update: Update) -> None:
@@ -276,6 +276,7 @@ class RemoteAttempt:
             except msgspec.MsgspecError as error:
                 problem = f"its record cannot be read ({error})"
         if problem is None:
+            self._may_have_begun = False
             return INTERRUPTED
         assert self._running.worker
         return Loss("WORKER_FAILED", f"Worker {self._running.worker.label} failed: {problem}.")
@@ -295,7 +296,8 @@ class RemoteAttempt:
         result = replace(
             record.results[0],
             trace=None,
-            usage=Usage() if self._relay.agent_began else None,
+            # Word that the agent had begun may have been lost with the worker.
+            usage=Usage() if self._may_have_begun and self.request.agent else None,
             partial_usage=self._relay.spent,
             outage=None if cancelled else Outage(kind="machine", message=loss.message),
         )

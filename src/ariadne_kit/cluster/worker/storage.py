@@ -19,16 +19,36 @@ KEPT_INPUT_BYTES = 4 * 2**30
 _PREFIX = "ariadne-worker-"
 
 
-class Storage:
-    """Locked for as long as its process lives, so that another worker can clear up after it."""
+class HeldFolder:
+    """A new folder, locked for as long as its process lives, so that the next can clear it up."""
 
-    def __init__(self, parent: Path) -> None:
+    def __init__(self, parent: Path, prefix: str) -> None:
         unnamed = Path(tempfile.mkdtemp(prefix=".", dir=parent))
+        self._prefix = prefix
         self._lock = os.open(unnamed, os.O_RDONLY)
         lock_file(self._lock, wait=True)
-        self._folder = unnamed.rename(parent / f"{_PREFIX}{secrets.token_hex(8)}")
+        self.path = unnamed.rename(parent / f"{prefix}{secrets.token_hex(8)}")
+
+    async def clear_abandoned(self) -> None:
+        for folder in self.path.parent.glob(f"{self._prefix}*"):
+            with suppress(OSError):
+                lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+                try:
+                    if os.fstat(lock).st_uid == os.getuid() and lock_file(lock):
+                        await _remove(folder)
+                finally:
+                    os.close(lock)
+
+    async def close(self) -> None:
+        await _remove(self.path)
+        os.close(self._lock)
+
+
+class Storage(HeldFolder):
+    def __init__(self, parent: Path) -> None:
+        super().__init__(parent, _PREFIX)
         # Inputs hold the hidden tests, which an agent that looks around must not come across.
-        private = self._folder / "private" / secrets.token_hex(16)
+        private = self.path / "private" / secrets.token_hex(16)
         self.inputs, self.attempts = private / "inputs", private / "attempts"
         self.inputs.mkdir(parents=True)
         self.attempts.mkdir()
@@ -61,22 +81,11 @@ class Storage:
             if room < 0 or path.suffix == ".part":
                 path.unlink()
 
-    async def clear_abandoned(self) -> None:
-        for folder in self._folder.parent.glob(f"{_PREFIX}*"):
-            with suppress(OSError):
-                lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-                try:
-                    if os.fstat(lock).st_uid == os.getuid() and lock_file(lock):
-                        await _remove(folder)
-                finally:
-                    os.close(lock)
-
-    async def close(self) -> None:
-        await _remove(self._folder)
-        os.close(self._lock)
-
 
 async def _remove(folder: Path) -> None:
+    """With what a worker's attempts keep elsewhere. A local cluster's folder holds its workers'."""
+    for inner in folder.glob(f"*/{_PREFIX}*"):
+        await _remove(inner)
     with suppress(OSError, AriadneError):
         (folder / "private").chmod(0o700)
         for root in folder.glob("private/*/attempts/*"):
