@@ -239,7 +239,8 @@ def test_a_failure_is_read_by_its_words_not_only_its_status(status, body, kind):
 
 
 def test_a_limit_lifts_when_its_message_says():
-    for body in (error(resets_at=int(time.time()) + 90), error("Please retry after 90 seconds.")):
+    said = ("Please retry after 90 seconds.", "Please try again in 1m30s.")
+    for body in (error(resets_at=int(time.time()) + 90), *map(error, said)):
         reset_at = read_failure("It", 429, body, {}).to_event().reset_at
         assert seconds_of(reset_at) == pytest.approx(time.time() + 90, abs=5)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ariadne_kit.agent import Usage
+from ariadne_kit.agent._resets import reset_time
 from ariadne_kit.agent.readers import ClaudeReader, CodexReader, failure_in_output
-from ariadne_kit.agent.readers._resets import reset_time
 
 STREAMS = Path(__file__).parent / "streams"
 NAMES = sorted(path.stem for path in STREAMS.glob("*.jsonl"))
@@ -296,6 +296,11 @@ def test_a_notice_beside_a_test_summary_is_the_tests():
     assert failure_in_output("You've hit your session limit", "FAILED (failures=1)") is None
 
 
+def test_a_providers_own_words_outrank_the_status_with_which_an_agent_passes_them_on():
+    said = "unexpected status 403 Forbidden: Key limit exceeded", "API Error: 400 budget_exceeded"
+    assert [failure_in_output(words).kind for words in said] == ["usage_limit"] * 2
+
+
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
@@ -309,6 +314,7 @@ def test_a_notice_beside_a_test_summary_is_the_tests():
         ("Try again in 1 day 2 hours 3 minutes.", "2026-07-02T12:08:00"),
         ("Please try again in 1m30s", "2026-07-01T10:06:30"),
         ("resets at 2026-07-01T12:00:00+01:00.", "2026-07-01T11:00:00"),
+        ("You will regain access on 2026-08-01 at 00:00 UTC.", "2026-08-01T00:00:00"),
         ("resets 3pm (Nowhere/Else)", None),
         ("resets 27:90", None),
         ("try again later", None),

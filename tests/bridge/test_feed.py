@@ -8,7 +8,7 @@ import trio
 
 from ariadne_kit.bridge import Port, open_bridge, serve_port
 from ariadne_kit.bridge._feed import Feed
-from ariadne_kit.bridge._selection import Selection
+from ariadne_kit.bridge._protocol import Selection
 from ariadne_kit.runtime import ActorStarted, Journal, open_actor, open_runtime
 from tests.bridge.support import (
     emit,

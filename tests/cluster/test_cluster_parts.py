@@ -20,8 +20,8 @@ from ariadne_kit.cluster.caller.assignments import assignment_for, refuse_secret
 from ariadne_kit.cluster.caller.placement import Placement
 from ariadne_kit.cluster.messages import CancelAttempt, Ended, InputPiece, Needs
 from ariadne_kit.cluster.versions import ariadne_versions, differences, incompatibility
+from ariadne_kit.cluster.worker.fitness import check
 from ariadne_kit.cluster.worker.outbox import ArtifactSender, Outbox
-from ariadne_kit.cluster.worker.plugin import check
 from ariadne_kit.cluster.worker.session import SessionOverError, WorkerSession
 from ariadne_kit.cluster.worker.storage import Storage
 from ariadne_kit.errors import AriadneError

@@ -32,8 +32,7 @@ from ._events import (
 )
 
 if TYPE_CHECKING:
-    from ._approvals import ApprovalHandler
-    from ._backends.failures import is_error as is_error, read_failure as read_failure
+    from ._calls import ApprovalHandler
     from ._client import (
         DEFAULT_TURNS as DEFAULT_TURNS,
         Client,
@@ -45,6 +44,7 @@ if TYPE_CHECKING:
     from ._costs import Meter as Meter, Price, has_price as has_price, priced as priced
     from ._definitions import define_tool
     from ._endpoint import client_options as client_options, without_keys as without_keys
+    from ._failures import is_error as is_error, read_failure as read_failure
     from ._history import SessionState
     from ._mcp import open_mcp_tools
     from ._registry import ToolRegistry, create_tool_registry
@@ -55,8 +55,7 @@ if TYPE_CHECKING:
     from ._tools import Policy, Tool, ToolContext, ToolError, ToolMetadata
 
 _LAZY = {
-    "_approvals": ("ApprovalHandler",),
-    "_backends.failures": ("is_error", "read_failure"),
+    "_calls": ("ApprovalHandler",),
     "_client": (
         "DEFAULT_TURNS",
         "Client",
@@ -67,10 +66,8 @@ _LAZY = {
     ),
     "_costs": ("Meter", "Price", "has_price", "priced"),
     "_definitions": ("define_tool",),
-    "_endpoint": (
-        "client_options",
-        "without_keys",
-    ),
+    "_endpoint": ("client_options", "without_keys"),
+    "_failures": ("is_error", "read_failure"),
     "_history": ("SessionState",),
     "_mcp": ("open_mcp_tools",),
     "_registry": ("ToolRegistry", "create_tool_registry"),

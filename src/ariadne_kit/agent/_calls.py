@@ -1,9 +1,16 @@
-"""Takes a turn's tool calls from the model's request to their results. Each call is an actor."""
+"""Takes a turn's tool calls from the model's request, through approval, to their results.
+
+Each call is an actor.
+"""
 
 import asyncio
+import inspect
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import groupby
+from typing import get_args
 
 import msgspec
 import trio
@@ -14,8 +21,15 @@ from ariadne_kit.errors import AriadneError, closest
 from ariadne_kit.runtime import current_actor, open_actor, open_nursery
 from ariadne_kit.text import without_middle
 
-from ._approvals import Approvals
-from ._events import ApprovalRequired, Observation, Reporter, ToolCalled, ToolFinished
+from ._events import (
+    ApprovalRequired,
+    ApprovalResolved,
+    Decision,
+    Observation,
+    Reporter,
+    ToolCalled,
+    ToolFinished,
+)
 from ._history import Conversation, ToolMessage, ToolUse, interruption_notice
 from ._loops import call_host, describe_error, from_any_thread
 from ._registry import up_to_date
@@ -26,6 +40,58 @@ _UNCANCELLABLE_SECONDS = 10.0
 _CONCURRENT_CALLS = 16
 
 Invocation = Callable[[], Awaitable[ToolOutput]]
+ApprovalHandler = Callable[..., Decision | Awaitable[Decision]]
+"""Async or not. It is given the `approval.required` event, or else
+`(command, denial)` if its first parameter is named `command`."""
+
+Grant = tuple[str, str | None]
+"""What `always` allows: a tool's name and, where the guard objected, the exact command."""
+
+
+class Approvals:
+    def __init__(
+        self, handler: ApprovalHandler | None, granted: set[Grant], reporter: Reporter
+    ) -> None:
+        self._handler = handler
+        self._granted = granted
+        self._reporter = reporter
+        self._one_at_a_time = trio.StrictFIFOLock()
+
+    async def allows(self, request: ApprovalRequired, grant: Grant) -> bool:
+        async with self._one_at_a_time:
+            if grant in self._granted:
+                return True
+            decision = await self._decide(self._reporter.emit(request))
+            self._reporter.emit(
+                ApprovalResolved(command=request.command, decision=decision, id=request.id)
+            )
+            if decision == "always":
+                self._granted.add(grant)
+            return decision != "deny"
+
+    async def _decide(self, request: ApprovalRequired) -> Decision:
+        if self._handler is None:
+            return "deny"
+        try:
+            decision: Decision = await call_host(_bound(self._handler, request))
+        except Exception as error:
+            problem = f"raised {describe_error(error)}"
+        else:
+            if decision in get_args(Decision):
+                return decision
+            problem = f"returned {decision!r}, not allow, always or deny"
+        self._reporter.warn(f"The call is denied, because the approval handler {problem}.")
+        return "deny"
+
+
+def _bound(handler: ApprovalHandler, request: ApprovalRequired) -> Callable[[], object]:
+    names: list[str] = []
+    with suppress(ValueError):  # Not every callable has a signature.
+        parameters = inspect.signature(handler).parameters.values()
+        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    if names[:1] != ["command"]:
+        return partial(handler, request)
+    return partial(handler, **dict(zip(names, (request.command, request.denial), strict=False)))
 
 
 class Toolbox(Struct, kw_only=True):

@@ -12,9 +12,10 @@ from msgspec import structs
 
 from ariadne_kit.errors import AriadneError
 
-from ._approvals import ApprovalHandler
-from ._backends import ModelSettings, load_backend
+from ._backends import load_backend
+from ._backends.exchange import ModelSettings
 from ._builtin import BUILTIN_TOOLS
+from ._calls import ApprovalHandler
 from ._costs import Price, has_price
 from ._endpoint import Provider, find_endpoint
 from ._registry import ToolRegistry, create_tool_registry

@@ -6,8 +6,9 @@ from msgspec import structs
 
 from ariadne_kit.text import without_middle
 
-from ._backends import BYTES_PER_TOKEN, ModelError, ModelRequest, tokens
+from ._backends.exchange import BYTES_PER_TOKEN, ModelRequest, tokens
 from ._events import Reporter, StatusChanged
+from ._failures import ModelError
 from ._history import AssistantMessage, Message, ToolMessage, UserMessage, is_prompt
 from ._model import ModelInUse
 

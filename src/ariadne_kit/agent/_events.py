@@ -71,14 +71,6 @@ def add_up(usages: Iterable[Usage], needs_all: Collection[str] = ()) -> Usage:
     return Usage(**sums, cost_source=source)
 
 
-def with_cache_as_input(usage: Usage) -> Usage:
-    """Add to the input what went through the cache, which Anthropic's own figure leaves out."""
-    if usage.input_tokens is None:
-        return usage
-    through_cache = (usage.cached_tokens or 0) + (usage.cache_write_tokens or 0)
-    return structs.replace(usage, input_tokens=usage.input_tokens + through_cache)
-
-
 class _Readable:
     """An event can also be read as its JSON, as one from the bridge is: `event["toolCalls"]`."""
 

@@ -13,13 +13,20 @@ import msgspec
 import trio
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import Command, Confinement, SpawnError, held_open, open_nursery
+from ariadne_kit.runtime import (
+    Command,
+    Confinement,
+    Process,
+    SpawnError,
+    held_open,
+    open_nursery,
+    open_process,
+)
 from ariadne_kit.text import without_middle
 
 from ._definitions import foreign_tool
-from ._endpoint import without_keys, without_secrets
+from ._endpoint import client_options, without_keys, without_secrets
 from ._loops import describe_error, entered_under_trio, under_trio
-from ._mcp_transports import CONNECT_SECONDS, FAREWELL_SECONDS, over_http, over_stdio
 from ._tools import Tool, ToolContext, ToolError, ToolMetadata, ToolOutput
 
 if TYPE_CHECKING:
@@ -29,6 +36,10 @@ if TYPE_CHECKING:
 _CALL_MS = 600_000
 _RELIST_SECONDS = 10.0
 _INSTRUCTIONS_CHARACTERS = 16_000
+_CONNECT_SECONDS = 60.0
+_FAREWELL_SECONDS = 1.0
+_MESSAGE_BYTES = 64 * 2**20
+_STDERR_BYTES = 1_000
 
 
 @final
@@ -99,8 +110,8 @@ class McpTools:
     async def _serve(self, closing: trio.Event, task_status: trio.TaskStatus[list[Tool]]) -> None:
         library = await trio.to_thread.run_sync(importlib.import_module, "mcp")
         started = False
-        problem = f"it did not answer within {CONNECT_SECONDS:g} s"
-        with trio.move_on_after(CONNECT_SECONDS) as clock:
+        problem = f"it did not answer within {_CONNECT_SECONDS:g} s"
+        with trio.move_on_after(_CONNECT_SECONDS) as clock:
             try:
                 # A call that has had its effect must not read as failed for its result's shape.
                 client = library.Client(
@@ -115,7 +126,7 @@ class McpTools:
                     task_status.started(list(self._first_tools))
                     await closing.wait()
                     nursery.cancel_scope.cancel()
-                    clock.deadline = trio.current_time() + 2 * FAREWELL_SECONDS
+                    clock.deadline = trio.current_time() + 2 * _FAREWELL_SECONDS
             except SpawnError as error:
                 problem = str(error.strerror)
             except Exception as error:
@@ -133,11 +144,11 @@ class McpTools:
 
     def _transport(self) -> AbstractAsyncContextManager[Any]:
         if self._url:
-            return over_http(self._url, self._headers)
+            return _over_http(self._url, self._headers)
         argv = shlex.split(self._server) if isinstance(self._server, str) else self._server
         if not argv:
             raise ValueError("its command is empty")
-        return over_stdio(
+        return _over_stdio(
             self._confinement.confine(Command(argv, self._cwd, self._env)), self._stderr
         )
 
@@ -269,3 +280,77 @@ def _text_of(block: "mcp_types.ContentBlock") -> str:
     if block.type == "resource":
         return getattr(block.resource, "text", f"[{block.resource.uri} is binary, and not shown.]")
     return f"[Content of the type {block.mime_type} is not shown.]"
+
+
+@asynccontextmanager
+async def _over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+    import httpx2
+    from mcp.client.streamable_http import streamable_http_client
+
+    timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)  # Each call has a timeout of its own.
+    options = await trio.to_thread.run_sync(client_options, url)
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=timeout, **options) as http,
+        streamable_http_client(
+            url,
+            http_client=http,
+            max_sse_event_size=_MESSAGE_BYTES,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
+
+
+@asynccontextmanager
+async def _over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]:
+    """Start the server under a warden. The library's transport would orphan it if we died."""
+    import anyio
+    from mcp.shared.message import SessionMessage
+    from mcp_types import jsonrpc_message_adapter
+
+    to_client, incoming = anyio.create_memory_object_stream[Any]()
+    outgoing, from_client = anyio.create_memory_object_stream[Any]()
+
+    async def read(process: Process) -> None:
+        with to_client, suppress(anyio.BrokenResourceError):
+            unread = bytearray()
+            while (line := await _next_line(process.stdout, unread)) is not None:
+                with suppress(ValueError):  # Servers print banners.
+                    message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                    await to_client.send(SessionMessage(message))
+
+    async def write(process: Process) -> None:
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            async for item in from_client:
+                line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
+                await process.stdin.send_all(line.encode() + b"\n")
+        to_client.close()
+
+    async def keep_last_words(process: Process) -> None:
+        async for chunk in process.stderr:
+            stderr[:] = (stderr + chunk)[-_STDERR_BYTES:]
+
+    with incoming, outgoing, from_client, to_client:
+        async with open_process(command) as process, open_nursery() as nursery:
+            for task in (read, write, keep_last_words):
+                nursery.start_soon(task, process)
+            try:
+                yield incoming, outgoing
+            finally:
+                process.stdin.close()  # The protocol's way of asking it to exit.
+                with trio.move_on_after(_FAREWELL_SECONDS):
+                    await process.wait()
+                nursery.cancel_scope.cancel()
+
+
+async def _next_line(stream: trio.abc.ReceiveStream, unread: bytearray) -> bytes | None:
+    """Read a line, or give None at the end of the stream and for a line that is too long."""
+    searched = 0
+    while (end := unread.find(b"\n", searched, _MESSAGE_BYTES + 1)) < 0:
+        searched = len(unread)
+        if searched > _MESSAGE_BYTES or not (chunk := await stream.receive_some()):
+            return None
+        unread += chunk
+    line = bytes(unread[:end])
+    del unread[: end + 1]
+    return line

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec import structs
 
-from ._backends import ModelError, ModelRequest, Reply, tokens
+from ._backends.exchange import ModelRequest, Reply, tokens
 from ._backends.text import CallHolder, calls_in_text
 from ._events import MessageDelta, Reporter, StatusChanged, Usage, UsageReported
+from ._failures import ModelError
 from ._history import AssistantMessage, Block, Text, ToolUse, without_thinking
 from ._tools import valid_name
 
 if TYPE_CHECKING:
-    from ._backends import Backend
+    from ._backends.base import Backend
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _LONGEST_BACKOFF_SECONDS = 30.0

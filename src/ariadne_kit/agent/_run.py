@@ -20,12 +20,13 @@ from ariadne_kit.runtime import (
     timestamp,
 )
 
-from ._approvals import ApprovalHandler, Approvals, Grant
-from ._backends import ModelError, ModelSettings, load_backend
-from ._calls import Toolbox
+from ._backends import load_backend
+from ._backends.exchange import ModelSettings
+from ._calls import ApprovalHandler, Approvals, Grant, Toolbox
 from ._commands import CommandRunner
 from ._endpoint import without_keys
 from ._events import AgentEvent, AgentFailed, Reporter, StatusChanged, Usage
+from ._failures import ModelError
 from ._history import Conversation, UserMessage
 from ._loops import call_host, describe_error, from_any_thread
 from ._model import ModelInUse
@@ -36,7 +37,7 @@ from ._tools import Policy, ToolContext
 from ._turns import Turns
 
 if TYPE_CHECKING:
-    from ._backends import Backend
+    from ._backends.base import Backend
 
 _STORE_SECONDS = 10.0
 _CLOSE_SECONDS = 2.0

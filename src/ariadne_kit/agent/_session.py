@@ -17,7 +17,7 @@ import trio
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import open_nursery
 
-from ._approvals import Grant
+from ._calls import Grant
 from ._events import AgentEvent, Usage
 from ._history import Conversation, SessionState
 from ._loops import beside_asyncio, call_host, in_background

@@ -3,10 +3,11 @@
 from ariadne_kit.runtime import current_actor, open_actor
 from ariadne_kit.text import counted
 
-from ._backends import ContextOverflow, ModelError, ModelRequest, Reply, StaleThinking, tokens
+from ._backends.exchange import ModelRequest, Reply, tokens
 from ._calls import Toolbox
 from ._compaction import compact
 from ._events import MessageCompleted, Observation, StatusChanged, TurnCompleted
+from ._failures import ContextOverflow, ModelError, StaleThinking
 from ._history import AssistantMessage, UserMessage, without_thinking
 from ._model import ModelInUse
 

@@ -1,7 +1,7 @@
 """Follow and steer an actor tree from another process, over WebSocket.
 
-The server claims a port (`_port`), checks each request (`_admission`) and gives each subscriber a
-cursor into the journal (`_feed`, `_connection`). The client (`_client`, `_dialing`) resumes from
+The server claims a port (`_port`), checks each request (`_connection`) and gives each subscriber a
+cursor into the journal (`_feed`). The client (`_client`, `_dialing`) resumes from
 its last `seq`. `_blocking` has both for programs without Trio. The protocol is in
 docs/reference/events.md.
 
@@ -11,11 +11,9 @@ Only `__all__` is public. The other names are for Ariadne's own packages, and ma
 from ._blocking import SyncSubscription, open_bridge_sync, subscribe_sync
 from ._client import Subscription, cancel_actor as cancel_actor, subscribe
 from ._endpoint import BridgeError, Endpoint
-from ._messages import EVENT_TYPES as EVENT_TYPES
 from ._port import ListenOptions, Port as Port
-from ._received import ReceivedEvent
+from ._protocol import EVENT_TYPES as EVENT_TYPES, ReceivedEvent, Selection as Selection
 from ._schema import event_schema as event_schema
-from ._selection import Selection as Selection
 from ._server import open_bridge, serve_port as serve_port
 
 __all__ = [

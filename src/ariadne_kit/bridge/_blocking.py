@@ -13,7 +13,7 @@ from ariadne_kit.runtime import held_open, run_in_background
 from ._client import PATIENCE_SECONDS, Since, Source, Subscription, subscribe
 from ._endpoint import Endpoint
 from ._port import ListenOptions
-from ._received import ReceivedEvent
+from ._protocol import ReceivedEvent
 from ._server import open_bridge
 
 

@@ -13,9 +13,7 @@ from msgspec import structs
 from ariadne_kit.runtime import open_nursery
 
 from ._endpoint import BridgeError, Endpoint
-from ._messages import Cancel, Watch
-from ._received import ReceivedEvent
-from ._selection import ANSWERS_ONLY, Selection
+from ._protocol import ANSWERS_ONLY, Cancel, ReceivedEvent, Selection, Watch
 
 if TYPE_CHECKING:
     from ._dialing import Link

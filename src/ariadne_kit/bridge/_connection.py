@@ -1,7 +1,11 @@
 """One connection, from its handshake to its close. Importing this loads the WebSocket library."""
 
+import hmac
+import re
+from collections.abc import Collection, Sequence
 from contextlib import closing, suppress
 from http import HTTPStatus
+from urllib.parse import parse_qs
 
 import msgspec
 import trio
@@ -13,22 +17,24 @@ from trio_websocket import (
 )
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import timestamp
+from ariadne_kit.runtime import Cursor, Journal, timestamp
 
-from ._admission import Rejection, check_access, open_cursor, read_query, read_selection
 from ._feed import TRANSIENT_BYTES, Feed, frames_of
 from ._hub import PLACES_FOR_CANCELLING, SUBSCRIBER_LIMIT, Hub
-from ._messages import (
+from ._port import normal_origin
+from ._protocol import (
+    ANSWERS_ONLY,
     BAD_MESSAGE,
     FELL_BEHIND,
+    NAME_LIMIT,
     NORMAL_CLOSE,
     SEQ_HEADER,
     Cancel,
     CancelFinished,
     ClientMessage,
+    Selection,
     Watch,
 )
-from ._selection import ANSWERS_ONLY
 
 MESSAGE_BYTES = 64 * 1024
 _CANCELS_AT_ONCE = 256
@@ -36,6 +42,19 @@ _CANCELS_AT_ONCE = 256
 _CLOSE_SECONDS = 2
 
 _decode_message = msgspec.json.Decoder(ClientMessage).decode
+_Query = dict[str, list[str]]
+
+
+class _Rejection(Exception):
+    """The request gets an HTTP error, and never becomes a WebSocket."""
+
+    def __init__(self, status: HTTPStatus, error: AriadneError) -> None:
+        self.status = status
+        self.error = error
+
+    @classmethod
+    def because(cls, status: HTTPStatus, code: str, message: str) -> "_Rejection":
+        return cls(status, AriadneError(code, message))
 
 
 async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -> None:
@@ -44,7 +63,7 @@ async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -
         request = await wrap_server_stream(nursery, stream, max_message_size=MESSAGE_BYTES)
         try:
             feed = _admit(request, hub)
-        except Rejection as refusal:
+        except _Rejection as refusal:
             await _refuse(request, refusal)
         else:
             with closing(feed), hub.subscribed(scope, feed):
@@ -55,21 +74,21 @@ async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -
 
 
 def _admit(request: WebSocketRequest, hub: Hub) -> Feed:
-    query = read_query(request.path)
-    check_access(request.headers, query, hub.token, hub.origins)
-    selection = read_selection(query)
+    query = _read_query(request.path)
+    _check_access(request.headers, query, hub.token, hub.origins)
+    selection = _read_selection(query)
     spare = PLACES_FOR_CANCELLING if selection == ANSWERS_ONLY else 0
     if len(hub.feeds) >= SUBSCRIBER_LIMIT + spare:
         message = f"The bridge already has {SUBSCRIBER_LIMIT} subscribers."
-        raise Rejection.because(HTTPStatus.SERVICE_UNAVAILABLE, "BRIDGE_FULL", message)
+        raise _Rejection.because(HTTPStatus.SERVICE_UNAVAILABLE, "BRIDGE_FULL", message)
     journal = hub.root.journal
-    return Feed(journal, open_cursor(query, journal), selection)
+    return Feed(journal, _open_cursor(query, journal), selection)
 
 
-async def _refuse(request: WebSocketRequest, refusal: Rejection) -> None:
+async def _refuse(request: WebSocketRequest, refusal: _Rejection) -> None:
     # A browser hides an HTTP status from its page, but not the code with which a socket closes.
     is_welcome = refusal.status != HTTPStatus.FORBIDDEN
-    if is_welcome and read_query(request.path).get("refusal") == ["close"]:
+    if is_welcome and _read_query(request.path).get("refusal") == ["close"]:
         socket = await request.accept()
         return await socket.aclose(4000 + refusal.status, refusal.error.code)
     headers = [(b"content-type", b"application/json")]
@@ -148,3 +167,52 @@ class _Subscriber:
             self._feed.add(msgspec.json.encode(answer))
         self._cancels.release_on_behalf_of(ticket)
         self._feed.wake()
+
+
+def _read_query(target: str) -> _Query:
+    return parse_qs(target.partition("?")[2])
+
+
+def _check_access(
+    headers: Sequence[tuple[bytes, bytes]], query: _Query, token: str, origins: Collection[str]
+) -> None:
+    def header(name: bytes) -> list[str]:
+        return [value.decode("latin-1") for key, value in headers if key.lower() == name]
+
+    if any(normal_origin(origin) not in origins for origin in header(b"origin")):
+        raise _Rejection.because(
+            HTTPStatus.FORBIDDEN,
+            "BRIDGE_ORIGIN_REFUSED",
+            "Pages from this origin may not connect. Allow it with --allow-origin.",
+        )
+    credentials = (value.partition(" ") for value in header(b"authorization"))
+    offered = [value.strip() for scheme, _, value in credentials if scheme.lower() == "bearer"]
+    offered += query.get("token", [])
+    if not offered or not all(hmac.compare_digest(t.encode(), token.encode()) for t in offered):
+        raise _Rejection.because(
+            HTTPStatus.UNAUTHORIZED, "BRIDGE_TOKEN_REFUSED", "The token is missing or wrong."
+        )
+
+
+def _open_cursor(query: _Query, journal: Journal) -> Cursor:
+    since = query.get("since", ["0"])[-1]
+    if not re.fullmatch(r"now|[0-9]{1,18}", since):
+        raise _bad_request("`since` must be the seq of an event, 0 or `now`.")
+    try:
+        return journal.cursor(journal.last_seq if since == "now" else int(since))
+    except AriadneError as error:
+        expired = error.code == "JOURNAL_SEQ_EXPIRED"
+        raise _Rejection(HTTPStatus.GONE if expired else HTTPStatus.BAD_REQUEST, error) from None
+
+
+def _read_selection(query: _Query) -> Selection:
+    selection = Selection.parse(
+        types=query.get("types", ()), actors=query.get("actor", ()), output=query.get("output", ())
+    )
+    if max(map(len, (selection.types, selection.actors, selection.output))) > NAME_LIMIT:
+        raise _bad_request(f"A filter takes at most {NAME_LIMIT} names.")
+    return selection
+
+
+def _bad_request(message: str) -> _Rejection:
+    return _Rejection.because(HTTPStatus.BAD_REQUEST, "BRIDGE_REQUEST_INVALID", message)

@@ -21,10 +21,16 @@ from ariadne_kit.errors import ExitCode
 from ariadne_kit.runtime import open_nursery
 
 from ._endpoint import BridgeError, Endpoint
-from ._messages import BAD_MESSAGE, NORMAL_CLOSE, SEQ_HEADER, ClientMessage
 from ._port import fingerprint_of
-from ._received import ReceivedEvent, events_in
-from ._selection import Selection
+from ._protocol import (
+    BAD_MESSAGE,
+    NORMAL_CLOSE,
+    SEQ_HEADER,
+    ClientMessage,
+    ReceivedEvent,
+    Selection,
+    events_in,
+)
 
 _CONNECT_SECONDS = 10
 # A frame may be very large, because the whole plan of a batch is one event.

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from ariadne_kit.runtime import BaseEvent, Cursor, Entry, Journal
 
-from ._selection import Selection
+from ._protocol import Selection
 
 # Larger frames are no faster, and their copies cost fresh pages. Clients commonly take 1 MiB.
 FRAME_BYTES = 64 * 1024

@@ -1,6 +1,5 @@
-"""What a caller and a worker say to each other: each `Request` gets a `Reply`."""
+"""What a caller and a worker say to each other: each `Request` gets one answer."""
 
-import msgspec
 from msgspec import Struct
 
 from ariadne_kit.attempt import AttemptRequest
@@ -88,11 +87,6 @@ class CloseSession(Tagged, frozen=True):
 
 
 Request = OpenSession | HasInput | InputPiece | Poll | CancelAttempt | SkipGrace | CloseSession
-
-
-class ClusterReply(Struct, frozen=True):
-    value: msgspec.Raw
-    problem: str | None = None
 
 
 class Emitted(Tagged, frozen=True):

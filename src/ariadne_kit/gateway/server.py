@@ -71,8 +71,7 @@ async def open_gateway(
         httpx2.AsyncClient(timeout=timeout, **client_options(upstream.url)) as client,
         open_nursery() as nursery,
     ):
-        relay = Relay(upstream, client, RequestLedger(upstream.url, price), hear)
-        relay.may_search = may_search
+        relay = Relay(upstream, client, RequestLedger(upstream.url, price), hear, may_search)
         await nursery.start(
             relay.serve, listeners or await trio.open_tcp_listeners(0, host="127.0.0.1")
         )
@@ -84,7 +83,6 @@ async def open_gateway(
 class Relay:
     route: GatewayRoute
     actor: Actor
-    may_search = True
 
     def __init__(
         self,
@@ -92,10 +90,11 @@ class Relay:
         client: httpx2.AsyncClient,
         ledger: RequestLedger,
         hear: Callable[[AgentEvent | None, RequestLedger], None],
+        may_search: bool,
     ) -> None:
         self.upstream, self.ledger = upstream, ledger
         self.serving = trio.CancelScope()
-        self._client, self._hear = client, hear
+        self._client, self._hear, self._may_search = client, hear, may_search
         self._owner = current_actor()
         self._may_ask_for_usage = True
         self._settled = trio.Event()
@@ -162,7 +161,7 @@ class Relay:
         headers = [pair for pair in head.headers if pair[0] not in _NOT_SENT_ON]
         headers += [(b"accept-encoding", b"identity"), *self.upstream.credentials()]
         url = self.upstream.address_of(path, query)
-        body = body if self.may_search else without_web_tools(body)
+        body = body if self._may_search else without_web_tools(body)
         exchange = Exchange(RelayedRequest(method, url, headers, body, is_billed), self.upstream)
         async with open_nursery() as nursery:
 

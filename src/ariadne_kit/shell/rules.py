@@ -1,13 +1,15 @@
 """Finds every command in a line, however it is wrapped, and matches rules such as `rm -rf`."""
 
+import glob
+import os
 import posixpath
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePath
 
 from .arguments import Operand, read_arguments
-from .places import is_outside, resolve
 from .syntax import SimpleCommand, Words, WrittenFile, read_script
 from .wrappers import program_name, unwrap
 
@@ -15,6 +17,8 @@ _MAX_NESTING = 64
 _GUESSED_LENGTH = 16
 _MOST_FOLDERS = 16
 _OUTSIDE = "$outside"
+_HOME = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/|$)")
+_HERE = re.compile(r"^(\$PWD|\$\{PWD\}|\$\(pwd\))(?=/|$)")
 
 
 def find_forbidden(
@@ -49,8 +53,8 @@ def _reaching_outside(commands: Sequence[Words], workspace: PurePath) -> Iterato
     folders: list[PurePath | None] = [workspace]
 
     def leads_outside(word: str) -> bool:
-        paths = (resolve(word, folder) for folder in folders)
-        return all(path and is_outside(path, workspace) for path in paths)
+        paths = (_resolve(word, folder) for folder in folders)
+        return all(path and _is_outside(path, workspace) for path in paths)
 
     for words in commands:
         operands = [each.text for each in read_arguments(words, guess_values=False).operands]
@@ -58,7 +62,7 @@ def _reaching_outside(commands: Sequence[Words], workspace: PurePath) -> Iterato
             folders.append(workspace)
         elif program_name(words[0]) in ("cd", "pushd"):
             target = operands[0] if operands else "~"
-            reached = [resolve(target, folder) for folder in folders]
+            reached = [_resolve(target, folder) for folder in folders]
             folders = reached if leads_outside(target) else [*folders, *reached][-_MOST_FOLDERS:]
         elif any(map(leads_outside, operands)):
             yield words
@@ -140,3 +144,26 @@ def _guesses(text: str) -> Iterator[Words]:
     """
     words = re.findall(r"""[^\s'"`\\();&|]+""", text)
     return (tuple(words[start : start + _GUESSED_LENGTH]) for start in range(len(words)))
+
+
+def _resolve(word: str, folder: PurePath | None) -> PurePath | None:
+    """Where `word` leads from `folder`, or None if the text does not tell."""
+    word = _HERE.sub(".", _HOME.sub(lambda _: os.path.expanduser("~"), word))
+    if re.search(r"[$`]", word) or (folder is None and not os.path.isabs(word)):
+        return None
+    return PurePath(os.path.normpath(os.path.join(folder or "", word)))
+
+
+def _is_outside(path: PurePath, workspace: PurePath) -> bool:
+    """Whether `path` lies outside the workspace.
+
+    Scratch files in the temporary folder do not count as outside, but that folder as a whole does.
+    """
+    spellings = (workspace, PurePath(os.path.realpath(workspace)))
+    if any(map(path.is_relative_to, spellings)):
+        return False
+    if glob.has_magic(path.name[:1]):
+        path = path.parent  # `*` is the whole of its folder.
+    temporary = map(PurePath, ("/tmp", "/var/tmp", tempfile.gettempdir()))
+    is_scratch = any(folder in path.parents for folder in temporary)
+    return workspace.is_relative_to(path) or not is_scratch

@@ -4,23 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from .._endpoint import Provider
-from .exchange import BYTES_PER_TOKEN, ModelRequest, ModelSettings, Reply, tokens
-from .failures import ContextOverflow, ModelError, StaleThinking
 
 if TYPE_CHECKING:
-    from .base import Backend as Backend
-
-__all__ = [
-    "BYTES_PER_TOKEN",
-    "ContextOverflow",
-    "ModelError",
-    "ModelRequest",
-    "ModelSettings",
-    "Reply",
-    "StaleThinking",
-    "load_backend",
-    "tokens",
-]
+    from .base import Backend
 
 
 def load_backend(provider: Provider) -> "type[Backend]":

@@ -18,9 +18,9 @@ from .._history import (
     ToolUse,
     UserMessage,
 )
+from .._quirks import Stop, stop_of
 from .base import CACHE_MARK, DONE, Backend, StreamReader, describe_tool
 from .exchange import ModelRequest, OnText, Reply, read_call, whole
-from .quirks import Stop, stop_of
 
 _DEFAULT_OUTPUT_TOKENS = 32_000
 

@@ -12,10 +12,10 @@ import trio
 
 from .._costs import Meter, has_price
 from .._endpoint import ModelEndpoint, client_options
+from .._failures import ModelError, classify, is_error
+from .._quirks import Stop
 from .._tools import Tool
 from .exchange import ModelRequest, ModelSettings, OnText, Reply, whole
-from .failures import ModelError, classify, is_error
-from .quirks import Stop
 
 DONE = "[DONE]"
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}

@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct, structs
 
 from .._history import AssistantMessage, Block, Reasoning, Text, ToolMessage, ToolUse, is_prompt
+from .._quirks import NEEDS_CACHE_MARKS, Stop, stop_of
 from .base import CACHE_MARK, DONE, describe_tool
 from .exchange import ModelRequest, ModelSettings, OnText, Reply, read_call, whole
-from .quirks import NEEDS_CACHE_MARKS, Stop, stop_of
-from .text import ThinkSplitter
 
+_OPEN, _CLOSE = "<think>", "</think>"
 _INTERRUPTED = {"role": "assistant", "content": "(I was interrupted here.)"}
 
 
@@ -150,10 +150,55 @@ class _WireCall(Struct):
         return structs.replace(call, extra_content=self.extra_content)
 
 
+class _ThinkSplitter:
+    """Keeps a leading `<think>` block out of streamed text, wherever the chunks are cut."""
+
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text = on_text
+        self._held = ""
+        self._reasoning: str | None = None
+        self._answer: list[str] = []
+
+    def feed(self, piece: str) -> None:
+        if self._answer:
+            self._pass_on(piece)
+            return
+        self._held += piece
+        start = self._held.lstrip()
+        if self._reasoning is None and start.startswith(_OPEN):
+            if _CLOSE not in self._held[-len(piece) - len(_CLOSE) :]:
+                return
+            self._reasoning, _, self._held = start.removeprefix(_OPEN).partition(_CLOSE)
+        if self._reasoning is not None:
+            self._pass_on(self._held.lstrip())
+        elif not _OPEN.startswith(start):
+            self._pass_on(self._held)
+
+    def finish(self) -> tuple[str, str]:
+        """The reasoning and the answer."""
+        start = self._held.strip()
+        if start.startswith(_OPEN):
+            return start.removeprefix(_OPEN), ""
+        self._pass_on(start)
+        answer = "".join(self._answer)
+        if self._reasoning is None and _OPEN not in answer:
+            # Some templates write the opening tag themselves, so only the closing one arrives.
+            reasoning, closed, rest = answer.partition(f"\n{_CLOSE}\n")
+            if closed:
+                return reasoning, rest.lstrip()
+        return self._reasoning or "", answer
+
+    def _pass_on(self, text: str) -> None:
+        self._held = ""
+        if text:
+            self._answer.append(text)
+            self._on_text(text)
+
+
 class ChatReader:
     def __init__(self, on_text: OnText) -> None:
         self.stop: Stop | None = None
-        self._text = ThinkSplitter(on_text)
+        self._text = _ThinkSplitter(on_text)
         self._reasoning: list[str] = []
         self._refusal: list[str] = []
         self._calls: list[_WireCall] = []

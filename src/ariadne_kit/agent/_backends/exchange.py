@@ -12,8 +12,8 @@ from .._costs import Price
 from .._endpoint import ModelEndpoint
 from .._events import Usage
 from .._history import Block, Message, ToolUse
+from .._quirks import Quirk, Stop
 from .._tools import Tool
-from .quirks import Quirk, Stop
 
 BYTES_PER_TOKEN = 4
 # Copying and storing a session recurse through the arguments, and would fail at about 1,000.

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import openai
 from msgspec import structs
 
+from .._failures import ModelError
+from .._quirks import AZURE, quirks_shown
 from . import chat, responses
 from .base import Backend, StreamReader
 from .exchange import ModelRequest, OnText, Reply
-from .failures import ModelError
-from .quirks import AZURE, quirks_shown
 
 _NO_SUCH_PATH = (404, 405, 501)
 _WITHOUT_REASONING = (

@@ -16,9 +16,9 @@ from .._history import (
     ToolUse,
     UserMessage,
 )
+from .._quirks import Stop, stop_of
 from .base import DONE, describe_tool
 from .exchange import ModelRequest, ModelSettings, OnText, Reply, read_call, whole
-from .quirks import Stop, stop_of
 
 # Where this API wants the keys of an `extra_body` that was written for Chat Completions.
 _MOVED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}

@@ -1,4 +1,4 @@
-"""What local models put in their text that is not an answer: reasoning, and tool calls."""
+"""Tool calls that a local model writes as text, because its chat template knows no tools."""
 
 import json
 import re
@@ -7,54 +7,8 @@ from collections.abc import Collection
 from .._history import ToolUse
 from .exchange import OnText, read_call
 
-_OPEN, _CLOSE = "<think>", "</think>"
 _CALL_OPENINGS = ('{"', '[{"', "```{", "```[{", "```json", "```xml<", "```<tool", "<tool")
 _WRAPPING = re.compile(r"(?:\s|```(?:json|xml)?|</?tool_call>|</?tools>)*")
-
-
-class ThinkSplitter:
-    """Keeps a leading `<think>` block out of streamed text, wherever the chunks are cut."""
-
-    def __init__(self, on_text: OnText) -> None:
-        self._on_text = on_text
-        self._held = ""
-        self._reasoning: str | None = None
-        self._answer: list[str] = []
-
-    def feed(self, piece: str) -> None:
-        if self._answer:
-            self._pass_on(piece)
-            return
-        self._held += piece
-        start = self._held.lstrip()
-        if self._reasoning is None and start.startswith(_OPEN):
-            if _CLOSE not in self._held[-len(piece) - len(_CLOSE) :]:
-                return
-            self._reasoning, _, self._held = start.removeprefix(_OPEN).partition(_CLOSE)
-        if self._reasoning is not None:
-            self._pass_on(self._held.lstrip())
-        elif not _OPEN.startswith(start):
-            self._pass_on(self._held)
-
-    def finish(self) -> tuple[str, str]:
-        """The reasoning and the answer."""
-        start = self._held.strip()
-        if start.startswith(_OPEN):
-            return start.removeprefix(_OPEN), ""
-        self._pass_on(start)
-        answer = "".join(self._answer)
-        if self._reasoning is None and _OPEN not in answer:
-            # Some templates write the opening tag themselves, so only the closing one arrives.
-            reasoning, closed, rest = answer.partition(f"\n{_CLOSE}\n")
-            if closed:
-                return reasoning, rest.lstrip()
-        return self._reasoning or "", answer
-
-    def _pass_on(self, text: str) -> None:
-        self._held = ""
-        if text:
-            self._answer.append(text)
-            self._on_text(text)
 
 
 class CallHolder:

@@ -177,18 +177,15 @@ class AcpReader(Reader):
         self._flush()
         for used in result.part("_meta").part("quota").parts("model_usage"):
             self._note_model(used.text("model"))
-        if self._agent in (_GEMINI, _OPENCODE) and (sent := counts.count("inputTokens")):
-            read, written = counts.count("cachedReadTokens"), counts.count("cachedWriteTokens")
-            thoughts = counts.count("thoughtTokens")
-            usage = Usage(
-                input_tokens=sent
-                if self._agent == _GEMINI
-                else sent + (read or 0) + (written or 0),
-                output_tokens=(counts.count("outputTokens") or 0) + (thoughts or 0),
-                cached_tokens=read,
-                cache_write_tokens=written,
-                reasoning_tokens=thoughts,
+        if self._agent in (_GEMINI, _OPENCODE) and counts.count("inputTokens"):
+            usage = counts.usage(
+                ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens"),
+                reasoning=counts.count("thoughtTokens"),
+                cache_is_apart=self._agent == _OPENCODE,
             )
+            # Both leave the reasoning out of their output.
+            output = (usage.output_tokens or 0) + (usage.reasoning_tokens or 0)
+            usage = replace(usage, output_tokens=output)
             self._report_usage(usage, self.models[-1] if self.models else None)
             is_all = reason == "end_turn" and not self._has_side_requests
             self._is_whole_count = self._agent == _GEMINI and is_all

@@ -16,12 +16,11 @@ from .._events import (
     ToolCalled,
     Usage,
     kind_of_status,
-    with_cache_as_input,
 )
+from .._resets import moment_of
 from ._fields import Fields
 from ._notices import failure_of
 from ._reader import Reader
-from ._resets import moment_of
 
 _SHELLS = ("Bash", "PowerShell", "Monitor")
 _EXIT_CODE = re.compile(r"Exit code (\d{1,3})\b")
@@ -233,26 +232,18 @@ class ClaudeReader(Reader):
 
 
 def _usage(usage: Fields) -> Usage:
-    return with_cache_as_input(
-        Usage(
-            input_tokens=usage.count("input_tokens"),
-            output_tokens=usage.count("output_tokens"),
-            cached_tokens=usage.count("cache_read_input_tokens"),
-            cache_write_tokens=usage.count("cache_creation_input_tokens"),
-            reasoning_tokens=usage.part("output_tokens_details").count("thinking_tokens"),
-        )
+    return usage.usage(
+        ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+        reasoning=usage.part("output_tokens_details").count("thinking_tokens"),
+        cache_is_apart=True,
     )
 
 
 def _model_usage(usage: Fields) -> Usage:
-    return with_cache_as_input(
-        Usage(
-            input_tokens=usage.count("inputTokens"),
-            output_tokens=usage.count("outputTokens"),
-            cached_tokens=usage.count("cacheReadInputTokens"),
-            cache_write_tokens=usage.count("cacheCreationInputTokens"),
-            reasoning_tokens=usage.count("thinkingTokens"),
-        )
+    return usage.usage(
+        ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"),
+        reasoning=usage.count("thinkingTokens"),
+        cache_is_apart=True,
     )
 
 

@@ -141,10 +141,8 @@ def _failure(message: str) -> AgentFailed:
 
 
 def _usage(usage: Fields) -> Usage:
-    return Usage(
-        input_tokens=usage.count("input_tokens"),
-        output_tokens=usage.count("output_tokens"),
-        cached_tokens=usage.count("cached_input_tokens"),
-        cache_write_tokens=usage.count("cache_write_input_tokens"),
-        reasoning_tokens=usage.count("reasoning_output_tokens"),
+    return usage.usage(
+        ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"),
+        reasoning=usage.count("reasoning_output_tokens"),
+        cache_is_apart=False,
     )

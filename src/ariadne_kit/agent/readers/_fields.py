@@ -5,6 +5,8 @@ from typing import Any
 
 from ariadne_kit.documents import printable
 
+from .._events import Usage
+
 _LARGEST_COUNT = 2**53
 
 
@@ -54,3 +56,21 @@ class Fields:
         """Text that is given either as a string or as a list of blocks."""
         blocks = (block.text("text") or f"[{block.text('type')}]" for block in self.parts(key))
         return self.text(key) or "\n".join(blocks)
+
+    def usage(
+        self, keys: tuple[str, str, str, str], *, reasoning: int | None, cache_is_apart: bool
+    ) -> Usage:
+        """`keys` name the input, the output, and what was read from and written to the cache.
+
+        Where the `cache_is_apart`, as at Anthropic, the program's input leaves those two out.
+        """
+        sent, output, read, written = map(self.count, keys)
+        if sent is not None and cache_is_apart:
+            sent += (read or 0) + (written or 0)
+        return Usage(
+            input_tokens=sent,
+            output_tokens=output,
+            cached_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=reasoning,
+        )

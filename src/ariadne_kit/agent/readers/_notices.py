@@ -5,7 +5,8 @@ import re
 from ariadne_kit.text import plain
 
 from .._events import AgentFailed, FailureKind, kind_of_status
-from ._resets import reset_time
+from .._quirks import meaning_of
+from .._resets import reset_time
 
 _STATUS = (
     r"(?:API Error:(?: Request rejected)? \(?|unexpected status "
@@ -68,6 +69,9 @@ def failure_of(message: str) -> AgentFailed:
     """Classify what an agent itself gave as its reason for failing."""
     text = message[:_LONGEST_NOTICE]
     kinds = [kind for kind, notice in _NOTICES.items() if notice.search(text)]
+    # An agent passes on its provider's own words, whose status may suggest a passing trouble.
+    if meaning_of(text) == "usage_limit":
+        kinds.insert(0, "usage_limit")
     if (status := _STATUS_NOTICE.search(text)) and "usage_limit" not in kinds:
         kinds.insert(0, kind_of_status(int(status["status"])))
     kind = kinds[0] if kinds else "other"

@@ -46,7 +46,8 @@ def assignment_for(request: AttemptRequest, address: str, redactor: Redactor) ->
         files |= _context_files(request, request.task.benchmark.context_files, redactor)
     assert request.workspace.seal
     workspace = replace(request.workspace, seal=replace(request.workspace.seal, included=None))
-    request = replace(request, config=config, workspace=workspace)
+    earlier = request.regrades and replace(request.regrades, config=None)
+    request = replace(request, config=config, workspace=workspace, regrades=earlier)
     return Assignment(address=address, request=request, files=files)
 
 

@@ -28,8 +28,6 @@ class Placement:
     """Chooses a worker for each attempt, and passes over those that keep failing.
 
     A broken worker frees its slots soonest, and left alone would use up every trial's reruns.
-
-
     So one whose attempts fail before the agent is passed over while others are doing better. If
     the fault is the project's, all fail alike, and none is.
     """

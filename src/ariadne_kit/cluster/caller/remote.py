@@ -34,7 +34,6 @@ from ..messages import (
     ArtifactPiece,
     Assignment,
     CancelAttempt,
-    ClusterReply,
     Emitted,
     Ended,
     Fitness,
@@ -92,9 +91,7 @@ class RemoteWorker:
         if problem := incompatibility(self.versions):
             return (problem,)
         fitness: Fitness = await self.ask(OpenSession(needs), Fitness)
-        self.record = msgspec.structs.replace(
-            self.record, hostname=fitness.hostname, programs=fitness.programs
-        )
+        self.record = replace(self.record, hostname=fitness.hostname, programs=fitness.programs)
         return fitness.problems
 
     async def keep_polling(self) -> NoReturn:
@@ -128,11 +125,10 @@ class RemoteWorker:
             msgspec.msgpack.encode(request),
             seconds=_CHECK_SECONDS if isinstance(request, OpenSession) else SILENCE_SECONDS,
         )
+        if isinstance(data, str):
+            raise WorkerLostError(data)
         try:
-            reply = msgspec.msgpack.decode(data, type=ClusterReply)
-            if reply.problem:
-                raise WorkerLostError(reply.problem)
-            return msgspec.msgpack.decode(reply.value, type=answer)
+            return msgspec.msgpack.decode(data, type=answer)
         except msgspec.MsgspecError as error:
             raise WorkerLostError(f"its answer cannot be read ({error})") from None
 

@@ -3,12 +3,8 @@
 import asyncio
 import logging
 import os
-import re
-import shutil
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,37 +12,27 @@ import msgspec
 import psutil
 import trio
 from distributed import Worker, WorkerPlugin, get_worker
-from msgspec.structs import replace
 
-from ariadne_kit.attempt.agents.launch import version_of
-from ariadne_kit.attempt.agents.readiness import client_for, load_agent
-from ariadne_kit.errors import AriadneError
-from ariadne_kit.gateway.upstream import Upstream
-from ariadne_kit.project.config import AgentConfig, Config
-from ariadne_kit.project.config.programs import PROGRAMS
 from ariadne_kit.runtime import (
     BackgroundCall,
-    open_nursery,
     skip_grace,
     warm_up,
 )
-from ariadne_kit.sandbox.readiness import check_sandbox
 
 from ..messages import (
     TASK_PREFIX,
     Assignment,
     CancelAttempt,
     CloseSession,
-    ClusterReply,
     Fitness,
     HasInput,
     InputPiece,
-    Needs,
     OpenSession,
     Poll,
     Request,
     SkipGrace,
 )
+from .fitness import check
 from .session import SessionOverError, WorkerSession, problem_of
 from .storage import Storage
 
@@ -57,28 +43,20 @@ _TEARDOWN_SECONDS = 30
 Result = TypeVar("Result")
 
 
-# An unknown program might take `--version` for a prompt, and set to work.
-_TELLS_ITS_VERSION = re.compile(
-    r"git|python[\d.]*|node|npm|pnpm|yarn|bun|uv|poetry|pytest|cargo|make|ruby|"
-    + "|".join(PROGRAMS)
-)
-
-
-async def ariadne_request(session_id: str, request: bytes, dask_worker: Worker) -> bytes:
+async def ariadne_request(session_id: str, request: bytes, dask_worker: Worker) -> bytes | str:
     """Answer one request from the caller.
 
-    A failure is returned in the reply, because Dask would log an exception together with the
+    A failure is returned as text, because Dask would log an exception together with the
     arguments of the call.
     """
-    value, problem = None, None
     try:
         if _PLUGIN not in dask_worker.plugins:
             await dask_worker.plugin_add(AriadnePlugin(dask_worker), _PLUGIN)
         decoded = msgspec.msgpack.decode(request, type=Request)
         value = await _in_background(_plugin_of(dask_worker).answer, session_id, decoded)
     except Exception as error:
-        problem = problem_of(error)
-    return msgspec.msgpack.encode(ClusterReply(msgspec.Raw(msgspec.msgpack.encode(value)), problem))
+        return problem_of(error)
+    return msgspec.msgpack.encode(value)
 
 
 async def ariadne_attempt(session_id: str, assignment: bytes) -> None:
@@ -200,55 +178,3 @@ def _restore_environment(worker: Worker) -> None:
             os.environ.pop(name, None)
             if name in original:
                 os.environ[name] = original[name]
-
-
-async def check(needs: Needs) -> Fitness:
-    """Check that this worker has what the batch needs.
-
-    This also loads the libraries that attempts use, so that the first attempt's time does not
-    include that.
-    """
-    found = {name: shutil.which(name) for name in ("git", *needs.programs)}
-    problems = [
-        f"{name} is not {'an executable file' if os.path.isabs(name) else 'on its PATH'}"
-        for name, path in found.items()
-        if path is None
-    ]
-    problems += (f"{name} does not exist" for name in needs.files if not os.path.isfile(name))
-    if needs.sandbox:
-        try:
-            await check_sandbox(
-                Config(agents={}, sandbox=needs.sandbox), Path(needs.root), needs.agents
-            )
-        except AriadneError as error:
-            problems.append(f"[{error.code}] {error.message} {error.correction}".removesuffix("."))
-    programs: dict[str, str] = {}
-
-    async def ask(name: str, path: str) -> None:
-        if version := await version_of(path):
-            programs[name] = version
-
-    async with open_nursery() as nursery:
-        nursery.start_soon(trio.to_thread.run_sync, lambda: import_module("pygit2"))
-        for name, path in found.items():
-            if path and _TELLS_ITS_VERSION.fullmatch(os.path.basename(name)):
-                nursery.start_soon(ask, name, path)
-        for name, agent in needs.agents.items():
-            if problem := await trio.to_thread.run_sync(_agent_problem, agent):
-                problems.append(f"for the agent {name}, {problem.removesuffix('.')}")
-    return Fitness(
-        hostname=socket.gethostname(),
-        programs=dict(sorted(programs.items())),
-        problems=tuple(problems),
-    )
-
-
-def _agent_problem(agent: AgentConfig) -> str | None:
-    builtin = agent.builtin and replace(agent.builtin, graphs=())  # They come with each trial.
-    try:
-        load_agent(replace(agent, builtin=builtin), Path())
-    except AriadneError as error:
-        return error.message
-    if agent.gateway:
-        return Upstream(agent.gateway).key_problem
-    return client_for(builtin).key_problem if builtin else None

@@ -1,4 +1,4 @@
-"""Reads when a limit lifts, from the ways in which agents say it."""
+"""Reads when a limit lifts, from the ways in which providers and agents say it."""
 
 import re
 import time
@@ -11,9 +11,11 @@ from ariadne_kit.runtime import timestamp
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_LEAD = r"(?:resets?|try again|retry)(?: at| on| in| after)?:? "
-_EPOCH = re.compile(rf"(?:\||{_LEAD})(\d{{10}}(?:\d{{3}})?)\b", re.I)
-_ISO = re.compile(rf"{_LEAD}(\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+| UTC)?)", re.I)
+_LEAD = r"(?:resets?|try again|retry|regain access)(?: at| on| in| after)?:? "
+_EPOCH = re.compile(rf"(?:\||resets_at['\"]: ?|{_LEAD})(\d{{10}}(?:\d{{3}})?)\b", re.I)
+_ISO = re.compile(
+    rf"{_LEAD}(\d{{4}}-\d\d-\d\d(?:T| at | )\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+| UTC)?)", re.I
+)
 _SPAN = re.compile(
     r"(\d{1,6}(?:\.\d+)?) ?(ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?)"
     r"(?![a-z])",
@@ -47,7 +49,7 @@ def reset_time(message: str, now: float | None = None) -> str | None:
         if match := _EPOCH.search(message):
             return moment_of(int(match[1]))
         if match := _ISO.search(message):
-            text = match[1].upper().replace(" UTC", "Z").rstrip(".:")
+            text = match[1].upper().replace(" AT ", "T").replace(" UTC", "Z").rstrip(".:")
             return moment_of(datetime.fromisoformat(text).timestamp())
         if match := _WAIT.search(message):
             spans = ((float(count), unit.lower()) for count, unit in _SPAN.findall(match[1]))

@@ -1,4 +1,4 @@
-"""Turns a provider's error into what to do about it."""
+"""Turns a provider's error into what to do about it, for the SDK and for the gateway."""
 
 import math
 import time
@@ -11,9 +11,10 @@ from ariadne_kit.documents import printable
 from ariadne_kit.runtime import seconds_of, timestamp
 from ariadne_kit.text import without_middle
 
-from .._endpoint import ModelEndpoint
-from .._events import AgentFailed, FailureKind, Usage, kind_of_status
-from . import quirks
+from ._endpoint import ModelEndpoint
+from ._events import AgentFailed, FailureKind, Usage, kind_of_status
+from ._quirks import STATUS_OF_TYPE, WINDOW, meaning_of
+from ._resets import reset_time
 
 _LONGEST_WAIT_SECONDS = 366 * 86400
 _SEARCHED_CHARACTERS = 8_000
@@ -110,11 +111,11 @@ def classify(
 
 
 def _failure(message: str, status: int, error: str, headers: Mapping[str, str]) -> ModelError:
-    meaning, wait = quirks.meaning_of(error), _retry_after(headers, error)
+    meaning, wait = meaning_of(error), _retry_after(headers, error)
     if status == 402 or meaning == "usage_limit":
         return ModelError("usage_limit", message, retry_after=wait)
     if status == 413 or meaning == "over_the_rate" or (meaning == "overflow" and status != 429):
-        window = quirks.WINDOW.search(error)
+        window = WINDOW.search(error)
         return ContextOverflow(message, int(window[window.lastindex or 0]) if window else None)
     if meaning == "stale_thinking":
         return StaleThinking(message)
@@ -142,22 +143,19 @@ def _unwrapped(body: Any) -> object:
 
 
 def _status_in_stream(details: Mapping[str, object]) -> int:
-    code, known = details.get("code"), quirks.STATUS_OF_TYPE
+    code = details.get("code")
     if isinstance(code, int) and 400 <= code < 600:
         return code
-    return known.get(str(code)) or known.get(str(details.get("type")), 500)
+    return STATUS_OF_TYPE.get(str(code)) or STATUS_OF_TYPE.get(str(details.get("type")), 500)
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
-    on, at = quirks.LIFTS_ON.search(text), quirks.LIFTS_AT.search(text)
-    after = quirks.LIFTS_AFTER.search(text)
+    now = time.time()
     readings: tuple[Callable[[], float], ...] = (
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-        lambda: seconds_of(on.expand(r"\1T\2Z")) - time.time() if on else math.nan,
-        lambda: float(at[1]) - time.time() if at else math.nan,
-        lambda: float(after[1]) / (1000 if after[2] == "ms" else 1) if after else math.nan,
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - now,
+        lambda: round(seconds_of(at) - now, 2) if (at := reset_time(text, now)) else math.nan,
     )
     for read in readings:
         with suppress(KeyError, ValueError):

@@ -136,10 +136,6 @@ WINDOW = re.compile(
     r"|Limit (\d+),|tokens allowed \(?(\d+)|(?:configured|token) limit(?: of|:) (\d+)"
     r"|with (\d+) maximum context"
 )
-# Where a limit's message says when it lifts: at a date and time, at a Unix time, or after a wait.
-LIFTS_ON = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
-LIFTS_AT = re.compile(r"'resets_at': (\d+)")
-LIFTS_AFTER = re.compile(r"(?:try again in|retry in|retry after) ([\d.]+) ?(ms|s)", re.I)
 
 
 def stop_of(reason: str) -> Stop:
