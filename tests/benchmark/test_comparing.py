@@ -16,6 +16,7 @@ from ariadne_kit.benchmark.gates import no_worse_gate
 from ariadne_kit.benchmark.looks import Looks
 from ariadne_kit.benchmark.margin import PairCounts, margin_p_value
 from ariadne_kit.benchmark.stopping import why_stop
+from ariadne_kit.views.benchmark import ratio_evidence
 
 PASS, FAIL = Scored(True), Scored(False)
 
@@ -111,6 +112,10 @@ def test_the_three_are_corrected_as_one_family():
     old, new = ([[Scored(True, False, size, size, size)]] * 6 for size in (2, 1))
     [found] = compare(pair(old, new))
     assert (found.cost.verdict, found.conclusion) == ("inconclusive", None)
+    [found] = compare(pair(costing(9, 10, 11), costing(1, 1, 1)))
+    assert "inconclusive by the test, which is stricter" in ratio_evidence(
+        found, "cost", found.cost
+    )
     [found] = compare(pair(costing(*[2] * 6), costing(*[1] * 6)))
     assert (found.cost.verdict, found.time, found.tokens) == ("lower", None, None)
 

@@ -9,6 +9,7 @@ from ariadne_kit.attempt import feedback_from
 from ariadne_kit.attempt.checking import cases_of
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import load_project
+from ariadne_kit.views.checks import case_lines
 from tests.support.checks import trial
 from tests.support.project import Project
 
@@ -87,6 +88,9 @@ def test_a_test_that_failed_or_did_not_run_is_no_pass(project, script, said):
     assert record.result.verification[0].status == "failed"
     assert record.result.rechecks == ()
     assert f"- `{ADD}`: " in feedback_from(record)
+    if "SyntaxError" in said:  # The old test that did not run is only counted.
+        lines, rest = case_lines(record.result)
+        assert [line.name for line in lines] == ["test_calc", ADD] and "1 more test" in rest
 
 
 def test_a_test_that_passed_before_is_run_again(project):

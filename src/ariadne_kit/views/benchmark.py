@@ -109,10 +109,13 @@ def evidence(comparison: Comparison, reliability: Reliability) -> Iterator[str]:
 def ratio_evidence(comparison: Comparison, resource: str, ratio: Ratio) -> str:
     interval = f" (approximate 95% interval {ratio_span(ratio)})" if ratio.interval else ""
     unknown = f", without {ratio.unknown} where a trial's is unknown" if ratio.unknown else ""
+    low, high = ratio.interval or (1, 1)
+    seems_settled = ratio.verdict == "inconclusive" and not low <= 1 <= high
+    why = " by the test, which is stricter than that interval" if seems_settled else ""
     return (
         f"{resource.capitalize()} of {comparison.candidate} over {comparison.baseline}: "
         f"{multiple(ratio.ratio)}{interval} on {counted(ratio.tasks, 'task')}{unknown}; "
-        f"{ratio.verdict}, p = {ratio.p_value:.3g}."
+        f"{ratio.verdict}{why}, p = {ratio.p_value:.3g}."
     )
 
 

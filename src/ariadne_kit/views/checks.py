@@ -65,9 +65,13 @@ def case_lines(result: TaskResult) -> tuple[list[CaseLine], str | None]:
     failed = [check.tests for check in result.verification if check.tests and check.failure]
     lines = [CaseLine(e.id, "did not build", e.message) for tests in failed for e in tests.errors]
     if required := result.required:
-        lines += map(_line, required.unmet)
+        unmet = required.unmet
+        if lines:  # The old tests that a broken build kept from running would bury all else.
+            kept = (case for case in unmet[required.mended_unmet :] if case.status != "missing")
+            unmet = (*unmet[: required.mended_unmet], *kept)
+        lines += map(_line, unmet)
         lines += (CaseLine(c.id, "excused", c.message, "warning") for c in required.excused)
-        more = required.mended_unmet + required.kept_unmet - len(required.unmet)
+        more = required.mended_unmet + required.kept_unmet - len(unmet)
     else:
         lines += (_line(case) for tests in named for case in tests.failures)
         more = sum(tests.failed - len(tests.failures) for tests in named)

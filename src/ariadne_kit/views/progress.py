@@ -282,7 +282,9 @@ class LiveBatch:
         here, left = done - self._inherited, self.total - done
         if here < least or not left or self.state.stopping:
             return None
-        return f"about {duration(since(self.state.started.time) / here * left)} left"
+        estimate = f"about {duration(since(self.state.started.time) / here * left)} left"
+        measurement = self.state.started.measurement
+        return f"{estimate} at most" if measurement and measurement.stop_early else estimate
 
     @property
     def spent(self) -> str | None:

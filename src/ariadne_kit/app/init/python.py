@@ -177,11 +177,11 @@ def _with_uv(project: _Project) -> Toolchain:
     added = ("--with", "pytest") if unlocked else ()
     # A new checkout has new file times, for which `uv run` would build a cached project again.
     checks = project.member_checks("uv", "run", "--no-sync", *options, *added)
+    fetch_pytest = command("uv", "run", "--no-sync", *options, *added, "python", "-V")
     return Toolchain(
         name="Python (uv)",
         preparation=(command("uv", "sync", *options),),
-        sandbox_preparation=(command("uv", "run", "--no-sync", *options, *added, "python", "-V"),)
-        * unlocked,
+        sandbox_preparation=(fetch_pytest,) if unlocked else (),
         checks=checks,
         checks_in_place=project.member_checks("uv", "run", *options, *added),
         needed=max(len(checks), 1),

@@ -107,7 +107,8 @@ def within_file_limit(launch: Launch, warn: Callable[[str], None]) -> Launch:
     wanted = min(launch.plan.concurrency, len(launch.units))
     preparation = launch.project.config.execution.worktree.preparation.commands
     each = _FILES_PER_COMMAND * (1 + len(preparation)) + _FILES_PER_ATTEMPT
-    each += _FILES_PER_SANDBOX * bool(launch.project.config.sandbox)
+    if launch.project.config.sandbox:
+        each += _FILES_PER_SANDBOX
     allowed = allow_open_files(_SPARE_FILES + wanted * each)
     fitting = max(1, (allowed - _SPARE_FILES) // each)
     if fitting >= wanted or launch.cluster:
