@@ -112,17 +112,7 @@ async def initialise(root, **changes):
             "cargo fetch --locked",
             "cargo test --workspace",
         ),
-        (
-            {
-                "go.mod": "module example.com/a\n",
-                "go.sum": "",
-                "a.go": 'import "C"\nimport (\n\th "net/http"\n\t"example.com/a/own"\n)\nf("no")',
-                "own/own.go": 'import _ "example.com/b"',
-                "testdata/c.go": 'import "example.com/c"',
-            },
-            "go mod download",
-            "go test ./...",
-        ),
+        ({"go.mod": "", "go.sum": ""}, "go mod download", "go test ./..."),
         ({"go.work": "go 1.22\nuse (\n\t.\n\t./cli // it\n)"}, None, "go test ./... ./cli/..."),
         (
             {"test_a.py": UNITTEST, "tests/test_b.py": UNITTEST},
@@ -161,12 +151,8 @@ async def test_a_project_gets_its_own_commands(tmp_path, files, installation, ve
     await initialise(make_repository(write(tmp_path, files), ""))
     config = load_project(tmp_path).config
     preparation = [spec.display for spec in config.execution.worktree.preparation.commands]
-    if config.sandbox and verification.startswith("go "):  # Its build cache begins empty.
-        imported = "example.com/b net/http " if "a.go" in files else ""
-        assert (
-            preparation.pop() == f"go list -e -export {imported}testing testing/internal/testdeps"
-        )
-        assert preparation.pop() == "go vet testing"
+    warms_up = ["go list" in spec.display for spec in config.execution.worktree.preparation.warm_up]
+    assert warms_up == ([True] if config.sandbox and verification.startswith("go ") else [])
     assert preparation[-1:] == ([installation] if installation else [])
     assert "; ".join(spec.display for spec in config.verification.commands) == verification
     assert (config.execution.isolation, config.checks.max_changed_files) == ("worktree", 25)

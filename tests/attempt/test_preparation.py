@@ -300,5 +300,14 @@ async def test_bytecode_that_preparation_left_is_never_stale(project):
     # Python trusts such bytecode as it does the usual kind after an edit within the same second.
     project.prepare("python3 -m compileall -q --invalidation-mode unchecked-hash app.py")
     check = "python3 -c 'import app; assert app.x == 2'"
-    for expected in (RUN, REUSED):
-        assert rounds(await project.trial("echo x = 2 > app.py", check)) == [expected]
+    assert rounds(await project.trial("echo x = 2 > app.py", check)) == [RUN]
+    assert project.cached == []  # A trial of an earlier commit could read the fix from it.
+
+
+async def test_a_warm_up_is_cached_but_has_no_inputs_and_may_fail(project):
+    project.prepare(warm_up=[shell("cat src/* > env/warm; exit 3")])
+    script = f"grep broken env/warm && {FIX}; touch src/new.py"
+    record = await project.trial(script)
+    assert rounds(record) == [RUN]
+    assert "exited with 3, so the agent and the checks may be slower" in record.warnings[0]
+    assert rounds(await project.trial(script)) == [REUSED]

@@ -1,14 +1,14 @@
 """Runs an attempt's preparation: once for the agent, and again if its change calls for that."""
 
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from contextlib import asynccontextmanager
 
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.project.config import Config
+from ariadne_kit.project.config import Config, ProcessSpec
 from ariadne_kit.records.attempt_result import BREAKS_PREPARATION
-from ariadne_kit.records.run import PreparationPurpose, PreparationRound
+from ariadne_kit.records.run import PreparationPurpose, PreparationRound, ProcessRecord
 from ariadne_kit.repo import Cause, IsolatedWorkspace, Recipe, Snapshot
 from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
 from ariadne_kit.text import shortened
@@ -26,12 +26,13 @@ _first_runs: trio.lowlevel.RunVar[dict[Hashable, trio.Event] | None] = trio.lowl
 
 def recipe_of(config: Config) -> Recipe:
     preparation = config.execution.worktree.preparation
-    lines = tuple(spec.display for spec in preparation.commands)
+    lines = tuple(spec.display for spec in (*preparation.commands, *preparation.warm_up))
     return Recipe(lines, preparation.inputs, bool(preparation.cache))
 
 
 class Preparer:
     _nursery: trio.Nursery
+    _leftovers: Leftovers
 
     def __init__(
         self, commands: Commands, findings: Findings, announce: Callable[[], None]
@@ -58,7 +59,8 @@ class Preparer:
     async def for_agent(self) -> bool:
         """Says whether the workspace is ready."""
         workspace = self._commands.workspace
-        if not isinstance(workspace, IsolatedWorkspace) or not self._settings.commands:
+        has_commands = self._settings.commands or self._settings.warm_up
+        if not isinstance(workspace, IsolatedWorkspace) or not has_commands:
             return True
         environment = self._commands.environment("preparation")
         async with _after_the_first(workspace.shared_preparation()):
@@ -75,10 +77,11 @@ class Preparer:
         await workspace.watch_preparation()
         if not await self._run("agent", cause):
             return False
-        with trio.move_on_after(_LINGER_SECONDS):
-            while set(current_actor().children) - before:
-                await trio.sleep(0.002)
-        self._has_services = bool(set(current_actor().children) - before)
+        self._has_services = await _leaves_services(before)
+        await workspace.note_reads()
+        if not await self._warm_up():
+            return False
+        self._has_services = self._has_services or await _leaves_services(before)
         refusal = await workspace.note_preparation(environment, has_services=self._has_services)
         rounds = self._findings.preparation_rounds
         rounds[-1] = replace(rounds[-1], not_cached=refusal)
@@ -157,16 +160,35 @@ class Preparer:
         self._announce()
         self._note(purpose, cause, reused=False)
         self._stop, self._stopped = trio.Event(), trio.Event()
-        leftovers = await self._nursery.start(_host_services, self._stop, self._stopped)
-        processes, timeout_ms = self._findings.preparation, self._settings.timeout_ms
-        for number, spec in enumerate(self._settings.commands, len(processes) + 1):
-            call = Invocation(role="preparation", number=number, spec=spec, timeout_ms=timeout_ms)
-            if not (process := await self._commands.run(call, leftovers=leftovers)):
-                return False
-            processes.append(process)
-            if process.status != "passed":
+        self._leftovers = await self._nursery.start(_host_services, self._stop, self._stopped)
+        for spec in self._settings.commands:
+            process = await self._run_one(spec)
+            if process is None or process.status != "passed":
                 return False
         return True
+
+    async def _warm_up(self) -> bool:
+        """False if the attempt was cancelled. A command that fails costs only time."""
+        for spec in self._settings.warm_up:
+            process = await self._run_one(spec)
+            if process is None or current_actor().cancel_reason:
+                self._findings.cut_short = True
+                return False
+            if process.status != "passed":
+                self._excuse()
+                self._findings.warnings.append(
+                    f"The warm-up `{shortened(process.display_command, 80)}` {process.ending}, "
+                    "so the agent and the checks may be slower."
+                )
+        return True
+
+    async def _run_one(self, spec: ProcessSpec) -> ProcessRecord | None:
+        processes, timeout_ms = self._findings.preparation, self._settings.timeout_ms
+        number = len(processes) + 1
+        call = Invocation(role="preparation", number=number, spec=spec, timeout_ms=timeout_ms)
+        if process := await self._commands.run(call, leftovers=self._leftovers):
+            processes.append(process)
+        return process
 
     def _note(self, purpose: PreparationPurpose, cause: Cause | None, *, reused: bool) -> None:
         self._findings.preparation_rounds.append(
@@ -178,6 +200,14 @@ class Preparer:
                 cause_path=cause.path if cause else None,
             )
         )
+
+
+async def _leaves_services(before: Collection[object]) -> bool:
+    """Whether a command goes on running. `before` are the attempt's children from before it."""
+    with trio.move_on_after(_LINGER_SECONDS) as lingering:
+        while set(current_actor().children).difference(before):
+            await trio.sleep(0.002)
+    return lingering.cancelled_caught
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ from .files import remove_tree, walk
 from .git import OWN_FORMATS
 from .globs import Globs
 from .hideout import vacate_slots
+from .inputs import Cause
 from .instructions import Instructions, is_instruction
 from .inventory import StoredWorkspace, find_workspace, list_workspaces, remove_workspace
 from .isolated import IsolatedWorkspace
@@ -22,7 +23,7 @@ from .outside import OutsideWorkspace
 from .overlay import Overlay, link_target, read_file
 from .past import Past, PastCommit, PastFile
 from .patches import is_sensitive
-from .preparation import Cause, Recipe
+from .preparation import Recipe
 from .preparation_cache import CACHE as PREPARATION_CACHE, remove_preparations
 from .private import PrivateWorkspace
 from .records import (

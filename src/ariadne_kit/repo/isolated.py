@@ -20,9 +20,10 @@ from .deltas import Delta
 from .files import FileReader, remove_tree
 from .git_workspace import GitWorkspace
 from .globs import Globs
+from .inputs import Cause, Listing
 from .objects import transplant
 from .overlay import LaidOverlay, Overlay
-from .preparation import Cause, Circumstances, Listing, PreparationWatch, Recipe, is_only_bytecode
+from .preparation import Circumstances, PreparationWatch, Recipe, is_only_bytecode
 from .preparation_cache import (
     CACHE,
     DAMAGED,
@@ -53,8 +54,9 @@ class IsolatedWorkspace(GitWorkspace):
     """The checked tree is the start, the captured change, and what preparation makes of those.
 
     Before the agent, the caller tries `reuse_preparation`, or else runs the commands between
-    `watch_preparation` and `note_preparation`. For a check it calls `rewind`. If that gives a
-    cause, it calls `start_over` and prepares again. Last comes `lay_change`.
+    `watch_preparation` and `note_reads`, then any warm-up, and calls `note_preparation`. For a
+    check it calls `rewind`. If that gives a cause, it calls `start_over` and prepares again. Last
+    comes `lay_change`.
     """
 
     _shadow: Shadow
@@ -159,6 +161,10 @@ class IsolatedWorkspace(GitWorkspace):
             return PreparationWatch(self._top, index, self._top.parent, beside=beside)
 
         self._watch = await trio.to_thread.run_sync(watch)
+
+    async def note_reads(self) -> None:
+        """Of what is read from now on, nothing is an input of the preparation."""
+        await trio.to_thread.run_sync(self._watch.note_reads)
 
     async def note_preparation(
         self, environment: Mapping[str, str], *, has_services: bool

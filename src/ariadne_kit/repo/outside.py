@@ -12,8 +12,8 @@ from ariadne_kit.runtime import Confinement
 from .administration import keep_checkout
 from .fresh_files import reown_index
 from .hideout import Hideout, Slot
+from .inputs import Cause
 from .isolated import IsolatedWorkspace
-from .preparation import Cause
 from .preparation_cache import DAMAGED
 from .prepared import Prepared, Rewinder
 from .snapshots import TreeSnapshot

@@ -1,7 +1,6 @@
 """What a preparation depends on, learnt by watching it run. Everything here blocks.
 
-Access times show which files it read and which folders it listed. Nothing shows that it looked for
-a file and found none, so a new path counts as a change unless it is clearly of no concern.
+Access times show which files it read and which folders it listed.
 """
 
 import hashlib
@@ -20,21 +19,13 @@ from msgspec import Struct
 from ariadne_kit.documents import printable
 from ariadne_kit.shell import parse_commands
 
-from .checkout import project_path, shown_path
 from .files import wait_for_tick
-from .globs import Globs
 from .ignored import is_known_cache
+from .inputs import PLAIN_NAME, Cause, Inputs, Listing
 from .survey import BESIDE, Survey, folders_above, is_gits, mark_again, survey, touched
 
-Listing = dict[str, str]
-"""For each file that a workspace begins with, a text that changes with its content or mode."""
-
-_TESTS_OR_PROSE = re.compile(
-    r"(^|/)(tests?|__tests__|specs?|testdata|__snapshots__)/|(^|/)test_[^/]*$"
-    r"|[._-](test|spec)\.[^/]+$|\.(md|rst)$"
-)
-_MANIFEST = re.compile(r"package\.json|CMakeLists\.txt|go\.mod|requirements.*\.txt|.*\.toml")
-_PLAIN_NAME = re.compile(r"[a-z0-9_-]+")
+# An installer copies these into a package's description, and follows no name in them.
+_PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|COPYING)[^/]*$")
 _WORD = re.compile(r"[\w.-]+")
 # Which words a preparation knows is learnt from its scripts, which are small.
 _SCRIPT_BYTES = 64 * 1024
@@ -58,19 +49,6 @@ class Recipe(Struct, frozen=True):
     commands: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     cache: bool = False
-
-
-class Cause(NamedTuple):
-    """Why an earlier preparation will not do."""
-
-    text: str
-    path: str | None = None
-    """The file to blame, as records hold it."""
-
-    @classmethod
-    def of_file(cls, path: str, prefix: str, event: str) -> "Cause":
-        shown = shown_path(path, prefix)
-        return cls(f"{shown} {event}", shown)
 
 
 class Circumstances(NamedTuple):
@@ -105,6 +83,13 @@ class Circumstances(NamedTuple):
     def digest(self) -> str:
         return _hashed(sorted(self.certain.items()))
 
+    def changed_since(self, inputs: Inputs) -> Cause | None:
+        facts = self.possible | self.certain
+        for name in dict.fromkeys([*inputs.facts, *self.certain]):
+            if inputs.facts.get(name) != facts.get(name):
+                return Cause(f"{name} changed")
+        return None
+
 
 def _hashed(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
@@ -126,70 +111,10 @@ def _programs(recipe: Recipe) -> Iterator[str]:
 def _names_in_commands(recipe: Recipe) -> Iterator[str]:
     """What could be a file's name or a variable's. A plain word within a sentence could not."""
     for line in recipe.commands:
-        yield from (word for word in _WORD.findall(line) if not _PLAIN_NAME.fullmatch(word))
+        yield from (word for word in _WORD.findall(line) if not PLAIN_NAME.fullmatch(word))
         for word in (each for words in parse_commands(line) for each in words):
             if len(word.split()) == 1:
                 yield posixpath.basename(word)
-
-
-class Inputs(Struct, frozen=True):
-    """What one run of a preparation depended on."""
-
-    files: Listing
-    read: frozenset[str]
-    listed: frozenset[str]
-    """Folders, with a final slash. The top is the empty path."""
-    words: frozenset[str]
-    """Those in its commands and scripts, any of which may be the name of a file."""
-    globs: tuple[str, ...]
-    prefix: str
-    facts: dict[str, str]
-
-    def changed_file(self, files: Listing, tests: Collection[str] = ()) -> Cause | None:
-        """The first of `files` that calls for preparing again. `tests` are known to be tests."""
-        globs = Globs(self.globs)
-        paths = {path for path, _ in self.files.items() ^ files.items()}
-        for path in sorted(paths, key=lambda each: (each not in self.read, each)):
-            event = "is new" if path not in self.files else "changed"
-            if path not in files:
-                event = "is gone"
-            if (
-                path in self.read
-                or globs.matches(project_path(path, self.prefix))
-                or (event != "changed" and self._might_notice(path, is_test=path in tests))
-            ):
-                return Cause.of_file(path, self.prefix, event)
-        return None
-
-    def changed_fact(self, now: Circumstances) -> Cause | None:
-        facts = now.possible | now.certain
-        for name in dict.fromkeys([*self.facts, *now.certain]):
-            if self.facts.get(name) != facts.get(name):
-                return Cause(f"{name} changed")
-        return None
-
-    def _might_notice(self, path: str, *, is_test: bool) -> bool:
-        """Whether it could matter that a file which was not read exists, or does not."""
-        name = posixpath.basename(path)
-        if is_test or (_TESTS_OR_PROSE.search(path) and not _MANIFEST.fullmatch(name)):
-            return name in self.words or any(_are_alike(path, other) for other in self.read)
-        if name in self.words or name.startswith("."):
-            return True
-        folders = [*folders_above(path), ""]
-        known = (f for f in folders if f in self.listed or any(p.startswith(f) for p in self.files))
-        if next(known, "") in self.listed:
-            return True
-        # Tools look for names such as `build.rs` or `Makefile`, if they look at the project at all.
-        return bool(self.read or self.listed) and not _PLAIN_NAME.fullmatch(name)
-
-
-def _are_alike(test: str, other: str) -> bool:
-    """Whether a preparation that reads `other` probably reads `test` too, as a compiler would."""
-    if posixpath.splitext(test)[1] != posixpath.splitext(other)[1]:
-        return False
-    if posixpath.dirname(test) == posixpath.dirname(other):
-        return True
-    return test.split("/")[0] == other.split("/")[0] and bool(_TESTS_OR_PROSE.search(other))
 
 
 class ObservedPreparation(NamedTuple):
@@ -229,10 +154,14 @@ class PreparationWatch:
             mark_again(self._top, self._before, [path])
         return 0
 
+    def note_reads(self) -> None:
+        self._read = {path for path in self._accessed if self._was_accessed(path)}
+
     def finish(
         self, recipe: Recipe, files: Listing, now: Circumstances, prefix: str
     ) -> ObservedPreparation:
-        accessed = {path for path in self._accessed if self._was_accessed(path)}
+        """After `note_reads`."""
+        accessed = self._read
         with suppress(OSError):
             if self._index.stat().st_mtime_ns == self._later:
                 os.utime(self._index, ns=(self._index_time, self._index_time))
@@ -257,7 +186,7 @@ class PreparationWatch:
         inputs = Inputs(
             files, frozenset(read), frozenset(listed), words, recipe.inputs, prefix, facts
         )
-        return ObservedPreparation(inputs, outputs, marks)
+        return ObservedPreparation(inputs.having_made(outputs), outputs, marks)
 
     def _was_accessed(self, path: str) -> bool:
         try:
@@ -268,7 +197,8 @@ class PreparationWatch:
 
     def _words(self, recipe: Recipe, read: Collection[str]) -> frozenset[str]:
         texts = list(_names_in_commands(recipe))
-        nearest = sorted(read, key=lambda path: path.count("/"))[:_MOST_SCRIPTS]
+        scripts = (path for path in read if not _PROSE.search(path))
+        nearest = sorted(scripts, key=lambda path: path.count("/"))[:_MOST_SCRIPTS]
         for path in (*filter(os.path.isabs, _programs(recipe)), *nearest):
             file = self._top / path
             with suppress(OSError):

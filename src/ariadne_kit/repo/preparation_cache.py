@@ -25,7 +25,8 @@ from ariadne_kit.documents import printable
 from ariadne_kit.runtime import lock_file
 
 from .checkout import STATE_FOLDER
-from .preparation import PLACE, Cause, Circumstances, Inputs, Listing, ObservedPreparation
+from .inputs import Cause, Inputs, Listing
+from .preparation import PLACE, Circumstances, ObservedPreparation, is_only_bytecode
 from .survey import clear
 
 CACHE = f"{STATE_FOLDER}/cache/prepared"
@@ -119,8 +120,8 @@ class CachedPreparation:
         """Why it cannot stand in for preparing these files, if it cannot."""
         inputs = self.inputs
         if not self.path.name.startswith(now.digest):
-            return inputs.changed_fact(now) or Cause("a setting changed")
-        if cause := inputs.changed_file(files, tests) or inputs.changed_fact(now):
+            return now.changed_since(inputs) or Cause("a setting changed")
+        if cause := inputs.changed_file(files, tests) or now.changed_since(inputs):
             return cause
         for path, output in self.outputs.items():
             if path in files and path not in inputs.files:
@@ -171,6 +172,8 @@ def add_preparation(
     outputs, inputs = seen.outputs, seen.inputs
     if not outputs:
         raise NotCached("it made nothing in the workspace, so its work lies elsewhere")
+    if is_only_bytecode(outputs):  # Its sources are no inputs, so it could show a later commit's.
+        raise NotCached("it made nothing but Python's bytecode")
     if "the variable ARIADNE_RUN_ID" in inputs.facts:
         raise NotCached("it uses ARIADNE_RUN_ID")
     if unique is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .ignored import is_known_cache
-from .preparation import Inputs
+from .inputs import Inputs
 from .preparation_cache import CachedPreparation
 from .survey import (
     BESIDE,

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from . import administration
 from .checkout import Checkout
 from .deltas import GITLINK
+from .inputs import Cause
 from .objects import base_ref
 from .outside import OutsideWorkspace
 from .overlap import together
-from .preparation import Cause
 from .results import ResultWorkspace
 
 

@@ -23,11 +23,12 @@ from .deltas import GITLINK, SYMLINK, Delta, TreeEntry, describe
 from .files import walk
 from .git import AUTHOR_EMAIL, AUTHOR_NAME, BRANCH, CHECKOUT_SECONDS, GitError, make_git_dir
 from .globs import Globs
+from .inputs import Cause, Listing
 from .isolated import Landing, paths_of
 from .outside import OutsideWorkspace
 from .overlap import together
 from .overlay import LaidOverlay, Overlay
-from .preparation import Cause, Listing, Recipe
+from .preparation import Recipe
 from .preparation_cache import CACHE
 from .shadow import Shadow
 from .snapshots import TreeSnapshot

@@ -17,8 +17,9 @@ from . import administration
 from .capture import ArtifactWriter
 from .checkout import Checkout
 from .files import FileReader, Stamp, changed_names, walk
+from .inputs import Cause
 from .overlap import together
-from .preparation import Cause, Recipe
+from .preparation import Recipe
 from .results import ResultWorkspace
 from .snapshots import TreeSnapshot
 from .stashes import StashWatch

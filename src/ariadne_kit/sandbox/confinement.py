@@ -92,7 +92,8 @@ class SandboxOrder(Struct, frozen=True, kw_only=True):
         registries = Registries(os.environ, view.home)
         for path in registries.paths:
             view.show(path)
-        for spec in (*self.config.execution.worktree.preparation.commands, *self.checks):
+        preparation = self.config.execution.worktree.preparation
+        for spec in (*preparation.commands, *preparation.warm_up, *self.checks):
             view.show_program(spec, from_project=False)
         if agent := self.agent:
             servers = agent.builtin.mcp_servers.values() if agent.builtin else ()

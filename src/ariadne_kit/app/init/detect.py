@@ -4,14 +4,13 @@ import os
 import re
 import shlex
 import shutil
-from collections import Counter
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.project.config import CONFIG_NAME, AgentConfig, SandboxSettings
+from ariadne_kit.project.config import CONFIG_NAME, AgentConfig, SandboxSettings, Shell
 from ariadne_kit.project.config.programs import PROGRAMS
 from ariadne_kit.repo import Source, inspect_source
 from ariadne_kit.runtime import Command, run_program
@@ -23,10 +22,6 @@ from .toolchain import Folder, ProposedCheck, Toolchain, command
 
 _FORMATTER_SETTINGS = ("package.json", ".pre-commit-config.yaml")
 _TESTING = ("check", "test")
-_GO_IMPORT = re.compile(r"^import\s*(\([^)]*\)|.*)", re.MULTILINE)
-_GO_FOREIGN = re.compile(r"(^|/)(vendor|testdata|node_modules|[._][^/]*)/")
-_SAMPLED_GO_FILES = 2000
-_MOST_GO_IMPORTS = 40
 
 
 class Detection(Struct, frozen=True, kw_only=True):
@@ -133,6 +128,16 @@ def _detect_rust(folder: Folder) -> Toolchain | None:
     )
 
 
+# Compiles and vets a test that imports all that the project does. It leaves out the project's own
+# packages, because trials of earlier commits get the same cache, and could find the fix in it.
+_GO_WARM_UP = """\
+d=$(mktemp -d); echo package warm > $d/warm_test.go
+GOCACHE=$d go list -e -deps -test -f '{{if or .Standard (and .Module .Module.Version
+  (not .Module.Replace))}}import _ "{{.ImportPath}}"{{end}}' %s |
+  grep -Ev '["/](internal|vendor)["/]|\\[' >> $d/warm_test.go
+go test -exec=true $d/warm_test.go && go vet $d/warm_test.go && rm -r $d"""
+
+
 def _detect_go(folder: Folder) -> Toolchain | None:
     uses = re.findall(r"^\s*(?:use\s+)?(\.(?:/\S*)?)\s*(?://.*)?$", folder.read("go.work"), re.M)
     modules = [each.rstrip("/") for each in uses] or (["."] if folder.has("go.mod") else [])
@@ -144,32 +149,9 @@ def _detect_go(folder: Folder) -> Toolchain | None:
     return Toolchain(
         name="Go",
         preparation=(command("go", "mod", "download"),) if downloads else (),
-        # A sandbox begins with an empty build cache, so every check would compile all that the
-        # project imports. These fill it once. They read no source, so the preparation stays
-        # cached, and `-e` passes over a package that an older commit does not have.
-        sandbox_preparation=(
-            command("go", "vet", "testing"),
-            command("go", "list", "-e", "-export", *_go_imports(folder, modules)),
-        ),
+        warm_up=(Shell(_GO_WARM_UP % " ".join(packages)),),
         checks=tuple(ProposedCheck(n, command("go", n, *packages)) for n in ("test", "vet")),
     )
-
-
-def _go_imports(folder: Folder, modules: list[str]) -> list[str]:
-    """The packages from outside the project that most of its files import."""
-    manifests = "\n".join(folder.read(f"{module}/go.mod") for module in modules)
-    own = tuple(f"{name}/" for name in re.findall(r'^module\s+"?([^\s"]+)', manifests, re.M))
-    files = [path for path in folder.find("**/*.go") if not _GO_FOREIGN.search(path)]
-    counts = Counter(
-        name
-        for path in files[:_SAMPLED_GO_FILES]
-        for declaration in _GO_IMPORT.findall(folder.read(path))
-        for name in re.findall(r'"([a-z][\w./~-]*)"', declaration)
-        if not f"{name}/".startswith(own)
-    )
-    # Every test program is linked with the latter.
-    always = {"testing", "testing/internal/testdeps"}
-    return sorted(always.union(name for name, _ in counts.most_common(_MOST_GO_IMPORTS)))
 
 
 def _detect_make(folder: Folder) -> Toolchain | None:

@@ -48,7 +48,7 @@ execution:
     preparation:
       # Reuse it until a file that it read changes.
       cache: true
-      commands:{_commands(setup.preparation, 8)}
+      commands:{_commands(setup.preparation, 8)}{_warm_up(setup.warm_up)}
       timeout_ms: {setup.command_timeout_ms}
 
 {_sandbox(setup.sandbox)}
@@ -141,6 +141,17 @@ def _checks(checks: Checks) -> str:
             *(f"{key}: {limit}" for key, limit in limits.items() if limit is not None),
         ]
     )
+
+
+def _warm_up(commands: tuple[ProcessSpec, ...]) -> str:
+    if not commands:
+        return ""
+    entries = "".join(
+        f"\n  - kind: shell\n    command: |-\n{textwrap.indent(spec.display, ' ' * 6)}"
+        for spec in commands
+    )
+    advice = "# Compiles the dependencies once for all attempts: a sandbox has no build cache."
+    return textwrap.indent(f"\n{advice}\nwarm_up:{entries}", " " * 6)
 
 
 def _commands(commands: tuple[ProcessSpec, ...], indent: int) -> str:

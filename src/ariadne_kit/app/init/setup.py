@@ -7,7 +7,7 @@ from ariadne_kit.project.config import AgentConfig, Checks, Isolation, ProcessSp
 
 from .detect import Detection
 from .sandbox import for_sandbox
-from .toolchain import ProposedCheck, command
+from .toolchain import ProposedCheck, Toolchain, command
 
 EXAMPLE_AGENT = AgentConfig(command=command("cat"))
 SENSITIVE_FILES = (".env", ".env.*", "**/*.pem", "**/*.key")
@@ -35,6 +35,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     verification: tuple[ProcessSpec, ...] = ()
     isolation: Isolation = "shared"
     preparation: tuple[ProcessSpec, ...] = ()
+    warm_up: tuple[ProcessSpec, ...] = ()
     concurrency: int = 1
     checks: Checks
     agent_timeout_ms: int = 1_800_000
@@ -79,13 +80,20 @@ def sandboxed(setup: Setup, detection: Detection) -> Setup:
     if isinstance(detection.sandbox, str) or setup.isolation == "shared":
         return setup
     fitting = (each for each in detection.toolchains if each.preparation == setup.preparation)
+    used = (each for each in detection.toolchains if _verifies_with(setup, each))
     return replace(
         setup,
         sandbox=detection.sandbox,
         agent=for_sandbox(setup.agent),
         other_agents=tuple(map(for_sandbox, setup.other_agents)),
         preparation=setup.preparation + next((each.sandbox_preparation for each in fitting), ()),
+        warm_up=tuple(spec for each in used for spec in each.warm_up),
     )
+
+
+def _verifies_with(setup: Setup, toolchain: Toolchain) -> bool:
+    has_its_check = any(check.command in setup.verification for check in toolchain.checks)
+    return has_its_check or toolchain.preparation == setup.preparation
 
 
 def task_for(check: ProposedCheck, *others: ProposedCheck) -> TaskDraft:

@@ -28,6 +28,8 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     preparation: tuple[ProcessSpec, ...] = ()
     sandbox_preparation: tuple[ProcessSpec, ...] = ()
     """What must follow it where the home folder is fresh and checks reach no registry."""
+    warm_up: tuple[ProcessSpec, ...] = ()
+    """What fills its build cache, which begins empty in a sandbox."""
     checks_in_place: tuple[ProposedCheck, ...] | None = None
     """For the user's own checkout, if they differ."""
     needed: int = 1

@@ -71,13 +71,15 @@ def read_config(document: Document, root: Path) -> Config:
     file = document.convert(_ConfigFile)
     _check_patterns(document, ("checks", "forbidden_files"), file.checks.forbidden_files)
     _check_patterns(document, ("checks", "protected_files"), file.checks.protected_files or ())
-    inputs = file.execution.worktree.preparation.inputs
-    _check_patterns(document, ("execution", "worktree", "preparation", "inputs"), inputs)
+    preparation = file.execution.worktree.preparation
+    place = ("execution", "worktree", "preparation")
+    _check_patterns(document, (*place, "inputs"), preparation.inputs)
     for key in ("forbidden_files", "forbidden_commands", "protected_files"):
         _refuse_typography(document, key)
     refuse_bad_checks(document, ("verification", "commands"), file.verification.commands)
-    for index in range(len(file.execution.worktree.preparation.commands)):
-        refuse_check_keys(document, ("execution", "worktree", "preparation", "commands", index))
+    for key, specs in (("commands", preparation.commands), ("warm_up", preparation.warm_up)):
+        for index in range(len(specs)):
+            refuse_check_keys(document, (*place, key, index))
     if file.benchmarking.judge is not None:
         _check_runnable(document, ("benchmarking", "judge"), file.benchmarking.judge)
     return Config(

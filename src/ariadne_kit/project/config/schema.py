@@ -149,6 +149,8 @@ class Preparation(Section, frozen=True):
     cache: bool | None = None
     """None where the configuration does not say."""
     inputs: tuple[Text, ...] = ()
+    warm_up: tuple[ProcessSpec, ...] = ()
+    """Commands that only fill a tool's cache. What they read is no input, and they may fail."""
 
 
 class Worktree(Section, frozen=True):

@@ -19,6 +19,7 @@ CONFIG_KEYS: _Since = {
     ("execution", "worktree", "private"): 5,
     ("execution", "worktree", "preparation", "cache"): 5,
     ("execution", "worktree", "preparation", "inputs"): 5,
+    ("execution", "worktree", "preparation", "warm_up"): 5,
     ("execution", "max_log_bytes"): 5,
     ("execution", "max_pause_ms"): 5,
     ("agent", "model_label"): 5,
