@@ -102,4 +102,4 @@ async def test_a_partial_clone_merges_without_the_files_that_it_never_fetched(tm
 
     inputs = await SealInputs.open(clone, lfs_pointers=False)
     with pytest.raises(AriadneError, match="This clone lacks the content of some files"):
-        await inputs.seal(await inputs.resolve("HEAD"), [])
+        await inputs.seal(sh(clone, "git rev-parse HEAD"), [])

@@ -9,7 +9,12 @@ import pytest
 import trio
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import check_worktree_support, remove_stale_workspaces
+from ariadne_kit.repo import (
+    check_worktree_support,
+    find_workspace,
+    remove_stale_workspaces,
+    remove_workspace,
+)
 from tests.repo.support import (
     attempt,
     files_in,
@@ -207,8 +212,9 @@ from ariadne_kit.repo import *
 
 async def main(root):
     source = await inspect_source(root)
-    for name, strategy in [("dead", "worktree"), ("half", "worktree"), ("here", "shared")]:
-        request = WorkspaceRequest(run_id=name, task_id="t", strategy=strategy, source=source)
+    for name in ("dead", "half", "here", "private"):
+        kind = dict(strategy="shared" if name == "here" else "worktree", private=name == "private")
+        request = WorkspaceRequest(run_id=name, task_id="t", source=source, **kind)
         await make_workspace(root, request).create()
     os._exit(0)
 
@@ -225,6 +231,12 @@ async def test_only_what_a_dead_process_left_is_swept(root, tmp_path):
     live = await open_workspace(root)
     await live.create()
     moved = root.rename(tmp_path / "moved")
+
+    private = find_workspace(moved, "ws-private")
+    assert os.path.exists(private.record.workspace_path)
+    await remove_workspace(moved, private)
+    assert not os.path.exists(private.record.workspace_path)
+    assert sh(moved, "git for-each-ref refs/ariadne/bases") == ""
 
     assert await remove_stale_workspaces(moved) == ["ws-dead", "ws-half"]
     left = {path.parent.name for path in moved.glob(".ariadne/worktrees/*/checkout")}

@@ -81,13 +81,14 @@ class Document:
         code: str = "SCHEMA_INVALID",
         expected: str | None = None,
         correction: str | None = None,
+        is_secret: bool = False,
     ) -> AriadneError:
         """An error about the value at `path`, with its file, line, field and value filled in.
 
-        The document's code prefix is put before `code`.
+        The document's code prefix is put before `code`. A value that `is_secret` is not shown.
         """
         value, (line, text), spelled = self._find(path)
-        is_secret = path[-1:] in (("api_key",), ("apiKey",))  # A common slip for `api_key_env`.
+        is_secret |= path[-1:] in (("api_key",), ("apiKey",))  # A common slip for `api_key_env`.
         if value is _ABSENT or value is None or is_secret:
             shown = None
         elif text is not None and not isinstance(value, str):

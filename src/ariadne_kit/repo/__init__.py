@@ -6,16 +6,22 @@ imported only inside a repository, works on commits, trees and refs.
 
 from pathlib import Path
 
-from .administration import remove_idle_folders, remove_stale_workspaces
 from .branches import RUN_TRAILER, Branches, Gains, Undoing, gains_since
 from .checkout import find_checkout, inspect_source, read_head
-from .files import remove_tree, walk
+from .files import is_direct, remove_tree, walk
 from .git import OWN_FORMATS
 from .globs import Globs
 from .hideout import vacate_slots
 from .inputs import Cause
 from .instructions import Instructions, is_instruction
-from .inventory import StoredWorkspace, find_workspace, list_workspaces, remove_workspace
+from .inventory import (
+    StoredWorkspace,
+    find_workspace,
+    list_workspaces,
+    remove_idle_folders,
+    remove_stale_workspaces,
+    remove_workspace,
+)
 from .isolated import IsolatedWorkspace
 from .locks import hold_lock, lock_repository
 from .objects import delete_results, result_exists, result_ref, stored_results
@@ -31,10 +37,9 @@ from .records import (
     ChangeArtifact,
     Conflict,
     FileChange,
-    FileDiff,
     InheritedResult,
+    Layer,
     LeftOut,
-    Omission,
     Seal,
     Source,
     WorkspaceRecord,
@@ -44,7 +49,6 @@ from .sealed import SealedWorkspace
 from .shared import PlainWorkspace, SharedWorkspace
 from .snapshots import RECORD_FOLDERS
 from .support import check_worktree_support
-from .survey import is_direct
 from .target import Preflight, Target
 from .workspace import EDIT_BYTES, Capture, Difference, Snapshot, Workspace, WorkspaceRequest
 from .worktree import WorktreeWorkspace
@@ -63,14 +67,13 @@ __all__ = [
     "Conflict",
     "Difference",
     "FileChange",
-    "FileDiff",
     "Gains",
     "Globs",
     "InheritedResult",
     "Instructions",
     "IsolatedWorkspace",
+    "Layer",
     "LeftOut",
-    "Omission",
     "OutsideWorkspace",
     "Overlay",
     "Past",

@@ -1,14 +1,11 @@
-"""Adds and removes worktrees, and clears up after a process that died while it had one."""
+"""Adds, keeps and removes worktrees, and reads and writes their `workspace.json`."""
 
 import itertools
 import os
 import re
 import shutil
-import time
-from collections import defaultdict
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import trio
@@ -22,28 +19,22 @@ from ariadne_kit.documents import (
     write_atomic,
 )
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import Owner, lock_file, timestamp
 
-from .checkout import STATE_FOLDER, Checkout, find_checkout
+from .checkout import STATE_FOLDER, Checkout
 from .files import remove_large_tree, remove_tree, walk
-from .hideout import remove_hideout, vacate_slots
 from .ignored import is_known_cache
 from .locks import hold_lock
-from .objects import base_ref, result_ref
-from .preparation_cache import CACHE
+from .objects import result_ref
 from .records import WORKSPACE_VERSION, WorkspaceFile
 
 WORKTREES = f"{STATE_FOLDER}/worktrees"
 UNSAVED_WORK = "It holds work that the result does not."
 ALWAYS_RETAINED = "Retention is set to always."
-_SCRATCH = f"{STATE_FOLDER}/scratch"
 _KEPT_OUTSIDE = "ariadne/worktrees"
 _OUTSIDE_NOTE = "kept-at"
 _JAVASCRIPT_TESTS = re.compile(r"(^|/)package\.json$|(test|spec)[^.]*\.[cm]?[jt]sx?$")
 _SEARCHED_FILES = 20_000
 _LOCK_WAIT = 120
-# A claim gets its owner right after its folder, so one without is either newborn or dead.
-_UNOWNED_SECONDS = 10
 # What the TypeScript tool may leave out of `workspace.json`.
 _IMPLIED = {
     "strategy": "worktree",
@@ -52,10 +43,6 @@ _IMPLIED = {
     "excludedSourceChanges": (),
     "inheritedResults": (),
 }
-# The locks on this process's claims, which outlast a change of host name. See `Owner.is_alive`.
-_claims: dict[Path, BinaryIO] = {}
-# Those that no workspace uses just now, for each project.
-_spare_claims: defaultdict[Path, list[Path]] = defaultdict(list)
 
 
 def checkout_folder(root: Path, workspace_id: str) -> Path:
@@ -100,62 +87,6 @@ def _kept_outside(root: Path, workspace_id: str) -> Path | None:
         if noted.endswith(f"/{_KEPT_OUTSIDE}/{workspace_id}"):
             return Path(noted)
     return None
-
-
-def scratch_folder(root: Path, workspace_id: str) -> Path:
-    return root / _SCRATCH / workspace_id
-
-
-def snapshot_folder(source: Checkout, workspace_id: str) -> Path:
-    """For an attempt in the user's checkout: out of the reach of the agent's `git clean -x`."""
-    return source.git_dir / f"ariadne-{workspace_id}"
-
-
-def claim(root: Path, workspace_id: str) -> None:
-    """Make the workspace's scratch folder, which says who uses the workspace.
-
-    It is made first and removed last, so finding what a crash left means reading only these.
-    """
-    folder = scratch_folder(root, workspace_id)
-    with suppress(IndexError):
-        if _move_claim(_spare_claims[root].pop(), folder):
-            return
-    folder.mkdir(parents=True)
-    write_atomic(folder / "owner.json", encode_record(Owner.current()), sync=False)
-    _claims[folder] = (folder / "owner.json").open("rb")
-    lock_file(_claims[folder].fileno(), wait=True)
-
-
-def release(root: Path, workspace_id: str) -> None:
-    with _claims.pop(scratch_folder(root, workspace_id), nullcontext()):
-        remove_tree(scratch_folder(root, workspace_id))
-
-
-def pass_on_claim(root: Path, workspace_id: str) -> None:
-    """As `release`, but keep the emptied folder for the next claim, or for `remove_idle_folders`.
-
-    For an attempt that needs no checkout, making and removing it would be a tenth of the cost.
-    """
-    folder, spare = scratch_folder(root, workspace_id), scratch_folder(root, f"idle-{workspace_id}")
-    with suppress(OSError):
-        if folder in _claims and not folder.is_symlink():
-            for name in set(os.listdir(folder)) - {"owner.json"}:
-                remove_tree(folder / name)
-            if _move_claim(folder, spare):
-                _spare_claims[root].append(spare)
-                return
-    release(root, workspace_id)
-
-
-def _move_claim(old: Path, new: Path) -> bool:
-    """False if it is no longer as it was made, as after an agent's `git clean -x`."""
-    lock = _claims.pop(old)
-    with suppress(OSError):
-        if os.path.samestat(os.fstat(lock.fileno()), os.stat(old / "owner.json")):
-            _claims[old.rename(new)] = lock
-            return True
-    lock.close()
-    return False
 
 
 def save_workspace(root: Path, record: WorkspaceFile) -> None:
@@ -240,78 +171,3 @@ def _administration(source: Checkout) -> AbstractAsyncContextManager[None]:
         exit_code=ExitCode.WORKSPACE,
     )
     return hold_lock(source.common_dir / "ariadne-worktrees", wait=_LOCK_WAIT, busy=busy)
-
-
-def is_in_use(root: Path, workspace_id: str) -> bool:
-    """Whether a process that may be alive has claimed the workspace."""
-    folder = scratch_folder(root, workspace_id)
-    try:
-        lock = folder / "owner.json"
-        return msgspec.json.decode(lock.read_bytes(), type=Owner).is_alive(lock)
-    except FileNotFoundError:
-        try:
-            return time.time() - folder.stat().st_mtime < _UNOWNED_SECONDS
-        except FileNotFoundError:
-            return False
-    except (ValueError, msgspec.MsgspecError):
-        return False
-
-
-async def remove_idle_folders(root: Path) -> None:
-    """Remove what is kept between attempts: spare claims, and prepared folders in their slots."""
-
-    def remove() -> None:
-        for spare in _spare_claims.pop(root, ()):
-            with suppress(OSError):
-                release(root, spare.name)
-        vacate_slots(root / CACHE)
-
-    with trio.CancelScope(shield=True):
-        await trio.to_thread.run_sync(remove)
-
-
-async def remove_stale_workspaces(root: Path) -> list[str]:
-    """Remove the workspaces whose owner died mid-attempt, and return their ids.
-
-    One that cannot be removed is left for `ariadne worktree clean` to report.
-    """
-    removed = []
-    await remove_idle_folders(root)
-    for workspace_id in await trio.to_thread.run_sync(_dead_claims, root):
-        try:
-            scratch = scratch_folder(root, workspace_id)
-            was_sealed = await trio.to_thread.run_sync(remove_hideout, scratch)
-            if await _remove_abandoned(root, workspace_id) or was_sealed:
-                removed.append(workspace_id)
-            await trio.to_thread.run_sync(release, root, workspace_id)
-        except OSError:
-            continue
-    return removed
-
-
-def _dead_claims(root: Path) -> list[str]:
-    names = sorted(folder.name for folder in (root / _SCRATCH).glob("*"))
-    return [name for name in names if not is_in_use(root, name)]
-
-
-async def _remove_abandoned(root: Path, workspace_id: str) -> bool:
-    folder = root / WORKTREES / workspace_id
-    if not folder.exists():
-        if source := await trio.to_thread.run_sync(find_checkout, root):
-            await trio.to_thread.run_sync(remove_tree, snapshot_folder(source, workspace_id))
-        return False
-    try:
-        record = load_workspace(root, workspace_id)
-    except AriadneError:
-        record = None
-    if record and record.state in ("retained", "removed"):
-        return False
-    source = await trio.to_thread.run_sync(find_checkout, root)
-    await remove_worktree(root, source, workspace_id)
-    if source and record and record.private:
-        await source.git.ask("update-ref", "-d", base_ref(record.run_id))
-    if record:
-        save_workspace(root, replace(record, state="removed", cleanup_at=timestamp()))
-    else:
-        remove_tree(folder)
-    return True

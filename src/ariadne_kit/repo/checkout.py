@@ -82,8 +82,12 @@ def find_checkout(root: Path) -> Checkout | None:
 
 
 async def require_checkout(root: Path) -> Checkout:
-    checkout = await trio.to_thread.run_sync(find_checkout, root)
-    if checkout is None:
+    return await trio.to_thread.run_sync(checkout_at, root)
+
+
+def checkout_at(root: Path) -> Checkout:
+    """As `find_checkout`, but raises AriadneError outside Git too."""
+    if (checkout := find_checkout(root)) is None:
         raise AriadneError(
             "GIT_REPOSITORY_REQUIRED",
             "This needs a Git repository and the git program.",

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .checkout import shown_path
+from .checkout import Checkout, shown_path
 from .files import FileState, changed_names
 from .git import Git
 from .overlap import compute
@@ -36,6 +36,15 @@ class Delta(NamedTuple):
     def paths(self) -> list[str]:
         """One path, or for a rename the old and then the new."""
         return list(dict.fromkeys(entry.path for entry in (self.old, self.new) if entry))
+
+
+def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
+    """Every file, link and submodule in a tree or a commit. This blocks."""
+    import pygit2
+
+    index = pygit2.Index()
+    index.read_tree(checkout.open()[tree].peel(pygit2.Tree))
+    return (TreeEntry(str(each.path), each.mode, str(each.id)) for each in index)
 
 
 async def diff_trees(git: Git, old: str, new: str) -> list[Delta]:

@@ -1,8 +1,9 @@
-"""Watches files that Git does not, and removes folders. Everything here blocks."""
+"""Reads, walks and removes files without Git, and never through a link. Everything here blocks."""
 
 import contextlib
 import hashlib
 import os
+import posixpath
 import secrets
 import shutil
 import stat
@@ -119,6 +120,43 @@ def walk(top: Path, folder: str, enter: Callable[[str], bool] = lambda _: True) 
                 yield path
             elif enter(path):
                 pending.append(path)
+
+
+def clear(top: Path, paths: Iterable[str]) -> None:
+    """Remove whatever is at these paths, but nothing behind a link: that is somebody else's."""
+    for path in outermost(paths):
+        full = Path(os.path.normpath(top / path))
+        if os.path.lexists(full) and is_direct(full.parent):
+            remove_tree(full)
+
+
+def is_direct(path: Path) -> bool:
+    """Whether no part of an absolute path is a link."""
+    return os.path.realpath(path) == str(path)
+
+
+def outermost(paths: Iterable[str]) -> Iterator[str]:
+    """Without those that lie in a folder which is among them."""
+    folder = None
+    for path in sorted(paths):
+        if folder is None or not path.startswith(folder):
+            folder = path if path.endswith("/") else None
+            yield path
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Innermost first, each with a final slash."""
+    path = path.removesuffix("/")
+    while path := posixpath.dirname(path):
+        yield f"{path}/"
+
+
+def remove_if_empty(top: Path, folders: Iterable[str]) -> None:
+    """Remove those of these folders that hold nothing when their turn comes, and are no links."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            if is_direct(top / folder):
+                os.rmdir(top / folder)
 
 
 def remove_tree(folder: Path) -> None:

@@ -6,9 +6,7 @@ In a new checkout that can be every file. Dating the index a second later stops 
 nanoseconds tell which files were really rewritten, so that Git can be made to read only those.
 """
 
-import hashlib
 import os
-import struct
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -73,19 +71,3 @@ class FreshFiles:
 
 def _looks_the_same_to_git(old: Stamp, new: Stamp) -> bool:
     return old.size == new.size and old.modified // _SECOND == new.modified // _SECOND
-
-
-def reown_index(index: Path, owner: int) -> None:
-    """Have an index name `owner` as the user and the group of our files. It keeps its own time.
-
-    Git reads every file whose owner is not the one in the index. In a sandbox where root is another
-    user, `git describe --dirty` would so make the whole project an input of its preparation.
-    """
-    found = index.stat()
-    entries = index.read_bytes()[:-20]  # The rest is their checksum.
-    # In each version of the format, an entry has the mode, the user and the group in a row.
-    for mode in (0o100644, 0o100755, 0o120000):
-        ours = struct.pack(">III", mode, found.st_uid, found.st_gid)
-        entries = entries.replace(ours, struct.pack(">III", mode, owner, owner))
-    index.write_bytes(entries + hashlib.sha1(entries, usedforsecurity=False).digest())
-    os.utime(index, ns=(found.st_atime_ns, found.st_mtime_ns))

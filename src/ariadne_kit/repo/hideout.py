@@ -25,8 +25,8 @@ import msgspec
 
 from ariadne_kit.runtime import lock_file
 
-from .files import remove_large_tree, remove_tree
-from .survey import Survey, is_direct, is_gits, outermost
+from .files import is_direct, outermost, remove_large_tree, remove_tree
+from .survey import Survey, is_gits
 
 _NOTE = "hideout"
 _NAME = re.compile(r"ariadne-[0-9a-f]{12}")

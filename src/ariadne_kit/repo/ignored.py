@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .files import walk
-from .survey import folders_above
+from .files import folders_above, walk
 
 _CACHE = re.compile(
     r"""(^|/)(

@@ -15,8 +15,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .checkout import project_path, shown_path
+from .files import folders_above
 from .globs import Globs
-from .survey import BESIDE, folders_above, is_gits
+from .survey import BESIDE, is_gits
 
 Listing = dict[str, str]
 """For each file that a workspace begins with, a text that changes with its content or mode."""

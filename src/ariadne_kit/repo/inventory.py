@@ -1,5 +1,6 @@
-"""The worktrees that a project has on record, for listing and for removal by hand."""
+"""Lists a project's workspaces and removes them: by hand, or after their process has died."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -13,15 +14,16 @@ from .administration import (
     UNSAVED_WORK,
     WORKTREES,
     checkout_folder,
-    is_in_use,
     load_workspace,
-    release,
     remove_worktree,
     save_workspace,
-    scratch_folder,
 )
 from .checkout import find_checkout
+from .claims import dead_claims, is_in_use, release, release_spares, scratch_folder, snapshot_folder
 from .files import remove_tree
+from .hideout import remove_hideout, vacate_slots
+from .objects import base_ref
+from .preparation_cache import CACHE
 from .records import WorkspaceFile, WorkspaceState
 
 
@@ -76,14 +78,50 @@ def find_workspace(root: Path, workspace_id: str) -> StoredWorkspace | None:
 
 async def remove_workspace(root: Path, workspace: StoredWorkspace, *, forget: bool = False) -> None:
     """Remove the checkout, and with `forget` its record too. Raises OSError or AriadneError."""
-    name = workspace.workspace_id
+    name, record = workspace.workspace_id, workspace.record
     if workspace.state != "removed":
-        await remove_worktree(root, await trio.to_thread.run_sync(find_checkout, root), name)
-        if workspace.record and not forget:
-            removed = replace(
-                workspace.record, state="removed", cleanup_at=timestamp(), cleanup_error=None
-            )
+        await trio.to_thread.run_sync(remove_hideout, scratch_folder(root, name))
+        source = await trio.to_thread.run_sync(find_checkout, root)
+        await remove_worktree(root, source, name)
+        if source and record and record.private:
+            await source.git.ask("update-ref", "-d", base_ref(record.run_id))
+        if record and not forget:
+            removed = replace(record, state="removed", cleanup_at=timestamp(), cleanup_error=None)
             save_workspace(root, removed)
     if forget:
         remove_tree(root / WORKTREES / name)
+    await trio.to_thread.run_sync(release, root, name)
+
+
+async def remove_idle_folders(root: Path) -> None:
+    """Remove what is kept between attempts: spare claims, and prepared folders in their slots."""
+    with trio.CancelScope(shield=True):
+        await trio.to_thread.run_sync(release_spares, root)
+        await trio.to_thread.run_sync(vacate_slots, root / CACHE)
+
+
+async def remove_stale_workspaces(root: Path) -> list[str]:
+    """Remove the workspaces whose owner died mid-attempt, and return their ids.
+
+    One that cannot be removed is left for `ariadne worktree clean` to report.
+    """
+    removed = []
+    await remove_idle_folders(root)
+    for name in await trio.to_thread.run_sync(dead_claims, root):
+        with suppress(OSError):
+            found = find_workspace(root, name)
+            if found and not (found.record and found.state in ("retained", "removed")):
+                await remove_workspace(root, replace(found, state="stale"), forget=not found.record)
+                removed.append(name)
+            elif await trio.to_thread.run_sync(_remove_claimed, root, name):
+                removed.append(name)
+    return removed
+
+
+def _remove_claimed(root: Path, name: str) -> bool:
+    """Remove a claim, with a trial's files or a shared checkout's snapshots. True for a trial."""
+    had_hideout = remove_hideout(scratch_folder(root, name))
+    if source := find_checkout(root):
+        remove_tree(snapshot_folder(source, name))
     release(root, name)
+    return had_hideout

@@ -1,9 +1,9 @@
 """A checkout that is made for one attempt: how it is prepared, and made into the checked tree."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +16,14 @@ from ariadne_kit.runtime import Confinement, Owner, timestamp
 
 from . import administration
 from .capture import ArtifactWriter
+from .claims import release
 from .deltas import Delta
-from .files import FileReader, remove_tree
+from .files import FileReader, clear, folders_above, is_direct, remove_if_empty, remove_tree
 from .git_workspace import GitWorkspace
 from .globs import Globs
 from .inputs import Cause, Listing
 from .objects import transplant
+from .overlap import together
 from .overlay import LaidOverlay, Overlay
 from .preparation import Circumstances, PreparationWatch, Recipe, is_only_bytecode
 from .preparation_cache import (
@@ -36,7 +38,7 @@ from .prepared import Prepared
 from .records import WORKSPACE_VERSION, LeftOut, Omission, WorkspaceFile
 from .shadow import Shadow
 from .snapshots import Snapshotter, TreeSnapshot
-from .survey import Survey, clear, folders_above, is_direct
+from .survey import Survey
 from .workspace import Snapshot, WorkspaceRequest
 
 
@@ -320,34 +322,62 @@ class IsolatedWorkspace(GitWorkspace):
             # A file that is now a folder in the tree may already hold what belongs there.
             gone = set(paths) - held - self._shadow.folders(tree, paths)
             clear(self._top, [*held, *gone])
-            self._remove_emptied_folders(gone)
+            remove_if_empty(self._top, (f for path in gone for f in folders_above(path)))
             return held
 
         if paths:
             await self._snapshots.write(tree, await trio.to_thread.run_sync(make_room))
 
-    def _remove_emptied_folders(self, deleted: Iterable[str]) -> None:
-        for path in deleted:
-            with suppress(OSError):
-                for folder in folders_above(path):
-                    if is_direct(self._top / folder):
-                        os.rmdir(self._top / folder)
-
     async def _snapshot_for_check(self) -> Snapshot:
         return await self.snapshot() if self._request.watches_files else self._after
+
+    async def close(self, *, passed: bool) -> None:
+        reason = self._retention_reason(passed)
+        self.record = replace(self.record, state="removing")
+        try:
+            await together(partial(self._leave, keep=reason is not None), self._remove_shadow)
+        except (OSError, AriadneError) as error:
+            self.record = replace(self.record, state="failed")
+            self._note_failure(error)
+        else:
+            self.record = replace(
+                self.record,
+                state="retained" if reason else "removed",
+                retention_reason=reason,
+                cleanup_at=None if reason else timestamp(),
+            )
+        if cached := self._prepared.cached:
+            cached.close()
+        try:
+            await trio.to_thread.run_sync(self._save_and_release)
+        except OSError as error:
+            self._note_failure(error)
+
+    @abstractmethod
+    def _retention_reason(self, passed: bool) -> str | None:
+        """Why its files are to be kept, if they are."""
 
     @abstractmethod
     async def _leave(self, *, keep: bool) -> None:
         """Remove the files, or move them to where they are kept. Raises OSError or AriadneError."""
 
     async def _remove_shadow(self) -> None:
-        """Closing does this while it removes the files. What is left goes with the claim."""
-        with suppress(OSError):
+        with suppress(OSError):  # What is left goes with the claim.
             await trio.to_thread.run_sync(remove_tree, self._scratch / "git")
 
-    def _close_cached(self) -> None:
-        if cached := self._prepared.cached:
-            cached.close()
+    def _save_and_release(self) -> None:
+        self._save()
+        # Only the claim says where files outside the project are, so it stays for the next sweep.
+        if not (self._HAS_OWN_PARENT and self.record.state == "failed"):
+            release(self._root, self._id)
+
+    def _note_failure(self, error: Exception) -> None:
+        self.record = replace(self.record, cleanup_error=printable(str(error)))
+        remedy = f"Try `ariadne worktree remove {self._id}`."
+        self.warnings.append(
+            f"The workspace could not be cleaned up ({self.record.cleanup_error}). "
+            + ("The next batch tries again." if self._HAS_OWN_PARENT else remedy)
+        )
 
     def _locate(self, checkout: Path) -> None:
         """Where it is, from the project root if it lies in the project."""

@@ -1,5 +1,8 @@
 """A workspace outside the project, in which a check sees nothing but the result."""
 
+import hashlib
+import os
+import struct
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +13,8 @@ from ariadne_kit.documents import printable
 from ariadne_kit.runtime import Confinement
 
 from .administration import keep_checkout
-from .fresh_files import reown_index
+from .claims import claim
+from .files import is_direct
 from .hideout import Hideout, Slot
 from .inputs import Cause
 from .isolated import IsolatedWorkspace
@@ -18,7 +22,7 @@ from .preparation_cache import DAMAGED
 from .prepared import Prepared, Rewinder
 from .snapshots import TreeSnapshot
 from .submodules import borrowed_objects
-from .survey import BESIDE, Survey, is_direct, is_gits, survey, unshare
+from .survey import BESIDE, Survey, is_gits, survey, unshare
 from .workspace import Snapshot
 
 # Shells and package managers leave the way back to the project in these.
@@ -68,7 +72,7 @@ class OutsideWorkspace(IsolatedWorkspace):
 
     async def _furnish_sandbox(self) -> None:
         if owner := self._confinement.stand_in_id:
-            await trio.to_thread.run_sync(reown_index, self._own_index(), owner)
+            await trio.to_thread.run_sync(_reown_index, self._own_index(), owner)
         if self._furnish_beside:
             borrowed = await borrowed_objects(self._shadow.git)
             await trio.to_thread.run_sync(self._furnish_beside, borrowed)
@@ -77,8 +81,9 @@ class OutsideWorkspace(IsolatedWorkspace):
     def _reach(self) -> Path:
         return self._top.parents[2]
 
-    def _hide(self) -> None:
-        """Choose its place. This blocks, and comes after the claim."""
+    def _claim(self) -> None:
+        """Also choose its place. This blocks."""
+        claim(self._root, self._id)
         if self._recipe.cache and self._recipe.commands:
             self._hideout = Slot(self._root, self._cache)
         else:
@@ -212,5 +217,20 @@ class OutsideWorkspace(IsolatedWorkspace):
             if keep:
                 self._locate(keep_checkout(self._root, self._id, self._top))
         finally:
-            self._close_cached()
             self._hideout.close()
+
+
+def _reown_index(index: Path, owner: int) -> None:
+    """Have an index name `owner` as the user and the group of our files. It keeps its own time.
+
+    Git reads every file whose owner is not the one in the index. In a sandbox where root is another
+    user, `git describe --dirty` would so make the whole project an input of its preparation.
+    """
+    found = index.stat()
+    entries = index.read_bytes()[:-20]  # The rest is their checksum.
+    # In each version of the format, an entry has the mode, the user and the group in a row.
+    for mode in (0o100644, 0o100755, 0o120000):
+        ours = struct.pack(">III", mode, found.st_uid, found.st_gid)
+        entries = entries.replace(ours, struct.pack(">III", mode, owner, owner))
+    index.write_bytes(entries + hashlib.sha1(entries, usedforsecurity=False).digest())
+    os.utime(index, ns=(found.st_atime_ns, found.st_mtime_ns))

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from .files import remove_tree, walk
+from .files import clear, folders_above, is_direct, remove_if_empty, remove_tree, walk
 from .ignored import is_known_cache
 from .past import PastFile
-from .survey import clear, folders_above, is_direct
 
 
 class Overlay(Struct, frozen=True):
@@ -80,7 +79,7 @@ class LaidOverlay:
             self._write(path, None)
         for folder in sorted(self._new_folders, reverse=True):
             self._remove_caches(folder)
-            self._remove_if_empty(folder)
+            remove_if_empty(self._top, [folder])
         for path, original in self._originals.items():
             if original:
                 self._write(path, original)
@@ -112,8 +111,8 @@ class LaidOverlay:
         self._originals.setdefault(path, present)
         self.changes[path] = file
         self._write(path, file)
-        for folder in () if file else folders_above(path):
-            self._remove_if_empty(folder)
+        if file is None:
+            remove_if_empty(self._top, folders_above(path))
 
     def _remove_caches(self, folder: str) -> None:
         """What running a laid script leaves beside it, such as `__pycache__`, is no one's work."""
@@ -121,11 +120,6 @@ class LaidOverlay:
             if is_direct(self._top / folder):
                 for name in filter(is_known_cache, os.listdir(self._top / folder)):
                     remove_tree(self._top / folder / name)
-
-    def _remove_if_empty(self, folder: str) -> None:
-        with suppress(OSError):
-            if is_direct(self._top / folder):
-                os.rmdir(self._top / folder)
 
     def _write(self, path: str, file: PastFile | None) -> None:
         """Never through a link: the agent may have left one that leads anywhere."""

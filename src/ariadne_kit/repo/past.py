@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self, final
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 
-from .checkout import Checkout, find_checkout, missing_error, require_checkout
-from .deltas import GITLINK, SYMLINK
+from .checkout import Checkout, checkout_at, missing_error, require_checkout
+from .deltas import GITLINK, SYMLINK, tree_entries
 from .patches import apply_to_index
 
 if TYPE_CHECKING:
@@ -51,14 +51,8 @@ class Past:
 
     @classmethod
     def at(cls, root: Path) -> Self:
-        """As `of`, for code that cannot wait, and with a plainer error outside Git."""
-        if (checkout := find_checkout(root)) is None:
-            raise AriadneError(
-                "GIT_REQUIRED",
-                "The project is not in a Git repository.",
-                exit_code=ExitCode.REPOSITORY,
-            )
-        return cls(checkout)
+        """As `of`, for code that cannot wait."""
+        return cls(checkout_at(root))
 
     @property
     def prefix(self) -> str:
@@ -155,12 +149,8 @@ class Past:
 
     def versions(self, commit: str) -> dict[str, str]:
         """The hash of each file's content, by its path."""
-        import pygit2
-
-        index, prefix = pygit2.Index(), self._checkout.prefix
-        index.read_tree(self._checkout.open()[commit].peel(pygit2.Tree))
-        files = ((str(entry.path), str(entry.id)) for entry in index)
-        return {path[len(prefix) :]: hashed for path, hashed in files if path.startswith(prefix)}
+        prefix, files = self.prefix, tree_entries(self._checkout, commit)
+        return {f.path[len(prefix) :]: f.object_id for f in files if f.path.startswith(prefix)}
 
     def holds(self, commit: str, path: str) -> bool:
         """Whether there is a file or a folder at `path`."""

@@ -19,10 +19,10 @@ from msgspec import Struct
 from ariadne_kit.documents import printable
 from ariadne_kit.shell import parse_commands
 
-from .files import wait_for_tick
+from .files import folders_above, wait_for_tick
 from .ignored import is_known_cache
 from .inputs import PLAIN_NAME, Cause, Inputs, Listing
-from .survey import BESIDE, Survey, folders_above, is_gits, mark_again, survey, touched
+from .survey import BESIDE, Survey, is_gits, mark_again, survey, touched
 
 # An installer copies these into a package's description, and follows no name in them.
 _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|COPYING)[^/]*$")

@@ -25,9 +25,9 @@ from ariadne_kit.documents import printable
 from ariadne_kit.runtime import lock_file
 
 from .checkout import STATE_FOLDER
+from .files import clear
 from .inputs import Cause, Inputs, Listing
 from .preparation import PLACE, Circumstances, ObservedPreparation, is_only_bytecode
-from .survey import clear
 
 CACHE = f"{STATE_FOLDER}/cache/prepared"
 MOST_BYTES = 8 * 2**30

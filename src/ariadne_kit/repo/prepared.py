@@ -8,20 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from .files import clear, folders_above
 from .ignored import is_known_cache
 from .inputs import Inputs
 from .preparation_cache import CachedPreparation
-from .survey import (
-    BESIDE,
-    Survey,
-    clear,
-    folders_above,
-    is_gits,
-    mark_again,
-    settle,
-    survey,
-    touched,
-)
+from .survey import BESIDE, Survey, is_gits, mark_again, settle, survey, touched
 
 _LARGEST_KEPT = 2**24
 

@@ -10,7 +10,6 @@ from functools import partial
 import trio
 from msgspec.structs import replace
 
-from . import administration
 from .checkout import Checkout
 from .deltas import GITLINK
 from .inputs import Cause
@@ -35,8 +34,7 @@ class PrivateWorkspace(ResultWorkspace, OutsideWorkspace):
         await trio.to_thread.run_sync(self._save)
 
     def _claim(self) -> None:
-        administration.claim(self._root, self._id)
-        self._hide()
+        super()._claim()
         self._locate(self._top)
         self._save()
 

@@ -6,10 +6,6 @@ from functools import partial
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.documents import printable
-from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import timestamp
-
 from . import administration
 from .capture import ArtifactWriter, draft_artifact
 from .checkout import Checkout, require_checkout
@@ -121,27 +117,10 @@ class ResultWorkspace(IsolatedWorkspace):
         return message
 
     async def close(self, *, passed: bool) -> None:
-        if self._source is None:
+        if self._source is None:  # Nothing was made.
             self.record = replace(self.record, state="failed", metadata_path=None)
-            return
-        reason = self._retention_reason(passed)
-        self.record = replace(self.record, state="removing")
-        try:
-            await together(partial(self._leave, keep=reason is not None), self._remove_shadow)
-        except (OSError, AriadneError) as error:
-            self.record = replace(self.record, state="failed")
-            self._note_failure(error)
         else:
-            self.record = replace(
-                self.record,
-                state="retained" if reason else "removed",
-                retention_reason=reason,
-                cleanup_at=None if reason else timestamp(),
-            )
-        try:
-            await trio.to_thread.run_sync(self._save_and_release)
-        except OSError as error:
-            self._note_failure(error)
+            await super().close(passed=passed)
 
     def _retention_reason(self, passed: bool) -> str | None:
         retention = self._request.retention
@@ -152,14 +131,3 @@ class ResultWorkspace(IsolatedWorkspace):
         if retention == "always":
             return administration.ALWAYS_RETAINED
         return None if passed else "The attempt did not pass."
-
-    def _save_and_release(self) -> None:
-        self._save()
-        administration.release(self._root, self._id)
-
-    def _note_failure(self, error: Exception) -> None:
-        self.record = replace(self.record, cleanup_error=printable(str(error)))
-        self.warnings.append(
-            f"The workspace could not be cleaned up ({self.record.cleanup_error}). "
-            f"Try `ariadne worktree remove {self._id}`."
-        )

@@ -20,7 +20,7 @@ from .checkout import STATE_FOLDER, Checkout, missing_error, require_checkout
 from .files import remove_tree, sync_path, walk
 from .git import Git, GitError, make_git_dir
 from .includes import included_paths
-from .records import Layer, Seal, SealedBase
+from .records import Seal, SealedBase
 from .sealed_tree import TreeSealer
 
 _CACHE = f"{STATE_FOLDER}/cache/sealed"
@@ -42,12 +42,6 @@ class SealInputs:
     @classmethod
     async def open(cls, root: Path, *, lfs_pointers: bool) -> "SealInputs":
         return cls(await require_checkout(root), lfs_pointers=lfs_pointers)
-
-    async def resolve(self, revision: str) -> str | None:
-        """The commit that `revision` names, if there is one."""
-        if revision.startswith("-"):
-            return None
-        return await self._source.git.ask("rev-parse", "--verify", "-q", f"{revision}^{{commit}}")
 
     async def seal(self, commit: str, withheld: Iterable[str]) -> Seal:
         """Of a commit without `.ariadne/` and `withheld`, which are paths from the project root."""
@@ -80,9 +74,6 @@ class SealInputs:
                 return self._keep(shutil.copyfile(file, staging / "patch"), "patch")
 
         return await trio.to_thread.run_sync(copy)
-
-    async def layer(self, task_id: str, patch: Path) -> Layer:
-        return Layer(task_id, await self.patch(patch))
 
     async def _version_tags(self, commit: str) -> tuple[str, ...]:
         """The latest of each series, such as `v` or `cli-v`, in the commit's past. Nearest last."""

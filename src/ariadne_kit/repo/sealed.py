@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import timestamp
 
 from . import administration
 from .archives import archived_contents, archived_paths, lay_archive
 from .capture import ArtifactWriter, draft_artifact
 from .checkout import project_path
 from .deltas import GITLINK, SYMLINK, Delta, TreeEntry, describe
-from .files import walk
+from .files import clear, folders_above, remove_if_empty, walk
 from .git import AUTHOR_EMAIL, AUTHOR_NAME, BRANCH, CHECKOUT_SECONDS, GitError, make_git_dir
 from .globs import Globs
 from .inputs import Cause, Listing
@@ -32,7 +30,6 @@ from .preparation import Recipe
 from .preparation_cache import CACHE
 from .shadow import Shadow
 from .snapshots import TreeSnapshot
-from .survey import clear, folders_above
 from .workspace import EDIT_BYTES, Capture, Edit, Snapshot, WorkspaceRequest
 
 if TYPE_CHECKING:
@@ -81,8 +78,7 @@ class SealedWorkspace(OutsideWorkspace):
         self.record = replace(self.record, workspace_path=str(self._top))
 
     def _claim(self) -> None:
-        administration.claim(self._root, self._id)
-        self._hide()
+        super()._claim()
         self.path = self._top / self._seal.prefix
         if hidden := self._seal.hidden:
             self.hidden_paths = frozenset(archived_paths(self._seal.file(hidden)))
@@ -315,29 +311,18 @@ class SealedWorkspace(OutsideWorkspace):
         seal = self._seal
         removed = [seal.prefix + path for path in seal.removed]
         clear(self._top, removed)
-        self._remove_emptied_folders(removed)
+        remove_if_empty(self._top, (f for path in removed for f in folders_above(path)))
         if seal.hidden:
             lay_archive(seal.file(seal.hidden), self._top, seal.prefix, overwrite=True)
 
-    async def close(self, *, passed: bool) -> None:
-        """Only `always` retains it."""
-        keep = self._request.retention == "always" and self.record.state == "running"
-        try:
-            await together(partial(self._leave, keep=keep), self._remove_shadow)
-            await trio.to_thread.run_sync(self._release, keep)
-        except OSError as error:
-            problem = printable(str(error))
-            self.record = replace(self.record, state="failed", cleanup_error=problem)
-            self.warnings.append(f"The sealed workspace could not be cleaned up ({problem}).")
+    def _retention_reason(self, passed: bool) -> str | None:
+        is_kept = self._request.retention == "always" and self.record.state == "running"
+        return administration.ALWAYS_RETAINED if is_kept else None
 
-    def _release(self, keep: bool) -> None:
-        if keep:
-            reason = administration.ALWAYS_RETAINED
-            self.record = replace(self.record, state="retained", retention_reason=reason)
-            self._save()
-        else:
-            self.record = replace(self.record, state="removed", cleanup_at=timestamp())
-        administration.release(self._root, self._id)
+    def _save(self) -> None:
+        """A trial is on record only if its files are kept."""
+        if self.record.state == "retained":
+            super()._save()
 
 
 def _conflict_error(task_id: str, error: GitError) -> AriadneError:

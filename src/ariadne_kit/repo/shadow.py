@@ -17,7 +17,7 @@ from pathlib import Path
 import trio
 
 from .checkout import Checkout
-from .deltas import GITLINK, Delta, TreeEntry
+from .deltas import GITLINK, Delta, TreeEntry, tree_entries
 from .git import CHECKOUT_SECONDS, Git, make_git_dir, nul_separated
 from .patches import apply_to_index
 
@@ -208,30 +208,24 @@ class Shadow:
         return await git.text("write-tree")
 
     def entries(self, tree: str) -> Iterator[TreeEntry]:
-        """Every file, link and submodule in `tree`."""
-        import pygit2
-
-        index = pygit2.Index()
-        index.read_tree(self.checkout.open()[tree].peel(pygit2.Tree))
-        return (TreeEntry(str(each.path), each.mode, str(each.id)) for each in index)
+        return tree_entries(self.checkout, tree)
 
     def held(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those of `paths` that are files or links in `tree`."""
-        import pygit2
-
-        if not paths:
-            return set()
-        root = self.checkout.open()[tree].peel(pygit2.Tree)
-        return {p for p in paths if p[-1] != "/" and p in root and isinstance(root[p], pygit2.Blob)}
+        return self._of_type("blob", tree, [path for path in paths if path[-1] != "/"])
 
     def folders(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those of `paths` that are folders in `tree`. The top is the empty path."""
+        return self._of_type("tree", tree, paths)
+
+    def _of_type(self, name: str, tree: str, paths: Collection[str]) -> set[str]:
         import pygit2
 
         if not paths:
             return set()
         root = self.checkout.open()[tree].peel(pygit2.Tree)
-        return {p for p in paths if not p or (p in root and isinstance(root[p], pygit2.Tree))}
+        found = ((path, root[path] if path else root) for path in paths if not path or path in root)
+        return {path for path, entry in found if entry.type_str == name}
 
     def content(self, entry: TreeEntry | None, *, at_most: float = math.inf) -> bytes | None:
         """None for no file, or one that is too large."""

@@ -8,9 +8,9 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from .administration import claim, pass_on_claim, snapshot_folder
 from .capture import ArtifactWriter
 from .checkout import STATE_FOLDER, read_head, require_checkout
+from .claims import claim, pass_on_claim, snapshot_folder
 from .deltas import describe, diff_states
 from .files import FileReader, FileState, remove_tree, walk
 from .git_workspace import GitWorkspace

@@ -1,7 +1,6 @@
 """Snapshots of a working tree, taken through an index that only Ariadne uses."""
 
 import functools
-import itertools
 import os
 import re
 import shutil
@@ -15,7 +14,7 @@ from ariadne_kit.runtime import Confinement, open_nursery
 
 from .checkout import STATE_FOLDER, project_path, status_path
 from .deltas import GITLINK, Delta, describe, diff_states, diff_trees
-from .files import FileReader, FileState, walk
+from .files import FileReader, FileState, folders_above, is_direct, walk
 from .fresh_files import FreshFiles
 from .git import Git, GitError, nul_separated, split_fields
 from .globs import Globs
@@ -23,7 +22,6 @@ from .ignored import ignored_files
 from .overlap import compute
 from .shadow import ATTRIBUTES, Shadow
 from .submodules import declared_submodules
-from .survey import is_direct
 from .workspace import Difference, Snapshot
 
 # Ariadne's own folders. Git is told to ignore them, and because Ariadne writes there while tasks
@@ -243,7 +241,7 @@ class Snapshotter:
     async def _status(self) -> _Status:
         done = await self.git.run(
             "status", *_STATUS, "--untracked-files=all", "--ignored=matching",
-            *["--ignore-submodules=dirty"] * bool(self._confinement),
+            *(["--ignore-submodules=dirty"] if self._confinement else []),
             "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
         )  # fmt: skip
         lines = split_fields(done.stdout)
@@ -273,9 +271,8 @@ class Snapshotter:
         return status
 
     def _aside_folders(self, path: str) -> list[str]:
-        """The folders around `path` that are set aside."""
-        folders = itertools.accumulate(f"{name}/" for name in path.split("/")[:-1])
-        return [folder for folder in folders if folder in self._aside]
+        """The folders around `path`, or at it, that are set aside."""
+        return [folder for folder in folders_above(f"{path}_") if folder in self._aside]
 
     async def _open_repositories(self, folders: list[str]) -> bool:
         """Make Git see the files in nested repositories, where it would record only a commit.

@@ -4,11 +4,11 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .files import remove_tree, wait_for_tick
+from .files import wait_for_tick
 
 BESIDE = "../"
 """How the path of something beside the workspace begins, such as its temporary folder."""
@@ -78,35 +78,6 @@ def unshare(top: Path, marks: Survey) -> None:
             shutil.copy2(f"{top}/{path}", copy, follow_symlinks=False)
             os.replace(copy, f"{top}/{path}")
     mark_again(top, marks, linked)
-
-
-def clear(top: Path, paths: Iterable[str]) -> None:
-    """Remove whatever is at these paths, but nothing behind a link: that is somebody else's."""
-    for path in outermost(paths):
-        full = Path(os.path.normpath(top / path))
-        if os.path.lexists(full) and is_direct(full.parent):
-            remove_tree(full)
-
-
-def is_direct(path: Path) -> bool:
-    """Whether no part of an absolute path is a link."""
-    return os.path.realpath(path) == str(path)
-
-
-def outermost(paths: Iterable[str]) -> Iterator[str]:
-    """Without those that lie in a folder which is among them."""
-    folder = None
-    for path in sorted(paths):
-        if folder is None or not path.startswith(folder):
-            folder = path if path.endswith("/") else None
-            yield path
-
-
-def folders_above(path: str) -> Iterator[str]:
-    """Innermost first, each with a final slash."""
-    path = path.removesuffix("/")
-    while path := posixpath.dirname(path):
-        yield f"{path}/"
 
 
 def is_gits(path: str) -> bool:

@@ -15,6 +15,7 @@ from ariadne_kit.documents import printable
 
 from .checkout import Checkout, require_checkout, shown_path
 from .deltas import GITLINK, Delta, TreeEntry, describe, diff_trees
+from .files import folders_above, is_direct, remove_if_empty
 from .git import AUTHOR_EMAIL, AUTHOR_NAME, CHECKOUT_SECONDS, Git, nul_separated
 from .objects import MergeConflict, get_commit, replay, sync_objects
 from .records import Conflict, FileChange, InheritedResult
@@ -236,13 +237,12 @@ class Target:
         repository, top = self._checkout.open(), self._checkout.top.resolve()
         for path, entry in added.items():
             file = top / path
-            if entry.mode == GITLINK or file.resolve() != file or not file.is_file():
+            if entry.mode == GITLINK or not is_direct(file) or not file.is_file():
                 continue
             with suppress(OSError):
                 if repository[entry.object_id].read_raw().startswith(file.read_bytes()):
                     file.unlink()
-                    for folder in Path(path).parents[:-1]:
-                        (top / folder).rmdir()
+                    remove_if_empty(top, folders_above(path))
 
     async def _deviations(self, paths: list[str]) -> dict[str, TreeEntry | None]:
         """What is on disk at each of `paths` that differs from HEAD."""
@@ -284,7 +284,7 @@ async def _stage(git: Git, paths: Collection[str]) -> None:
 
     def is_there(path: str) -> bool:
         full = top / path
-        return full.parent.resolve() == full.parent and (full.is_symlink() or full.is_file())
+        return is_direct(full.parent) and (full.is_symlink() or full.is_file())
 
     present = await trio.to_thread.run_sync(lambda: set(filter(is_there, paths)))
     for flags, chosen in (

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from .administration import scratch_folder
+from .claims import scratch_folder
 from .git import without_git_location
 from .overlay import Overlay
 from .patches import Redact

@@ -16,7 +16,17 @@ from ariadne_kit.text import listed
 from . import administration
 from .capture import ArtifactWriter
 from .checkout import Checkout
-from .files import FileReader, Stamp, changed_names, walk
+from .claims import claim
+from .files import (
+    FileReader,
+    Stamp,
+    changed_names,
+    clear,
+    folders_above,
+    is_direct,
+    outermost,
+    walk,
+)
 from .inputs import Cause
 from .overlap import together
 from .preparation import Recipe
@@ -24,7 +34,7 @@ from .results import ResultWorkspace
 from .snapshots import TreeSnapshot
 from .stashes import StashWatch
 from .support import filter_name, filter_settings
-from .survey import clear, folders_above, is_direct, is_gits, outermost, survey
+from .survey import is_gits, survey
 from .workspace import Capture, Snapshot, WorkspaceRequest
 
 _SETTINGS = ("config", "info/exclude", "info/attributes")
@@ -67,7 +77,7 @@ class WorktreeWorkspace(ResultWorkspace):
         await trio.to_thread.run_sync(self._begin, *await self._copy_from_checkout(source))
 
     def _claim(self) -> None:
-        administration.claim(self._root, self._id)
+        claim(self._root, self._id)
         self._save()
         self._top = self._top.resolve()
 
@@ -188,10 +198,10 @@ class WorktreeWorkspace(ResultWorkspace):
                 f"The worktree lacks {printable(listed(paths))}, but the checks can find that in "
                 f"your checkout above it. {_REMEDY}"
             )
-            self.warnings += [] if message in self.warnings else [message]
+            if message not in self.warnings:
+                self.warnings.append(message)
 
     async def _leave(self, *, keep: bool) -> None:
-        self._close_cached()
         if self._stashes:
             self._stashes.close()
         if not keep:

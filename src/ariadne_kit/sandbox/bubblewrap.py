@@ -75,12 +75,16 @@ class Layout:
             first = Path(*path.parts[:3])
             if first not in self._links:
                 self._mount_points[f"tmp/{first.name}"] = first.is_dir()
-                self._shelves += [first] * (first not in shown and first not in self._shelves)
+                if first not in shown and first not in self._shelves:
+                    self._shelves.append(first)
 
     def make_mount_points(self, folder: Path) -> None:
         for name, is_folder in self._mount_points.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).mkdir(exist_ok=True) if is_folder else (folder / name).touch()
+            if is_folder:
+                (folder / name).mkdir(exist_ok=True)
+            else:
+                (folder / name).touch()
         for link, target in self._links.items():
             if link.parent == _TEMPORARY:
                 (folder / "tmp" / link.name).symlink_to(target)
@@ -105,7 +109,8 @@ class Layout:
         for link, target in {Path("/var/tmp"): "../tmp", **self._links}.items():
             is_made = link.parent == _TEMPORARY
             is_in_the_way = any(path.is_relative_to(link) for path, _ in self._mounts)
-            yield from () if is_made or is_in_the_way else ("--symlink", target, link)
+            if not (is_made or is_in_the_way):
+                yield from ("--symlink", target, link)
         for name, file in self._logins.items():
             yield from ("--bind", file, HOME / name)
         for script in HOLDER_SCRIPTS:
@@ -146,9 +151,8 @@ async def open_bubblewrap(
             argv = [program, *map(str, words), "--", *holder]
             link = await stack.enter_async_context(open_holder(argv, env, grace))
         except OSError as error:
-            said = f"{error.filename}: " * bool(error.filename) + " ".join(
-                str(error.strerror).split()
-            )
+            reason = " ".join(str(error.strerror).split())
+            said = f"{error.filename}: {reason}" if error.filename else reason
             raise _unavailable(said.rstrip("."), _remedy(program, said)) from None
         yield link
 

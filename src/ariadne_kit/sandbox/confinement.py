@@ -4,7 +4,7 @@ import os
 import re
 import socket
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -180,11 +180,6 @@ class BubblewrapSandbox(Sandbox):
                 if not any(map(Path(name).is_relative_to, view.in_home))
             }
             self._view, self._layout = view, Layout(view, logins)
-        if os.getuid() == 0:
-            # Files have another owner inside than the index says. Git would read them all again,
-            # which would make each an input of a preparation that calls it.
-            with suppress(FileNotFoundError), (folder / "workspace/.git/config").open("a") as file:
-                file.write("[core]\n\tcheckStat = minimal\n")
         home = folder / "home"
         for name in (".cache", ".config", ".local/share"):
             (home / name).mkdir(parents=True, exist_ok=True)

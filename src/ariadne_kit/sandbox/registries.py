@@ -78,8 +78,9 @@ class Registries:
         for line in lines:
             key = found[1] if (found := _KEY.match(line)) else ""
             is_secret = names_a_secret(key) and not re.fullmatch(r"(?i)always-?auth|https?", key)
-            if source and (is_secret or without_logins(line) != line):
-                self.with_secrets += [source] * (source not in self.with_secrets)
+            loses_one = is_secret or without_logins(line) != line
+            if loses_one and source and source not in self.with_secrets:
+                self.with_secrets.append(source)
             if not (is_secret or ELSEWHERE.fullmatch(key) or line.lstrip().startswith(("#", ";"))):
                 yield without_logins(line)
 

@@ -12,7 +12,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task, TestSide
 from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import Past, Seal, SealInputs
+from ariadne_kit.repo import Layer, Past, Seal, SealInputs
 from ariadne_kit.text import listed
 
 from .launch import Launch, changed_since
@@ -52,7 +52,7 @@ class Sealer:
         """
         async with self._lock:
             inputs = await self._open()
-            commit = await self._commit(inputs, serves if serves and not task.base else task)
+            commit = await self._commit(serves if serves and not task.base else task)
             key = (commit, self._answers(task) - self._withheld)
             if key not in self._bases:
                 self._bases[key] = await inputs.seal(commit, self._withheld | key[1])
@@ -68,7 +68,7 @@ class Sealer:
             not_test_side=side.product,
             removed=side.deleted,
             hidden=self._hidden[folder] if folder else None,
-            layers=tuple([await inputs.layer(task_id, patch) for task_id, patch in after]),
+            layers=tuple([Layer(task_id, await inputs.patch(patch)) for task_id, patch in after]),
             change=await inputs.patch(change) if change else None,
             solution=await inputs.patch(solution) if solution and solution.is_file() else None,
         )
@@ -108,9 +108,9 @@ class Sealer:
             self._inputs = await SealInputs.open(self.project.root, lfs_pointers=pointers)
         return self._inputs
 
-    async def _commit(self, inputs: SealInputs, task: Task) -> str:
+    async def _commit(self, task: Task) -> str:
         revision = task.base or self._head
-        commit = self._commits.get(revision) or await inputs.resolve(revision)
+        commit = self._commits.get(revision) or (await Past.of(self.project.root)).resolve(revision)
         if commit is None:
             raise missing_base(f"the task {task.id}", task.file, revision)
         if not self._commits:

@@ -148,9 +148,7 @@ def _check_variables(document: Document, path: tuple[str, ...], env: dict[str, s
             message, remedy = "A variable cannot hold a NUL character.", "Remove that."
         else:
             continue
-        error = document.error((*path, name), message, correction=remedy)
-        error.value = None  # It may be a secret.
-        raise error
+        raise document.error((*path, name), message, correction=remedy, is_secret=True)
 
 
 def _files(
@@ -267,13 +265,12 @@ def _check_one_of(document: Document, path: tuple[str, ...], usual: str, other: 
 
 def _check_endpoint(document: Document, path: tuple[str, ...], entry: Builtin | Gateway) -> None:
     if entry.api_key_env and not _VARIABLE.fullmatch(entry.api_key_env):
-        error = document.error(
+        raise document.error(
             (*path, "api_key_env"),
             "This is not the name of an environment variable.",
             correction="Write a name such as OPENAI_API_KEY: not the key, and no `$`.",
+            is_secret=True,  # It may well be the key itself.
         )
-        error.value = None  # It may well be the key itself.
-        raise error
     _check_url(document, (*path, "base_url"), entry.base_url)
 
 
@@ -283,11 +280,8 @@ def _check_builtin(document: Document, path: tuple[str, ...], builtin: Builtin) 
         _check_one_of(document, (*path, "mcp_servers", name), "command", "url")
         _check_url(document, (*path, "mcp_servers", name, "url"), server.url)
         if server.headers and server.command:
-            error = document.error(
-                (*path, "mcp_servers", name, "headers"), "Only a server with a `url` has headers."
-            )
-            error.value = None  # They may hold a secret.
-            raise error
+            message = "Only a server with a `url` has headers."
+            raise document.error((*path, "mcp_servers", name, "headers"), message, is_secret=True)
     if builtin.api and builtin.provider != "openai":
         raise document.error(
             (*path, "api"), "Only the openai provider has a choice of API.", correction="Remove it."

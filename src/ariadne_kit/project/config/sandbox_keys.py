@@ -29,13 +29,12 @@ def execution_with(
             _check_entry(document, ("sandbox", key, index), entry)
     for index, name in enumerate(sandbox.env):
         if not re.fullmatch(r"[\w*.-]+", name):
-            error = document.error(
+            raise document.error(
                 ("sandbox", "env", index),
                 "This is not the name of an environment variable.",
                 correction="Write a name such as DATABASE_URL, without `$` or a value.",
+                is_secret=True,
             )
-            error.value = None  # It may hold a secret.
-            raise error
     worktree, preparation = execution.worktree, execution.worktree.preparation
     if not worktree.private and document.has("execution", "worktree", "private"):
         raise document.error(

@@ -70,30 +70,23 @@ def read_task(document: Document, file: str, root: Path, config: Config) -> Task
         _check_test_side(document, task.test_side)
     read_only = isinstance(task, _Version3TaskFile) and task.parallel_safe
     refuse_bad_checks(document, ("verify",), task.verify or ())
-    loaded = Task(
-        id=task_id,
-        name=task.name.strip() if task.name else task_id,
-        file=printable(file),
-        prompt=task.prompt.strip(),
-        metadata=task.metadata,
-        depends_on=task.depends_on,
-        workspace_mode="read-only" if read_only else task.workspace_mode,
-        retry=task.retry,
-        verify=task.verify,
-        agent=task.agent,
-        timeout_ms=task.timeout_ms,
-        benchmark=task.benchmark,
-        base=task.base,
-        hidden_files=task.hidden_files and hidden_folder(document, file, root),
-        solution=task.solution and _solution(document, file, root),
-        test_side=task.test_side,
-    )
-
+    hidden_files = task.hidden_files and hidden_folder(document, file, root)
+    solution = task.solution and _solution(document, file, root)
     is_file = isinstance(task.required_tests, str)
     listing = _neighbour(document, "required_tests", file, root) if is_file else task.required_tests
     checks = config.verification.commands if task.verify is None else task.verify
-    required = read_required_tests(document, root, listing, checks, loaded.hidden_files)
-    return replace(loaded, required_tests=required)
+    required = read_required_tests(document, root, listing, checks, hidden_files)
+    fields = {name: getattr(task, name) for name in _TaskFile.__struct_fields__}
+    return replace(
+        Task(**fields, file=printable(file)),
+        id=task_id,
+        name=task.name.strip() if task.name else task_id,
+        prompt=task.prompt.strip(),
+        workspace_mode="read-only" if read_only else task.workspace_mode,
+        hidden_files=hidden_files,
+        solution=solution,
+        required_tests=required,
+    )
 
 
 def hidden_folder(document: Document, file: str, root: Path) -> str | None:
