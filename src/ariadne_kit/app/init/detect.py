@@ -131,11 +131,11 @@ def _detect_rust(folder: Folder) -> Toolchain | None:
 # Compiles and vets a test that imports all that the project does. It leaves out the project's own
 # packages, because trials of earlier commits get the same cache, and could find the fix in it.
 _GO_WARM_UP = """\
-d=$(mktemp -d); echo package warm > $d/warm_test.go
+d=$(mktemp -d); trap 'rm -r $d' EXIT; echo package warm > $d/warm_test.go
 GOCACHE=$d go list -e -deps -test -f '{{if or .Standard (and .Module .Module.Version
   (not .Module.Replace))}}import _ "{{.ImportPath}}"{{end}}' %s |
   grep -Ev '["/](internal|vendor)["/]|\\[' >> $d/warm_test.go
-go test -exec=true $d/warm_test.go && go vet $d/warm_test.go && rm -r $d"""
+go test -exec=true $d/warm_test.go && go vet $d/warm_test.go"""
 
 
 def _detect_go(folder: Folder) -> Toolchain | None:
