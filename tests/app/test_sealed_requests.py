@@ -13,7 +13,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from ariadne_kit.app.review import prune_cache
+from ariadne_kit.app.review.prune import prune_cache
 from ariadne_kit.app.run.requests import lone_request
 from ariadne_kit.app.run.sealing import Sealer
 from ariadne_kit.attempt import AttemptRequest, run_attempt

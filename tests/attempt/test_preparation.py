@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ariadne_kit.app.review import prune_cache
+from ariadne_kit.app.review.prune import prune_cache
 from ariadne_kit.app.run.requests import lone_request
 from ariadne_kit.app.run.sealing import Sealer
 from ariadne_kit.attempt import run_attempt

@@ -22,7 +22,7 @@ from ariadne_kit.project.plan import Overrides
 from ariadne_kit.records.events import Measurement
 from ariadne_kit.records.history import History
 from ariadne_kit.records.store import Store
-from ariadne_kit.reports.benchmark.markdown import markdown_summary
+from ariadne_kit.reports.benchmark.ci import markdown_summary
 from ariadne_kit.views.benchmark import Figures
 from tests.benchmark.scripted import BOTH, Bench, agents_of
 from tests.support.browser import open_chromium, open_page

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ariadne_kit.documents import write_atomic
+from ariadne_kit.documents import encode_record, write_atomic
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import load_project
 from ariadne_kit.records.run import RunRecord
@@ -86,7 +86,7 @@ class Exporter:
 
 def _write(path: Path, document: dict[str, Any]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(path, atif.encode(document), sync=False, mode=0o600)
+    write_atomic(path, encode_record(document), sync=False, mode=0o600)
     return path
 
 

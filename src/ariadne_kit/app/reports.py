@@ -103,8 +103,7 @@ def write_ci_files(batch: BatchView) -> None:
 
 
 def _write_benchmark(batch: BatchView, page: Path) -> None:
-    from ariadne_kit.reports.benchmark.junit import junit_xml
-    from ariadne_kit.reports.benchmark.markdown import markdown_summary
+    from ariadne_kit.reports.benchmark.ci import junit_xml, markdown_summary
     from ariadne_kit.reports.benchmark.page import write_benchmark_page
     from ariadne_kit.views.benchmark import remarks
 
@@ -135,7 +134,7 @@ def compare_benchmarks(
         regression_gate,
         require_enough_tasks,
     )
-    from ariadne_kit.reports.benchmark.markdown import markdown_summary
+    from ariadne_kit.reports.benchmark.ci import markdown_summary
     from ariadne_kit.views.benchmark import Figures
 
     old, new = read_side(history, baseline), read_side(history, candidate)

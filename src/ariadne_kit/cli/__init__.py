@@ -21,7 +21,8 @@ _BROKEN_PIPE = 141
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         _restart_unless_utf8()
-    gc.set_threshold(10_000)  # With Python's 700, imports alone set off over a hundred collections.
+    # Imports make some 90,000 lasting objects. Scanning them would take a tenth of the start-up.
+    gc.set_threshold(150_000)
     atexit.register(gc.freeze)  # Python's last collections would take a tenth of a short command.
     _open_standard_streams()
     try:

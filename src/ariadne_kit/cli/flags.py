@@ -1,6 +1,5 @@
 """Flags that several commands share."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -22,13 +21,6 @@ ClusterFlag = Annotated[
 ]
 DirtyBaseFlag = Annotated[
     bool, Parameter(help="Start from HEAD although the checkout has uncommitted changes.")
-]
-MarginFlag = Annotated[
-    str | None,
-    Parameter(help="Ask whether the candidate is worse by less than this many points, such as 10."),
-]
-NoWorseFlag = Annotated[
-    bool, Parameter(help="Exit 17 unless the candidate is shown to be within --margin.")
 ]
 AllFlag = Annotated[bool, Parameter(name="--all", help="The same as naming no task.")]
 TaskFlag = Annotated[
@@ -78,20 +70,6 @@ class BudgetFlags:
         str | None,
         Parameter(help="Start nothing after this: 8h, 1h30m, 07:00, or 2030-01-31T07:00."),
     ] = None
-
-
-def margin_in_points(text: str | None, *, is_required: bool) -> float | None:
-    if text is None and not is_required:
-        return None
-    with suppress(ValueError):
-        if 0 < (points := float((text or "").removesuffix("%"))) < 100:
-            return points
-    raise AriadneError(
-        "USAGE",
-        "--require-no-worse needs a --margin." if text is None else "That is no margin.",
-        value=text,
-        expected="percentage points above 0 and below 100, such as `--margin 10`",
-    )
 
 
 def chosen_tasks(names: tuple[str, ...], everything: bool) -> tuple[str, ...]:

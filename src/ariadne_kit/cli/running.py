@@ -10,7 +10,7 @@ from ariadne_kit.app.run.launch import Launch
 from ariadne_kit.errors import ExitCode
 from ariadne_kit.views.progress import DETAIL, LiveBatch, News
 
-from .summaries import present, print_next
+from .summaries import print_next, print_summary
 from .terminal import terminal
 
 
@@ -25,7 +25,7 @@ async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
             terminal.warn(gap)
     batch, code, problem = await run_in_foreground(launch, bridge, terminal.warn, progress())
     try:
-        present(batch)
+        print_summary(batch)
         sys.stdout.flush()
     except OSError as error:
         if terminal.give_up_stdout(error):

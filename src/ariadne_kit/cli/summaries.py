@@ -21,7 +21,7 @@ _PROMPT_CHARACTERS = 1_200
 _WIDEST_STEP = 60
 
 
-def present(view: BatchView | AttemptView) -> None:
+def print_summary(view: BatchView | AttemptView) -> None:
     """Print a record's summary, or its JSON."""
     if isinstance(view, AttemptView):
         return terminal.print_json(attempt_json(view)) if terminal.json else _print_attempt(view)

@@ -1,9 +1,6 @@
 """An attempt in the Agent Trajectory Interchange Format, which other analysis tools read."""
 
 from collections.abc import Iterable
-from typing import Any
-
-import msgspec
 
 from ariadne_kit import __version__
 from ariadne_kit.agent import (
@@ -17,12 +14,12 @@ from ariadne_kit.agent import (
 )
 from ariadne_kit.records.run import RunRecord
 from ariadne_kit.records.transcript import step_of
+from ariadne_kit.views.json_shapes import Json, present
 
 ATIF_VERSION = "ATIF-v1.8"
-_Json = dict[str, Any]
 
 
-def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) -> _Json:
+def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) -> Json:
     """`record` is of a finished attempt whose agent ran. What is not known is left out."""
     result, link = record.result, record.workflow
     assert result and result.agent
@@ -38,10 +35,10 @@ def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) 
     named = (event.model for event in events if isinstance(event, UsageReported) and event.model)
     models = result.models or tuple(dict.fromkeys(named))
     totals = {f"total_{name}": n for name, n in _metrics(result.usage or Usage()).items()}
-    return _known(
+    return present(
         schema_version=ATIF_VERSION,
         session_id=record.run_id,
-        agent=_known(
+        agent=present(
             name=(link and link.agent) or result.agent.executable,
             version=record.ariadne_version if is_builtin else result.agent_version or "unknown",
             model_name=next(iter(models), None),
@@ -49,12 +46,12 @@ def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) 
         ),
         steps=[{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         notes=" ".join(notes) or None,
-        final_metrics=_known(
+        final_metrics=present(
             **totals,
             total_steps=len(steps),
             extra=result.partial_usage and {"at_least": _metrics(result.partial_usage)},
         ),
-        extra=_known(
+        extra=present(
             exported_by=f"ariadne {__version__}",
             task_id=record.task_id,
             batch_id=link and link.batch_id,
@@ -65,16 +62,16 @@ def trajectory(record: RunRecord, events: list[AgentEvent], prompt: str | None) 
     )
 
 
-def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[_Json]:
+def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[Json]:
     """A step is what the model said in one go, with its calls and their results.
 
     Only the built-in agent says where its turns end, and what each used. For any other, a step ends
     when the agent speaks again, or makes a call after it has had a result.
     """
-    steps: list[_Json] = []
-    step: _Json = {}
+    steps: list[Json] = []
+    step: Json = {}
     turn = None
-    makers: dict[str, tuple[_Json, str]] = {}
+    makers: dict[str, tuple[Json, str]] = {}
     for event in events:
         is_thought = isinstance(event, Observation) and event.kind == "reasoning"
         is_spoken = is_thought or isinstance(event, MessageCompleted)
@@ -85,7 +82,7 @@ def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[_Json]:
             )
             if not step or (event.turn != turn if by_turn else is_over):
                 step, turn = (
-                    _known(source="agent", message="", timestamp=event.time or None),
+                    present(source="agent", message="", timestamp=event.time or None),
                     event.turn,
                 )
                 steps.append(step)
@@ -107,7 +104,7 @@ def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[_Json]:
                 makers[event.id] = step, unique
             case ToolFinished() if event.id in makers:
                 maker, unique = makers[event.id]
-                extra = _known(
+                extra = present(
                     executed=event.executed,
                     failed=event.error is not None,
                     exit_code=event.exit_code,
@@ -121,7 +118,7 @@ def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[_Json]:
                 pass  # A tool's progress, of which its result tells more.
             case _ if note := step_of(event):
                 steps.append(
-                    _known(source="system", message=note.headline, timestamp=event.time or None)
+                    present(source="system", message=note.headline, timestamp=event.time or None)
                 )
     return [
         each | {"metrics": _metrics(each["metrics"])} if "metrics" in each else each
@@ -129,18 +126,10 @@ def _agent_steps(events: Iterable[AgentEvent], *, by_turn: bool) -> list[_Json]:
     ]
 
 
-def _metrics(usage: Usage) -> _Json:
-    return _known(
+def _metrics(usage: Usage) -> Json:
+    return present(
         prompt_tokens=usage.input_tokens,
         completion_tokens=usage.output_tokens,
         cached_tokens=None if usage.input_tokens is None else usage.cached_tokens,
         cost_usd=usage.cost_usd,
     )
-
-
-def _known(**fields: Any) -> _Json:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def encode(document: _Json) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"

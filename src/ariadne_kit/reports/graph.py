@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
-from statistics import fmean
 
 from ariadne_kit.views.batch import TaskView
 
@@ -167,7 +166,7 @@ def _arrange(group: list[GraphNode], top: float) -> float:
         for column in islice(columns if forwards else reversed(columns), 1, None):
             for node in column:
                 if neighbours := node.before if forwards else node.after:
-                    node.y = fmean(each.y for each in neighbours)
+                    node.y = _mean([each.y for each in neighbours])
             _settle(column)
     shift = top - min(node.y - node.height / 2 for node in group)
     for node in group:
@@ -184,9 +183,9 @@ def _settle(column: list[GraphNode]) -> None:
     pools: list[list[float]] = []
     for node, offset in zip(column, offsets, strict=True):
         pools.append([node.y - offset])
-        while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
+        while len(pools) > 1 and _mean(pools[-2]) > _mean(pools[-1]):
             pools[-2:] = [pools[-2] + pools[-1]]
-    bases = (base for pool in pools for base in [fmean(pool)] * len(pool))
+    bases = (base for pool in pools for base in [_mean(pool)] * len(pool))
     for node, offset, base in zip(column, offsets, bases, strict=True):
         node.y = base + offset
 
@@ -199,3 +198,8 @@ def _path(route: list[GraphNode]) -> str:
         steps.append(f"C{bend} {left.y} {bend - 4} {right.y} {right.x - 7} {right.y}")
         steps.append(f"H{right.x - 2 if right.row else right.x + right.width}")
     return "".join(steps)
+
+
+def _mean(values: Sequence[float]) -> float:
+    """Every `run` draws a graph, and `statistics` is slow to import."""
+    return sum(values) / len(values)

@@ -369,6 +369,10 @@ class AttemptView:
         return self.verdict if self.promotion == "not-applicable" else self.promotion
 
     @property
+    def can_be_applied(self) -> bool:
+        return self.applicable and self.promotion not in ("applied", "discarded")
+
+    @property
     def can_be_revised(self) -> bool:
         has_worked = self.has_ended and self.record.workspace is not None
         return has_worked and not self.trial and self.promotion != "discarded"

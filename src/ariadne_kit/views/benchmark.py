@@ -70,6 +70,30 @@ def verdicts(reliability: Reliability) -> list[str]:
     return list(filter(None, sentences)) or list(map(_agent_sentence, reliability.agents))
 
 
+def foremost_verdict(reliability: Reliability) -> str:
+    """For where one sentence has room. A conclusion joins a comparison's verdicts."""
+    found = reliability.comparisons
+    return (found[0].conclusion if found else None) or verdicts(reliability)[0]
+
+
+def headline(reliability: Reliability) -> str:
+    """The answer in a few words, for a title."""
+    first = reliability.agents[0]
+    if len(reliability.agents) == 1:
+        rate = f"passes {percent(first.pass_rate)} of the time"
+        return f"{first.name} {rate if first.scored else 'has no scored trial'}"
+    if len(reliability.comparisons) != 1:
+        return f"The reliability of {len(reliability.agents)} agents"
+    only = reliability.comparisons[0]
+    if only.no_worse and only.verdict == "inconclusive":
+        return f"{only.candidate} is no worse than {only.baseline} on these tasks"
+    if only.verdict == "inconclusive":
+        kind = "No verdict" if only.withheld else "Inconclusive"
+        return f"{kind}: {only.candidate} against {only.baseline}"
+    way = "more" if only.verdict == "better" else "less"
+    return f"{only.candidate} is {way} reliable than {only.baseline}"
+
+
 def _is_beside_the_point(comparison: Comparison) -> bool:
     """Whoever gives a margin does not expect a winner, and needs no advice on finding one."""
     return comparison.margin is not None and comparison.verdict == "inconclusive"

@@ -81,10 +81,16 @@ def case_lines(result: TaskResult) -> tuple[list[CaseLine], str | None]:
 
 def weak_checks(tasks: Iterable[BatchTask]) -> list[str]:
     """A sentence for each way in which a pass of these tasks rests on an exit code alone."""
+    passed = (task for task in tasks if task.state == "succeeded" and task.attempts)
+    return weakness_sentences((task.id, task.attempts[-1].weak_check) for task in passed)
+
+
+def weakness_sentences(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
+    """From each task's id and why its check is weak, if it is: a sentence for each reason."""
     names: dict[str, dict[str, None]] = {}
-    for task in tasks:
-        if task.state == "succeeded" and task.attempts and (why := task.attempts[-1].weak_check):
-            names.setdefault(why, {})[task.id] = None
+    for task_id, why in reasons:
+        if why:
+            names.setdefault(why, {})[task_id] = None
     return [f"The check of {listed(list(ids))} is weak. {why}" for why, ids in names.items()]
 
 

@@ -13,6 +13,8 @@ from ariadne_kit.errors import ExitCode
 from ariadne_kit.records.spending import cost
 from ariadne_kit.text import counted, listed
 
+from .checks import weakness_sentences
+
 Candidate = Kept | Dropped
 Ending = Validation | Upgrade
 
@@ -104,7 +106,7 @@ def of_mining(found: Mining, *, verbose: bool) -> Account:
     written = (*found.kept, *found.set_aside)
     if used := [each.usage for each in written if each.usage]:
         lines.append(f"Cost of writing the prompts: {cost(Usage.sum(used))}.")
-    warnings = _weak_checks({kept.id: kept.weak for kept in found.kept})
+    warnings = weakness_sentences({kept.id: kept.weak for kept in found.kept}.items())
     warnings += _unread({kept.id: kept.audit for kept in found.kept})
     warnings += (
         f"The agent wrote no prompt for {each.id}. {each.rewrite_failed}"
@@ -163,7 +165,7 @@ def _of_endings(kind: str, ended: Sequence[Ending], wanted: int) -> Account:
     return Account(
         {**head, "complete": len(ended) == wanted, "tasks": ended},
         [*lines, f"\n{counted(wanted, 'task')}: {summary}."],
-        _weak_checks({each.task_id: each.weak for each in ended}),
+        weakness_sentences({each.task_id: each.weak for each in ended}.items()),
     )
 
 
@@ -204,12 +206,4 @@ def _unread(audits: Mapping[str, Audit | None]) -> list[str]:
     return [
         f"The audit cannot parse all the code of {listed(names)}. "
         "See for yourself that the prompt says all that the tests need."
-    ]
-
-
-def _weak_checks(reasons: Mapping[str, str | None]) -> list[str]:
-    """A warning for each reason, naming the tasks that have it."""
-    return [
-        f"The check of {listed([name for name in reasons if reasons[name] == why])} is weak. {why}"
-        for why in dict.fromkeys(filter(None, reasons.values()))
     ]

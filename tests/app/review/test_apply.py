@@ -1,7 +1,8 @@
 import pytest
 import trio
 
-from ariadne_kit.app import review
+from ariadne_kit.app.review.apply import apply_results
+from ariadne_kit.app.review.preview import ApplyOrder, preview_apply
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.store import Store
@@ -134,20 +135,20 @@ def test_it_is_refused_while_a_batch_works_in_the_checkout(project):
     async def check():
         async with hold_checkout(Store(project.root)):
             with pytest.raises(AriadneError, match="PROMOTION_TARGET_BUSY"):
-                await review.apply_results(project.root, review.ApplyOrder(("base",)))
+                await apply_results(project.root, ApplyOrder(("base",)))
 
     trio.run(check)
 
 
 def test_a_stale_preview_is_refused(project):
     async def check():
-        run = review.ApplyOrder((project.runs["base"],))
-        stale = await review.preview_apply(project.root, run)
+        run = ApplyOrder((project.runs["base"],))
+        stale = await preview_apply(project.root, run)
         project.sh("git commit -q --allow-empty -m later")
         with pytest.raises(AriadneError, match="PROMOTION_PREVIEW_STALE"):
-            await review.apply_results(project.root, run, fingerprint=stale.fingerprint)
-        fresh = await review.preview_apply(project.root, run)
-        return await review.apply_results(project.root, run, fingerprint=fresh.fingerprint)
+            await apply_results(project.root, run, fingerprint=stale.fingerprint)
+        fresh = await preview_apply(project.root, run)
+        return await apply_results(project.root, run, fingerprint=fresh.fingerprint)
 
     assert trio.run(check).promotion.status == "succeeded"
 

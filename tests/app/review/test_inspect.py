@@ -3,8 +3,8 @@ import os
 import pty
 import subprocess
 
-from ariadne_kit.app import review
 from ariadne_kit.app.records import Records
+from ariadne_kit.app.review.diffs import compare_results
 
 
 def test_changes(project):
@@ -76,7 +76,7 @@ def test_a_shared_attempt_has_no_result(project):
 def test_retries_can_be_compared(project):
     records = Records(project.root)
     first, second = records.tries_of(records.attempt(project.runs["fails"]))
-    verdicts = {each.path: each.verdict for each in review.compare_results(first, second)}
+    verdicts = {each.path: each.verdict for each in compare_results(first, second)}
     assert verdicts == {"broken": "different", "same": "same"}
 
 

@@ -149,7 +149,7 @@ class _Running:
         if upgrade := self.versions.note(started.agent, result.agent_version):
             self.note(upgrade)
         if request.workspace.revises and result.applicable:
-            from ..review import note_revision
+            from ..review.management import note_revision
 
             await note_revision(self._store.root, request.workspace.revises, result.run_id)
         if self._launch.works_in_checkout and self._state.started.source:
@@ -227,7 +227,7 @@ class _Running:
 
 async def _clean_up_after_crashes(store: Store, warn: Warn) -> None:
     if (store.home / "promotions").exists():
-        from ..review import recover
+        from ..review.management import recover
 
         for message in await recover(store.root):
             warn(message)
@@ -260,6 +260,7 @@ def _batch_started(launch: Launch, source: Source | None, seals: dict[str, str])
 def _short_collections() -> Iterator[None]:
     """Hide modules and the plan from the garbage collector, whose scan of them stops the loop."""
     gc.freeze()
+    gc.set_threshold(10_000)  # The command has set it higher, for its imports.
     try:
         yield
     finally:

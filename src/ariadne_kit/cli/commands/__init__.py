@@ -27,27 +27,30 @@ _COMMANDS = {
     "Measure": {
         "tasks": ("tasks:tasks", "Mine tasks from the project's history, and validate them."),
         "benchmark": ("benchmark:benchmark", "Measure how reliable agents are, and compare them."),
-        "regrade": ("regrade:regrade", "Check a benchmark's patches again, after mending a task."),
-        "compare": ("compare:compare", "Compare two benchmarks, task by task."),
+        "regrade": (
+            "benchmark:regrade",
+            "Check a benchmark's patches again, after mending a task.",
+        ),
+        "compare": ("benchmark:compare", "Compare two benchmarks, task by task."),
     },
     "Watch and steer": {
         "tui": ("tui:tui", "Plan, launch, watch and review in a full-screen interface."),
-        "ps": ("ps:ps", "Show what is running now, as a tree."),
+        "ps": ("steering:ps", "Show what is running now, as a tree."),
         "cancel": ("steering:cancel", "Stop a running batch, or one task or actor of it."),
         "events": ("steering:events", "Print a batch's events as JSON lines, or follow them."),
     },
     "Review": {
         "list": ("listing:list_records", "List attempts or batches, newest first."),
         "report": ("report:report", "Summarise a batch or an attempt, and write its HTML report."),
-        "export": ("export:export", "Write transcripts as ATIF, for other analysis tools."),
+        "export": ("report:export", "Write transcripts as ATIF, for other analysis tools."),
         "changes": ("review:changes", "List the files that an attempt changed."),
         "diff": ("review:diff", "Show an attempt's diff, or export its patch."),
         "status": ("review:status", "Say whether an attempt's result is applied."),
         "revise": ("run:revise", "Send a result back to the agent, with a comment."),
         "apply": ("review:apply", "Commit results to the current branch, or to a new one."),
         "discard": ("review:discard", "Let go of a result and its worktree."),
-        "worktree": ("worktree:worktree", "List or remove the worktrees that attempts left."),
-        "prune": ("prune:prune", "Remove old batches and their records."),
+        "worktree": ("cleanup:worktree", "List or remove the worktrees that attempts left."),
+        "prune": ("cleanup:prune", "Remove old batches and their records."),
     },
     "Agent and solver": {
         "agent": ("agent:agent", "Work with the built-in coding agent: one prompt, or a chat."),
@@ -59,7 +62,7 @@ _GLOBAL_FLAGS = """\
 Every command takes --json (only JSON on stdout), --quiet or --verbose, and --no-color."""
 
 
-def build_app() -> App:
+def build_app(*, with_completion: bool = True) -> App:
     app = App(
         name="ariadne",
         help="Run coding agents unattended, and measure whether they can be trusted.",
@@ -76,7 +79,8 @@ def build_app() -> App:
             app.command(
                 f"{__package__}.{target}", name=name, help=summary, group=group, sort_key=order
             )
-    app.register_install_completion_command(help="Install completion for this shell.")
+    if with_completion:
+        app.register_install_completion_command(help="Install completion for this shell.")
     return app
 
 
@@ -88,7 +92,9 @@ def _global_flags(
 
 def run_command_line(arguments: list[str]) -> int:
     """A command returns its exit code, or None for 0."""
-    app = build_app()
+    # Completion is slow to import, and belongs to no command.
+    names_command = any(arguments[0] in group for group in _COMMANDS.values() if arguments)
+    app = build_app(with_completion=not names_command)
     if "--install-completion" in arguments:
         app.meta.default(_global_flags)
     try:

@@ -1,5 +1,6 @@
-"""`ariadne benchmark`."""
+"""`benchmark`, `regrade` and `compare`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,21 +11,31 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import listed
 
 from ..flags import (
+    BatchName,
     BridgeFlags,
     BudgetFlags,
     ClusterFlag,
     ConcurrencyFlag,
     ConfigFlag,
     DirtyBaseFlag,
-    MarginFlag,
-    NoWorseFlag,
+    TaskFlag,
     chosen_tasks,
-    margin_in_points,
 )
 from ..terminal import terminal
 
 if TYPE_CHECKING:
     from ariadne_kit.app.run.launch import Launch
+
+
+JunitFlag = Annotated[Path | None, Parameter(help="Also write JUnit XML to this file.")]
+MarkdownFlag = Annotated[Path | None, Parameter(help="Also write Markdown to this file.")]
+MarginFlag = Annotated[
+    str | None,
+    Parameter(help="Ask whether the candidate is worse by less than this many points, such as 10."),
+]
+NoWorseFlag = Annotated[
+    bool, Parameter(help="Exit 17 unless the candidate is shown to be within --margin.")
+]
 
 
 @Parameter(name="*", group=Group("For CI"))
@@ -37,8 +48,8 @@ class CiFlags:
         bool, Parameter(help="Exit 17 if an agent is less reliable than the first.")
     ] = False
     require_no_worse: NoWorseFlag = False
-    junit: Annotated[Path | None, Parameter(help="Also write JUnit XML to this file.")] = None
-    markdown: Annotated[Path | None, Parameter(help="Also write Markdown to this file.")] = None
+    junit: JunitFlag = None
+    markdown: MarkdownFlag = None
 
 
 async def benchmark(
@@ -103,7 +114,7 @@ async def benchmark(
         judge=judge,
         min_pass_rate=None if ci.min_pass_rate is None else _rate(ci.min_pass_rate),
         fail_on_regression=ci.fail_on_regression,
-        margin=margin_in_points(margin, is_required=ci.require_no_worse),
+        margin=_margin_in_points(margin, is_required=ci.require_no_worse),
         require_no_worse=ci.require_no_worse,
         stop_early=stop_early,
         junit=check_writable(ci.junit, "--junit") if ci.junit else None,
@@ -120,6 +131,81 @@ async def benchmark(
     for doubt in await doubts_about(launch.project, launch.plan.selected_roots) if trials else ():
         terminal.warn(doubt)
     return await (_rehearse(launch) if dry_run else run_and_report(launch, options))
+
+
+async def regrade(
+    batch: BatchName = "latest",
+    /,
+    *,
+    task: TaskFlag = (),
+    config: ConfigFlag = None,
+    concurrency: ConcurrencyFlag = None,
+    cluster: ClusterFlag = None,
+    junit: JunitFlag = None,
+    markdown: MarkdownFlag = None,
+    bridge: BridgeFlags = BridgeFlags(),
+) -> int:
+    """Check a benchmark's saved patches with today's checks, as a new batch. No agent starts."""
+    from ariadne_kit.app.records import Records
+    from ariadne_kit.app.reports import check_writable
+    from ariadne_kit.app.run.regrade import launch_regrade
+
+    from ..running import run_and_report
+
+    records = Records.open(terminal.warn)
+    launch = launch_regrade(
+        records.history,
+        records.batch_id(batch),
+        task,
+        config=config,
+        concurrency=concurrency,
+        cluster=cluster,
+        junit=check_writable(junit, "--junit") if junit else None,
+        markdown=check_writable(markdown, "--markdown") if markdown else None,
+    )
+    return await run_and_report(launch, bridge.options())
+
+
+def compare(
+    baseline: Annotated[str, Parameter(help="The earlier benchmark: BATCH or BATCH:AGENT.")],
+    candidate: Annotated[str, Parameter(help="The benchmark to hold against it.")] = "latest",
+    /,
+    *,
+    fail_on_regression: Annotated[
+        bool, Parameter(help="Exit 17 if the candidate is less reliable.")
+    ] = False,
+    margin: MarginFlag = None,
+    require_no_worse: NoWorseFlag = False,
+    markdown: MarkdownFlag = None,
+) -> int:
+    """Compare two benchmarks, task by task, on the tasks that both have.
+
+    Name a batch by its id, a unique start or end of the id, its path, or `latest`.
+    """
+    from ariadne_kit.app.records import Records
+    from ariadne_kit.app.reports import check_writable, compare_benchmarks
+
+    from ..answers import print_figures
+
+    points = _margin_in_points(margin, is_required=require_no_worse)
+    if markdown:
+        check_writable(markdown, "--markdown")
+    history = Records.open(terminal.warn).history
+    found = compare_benchmarks(
+        history,
+        baseline,
+        candidate,
+        gated=fail_on_regression,
+        markdown=markdown,
+        margin=points and points / 100,
+        require_no_worse=require_no_worse,
+    )
+    if terminal.json:
+        terminal.print_json(found.json)
+    else:
+        terminal.print(found.title)
+        print_figures(found.figures)
+    return found.exit_code
 
 
 async def _rehearse(launch: "Launch") -> int:
@@ -143,7 +229,6 @@ async def _rehearse(launch: "Launch") -> int:
 
 
 def _rate(text: str) -> float:
-    from contextlib import suppress
     from decimal import Decimal
 
     with suppress(ArithmeticError):
@@ -155,4 +240,18 @@ def _rate(text: str) -> float:
         "--min-pass-rate is not a rate.",
         value=text,
         expected="a number from 0 to 1, such as 0.8, or a percentage, such as 80%",
+    )
+
+
+def _margin_in_points(text: str | None, *, is_required: bool) -> float | None:
+    if text is None and not is_required:
+        return None
+    with suppress(ValueError):
+        if 0 < (points := float((text or "").removesuffix("%"))) < 100:
+            return points
+    raise AriadneError(
+        "USAGE",
+        "--require-no-worse needs a --margin." if text is None else "That is no margin.",
+        value=text,
+        expected="percentage points above 0 and below 100, such as `--margin 10`",
     )

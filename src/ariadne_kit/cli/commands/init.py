@@ -32,7 +32,18 @@ from .doctor import print_checks
 Kind = Literal["created", "validated", "skipped"]
 
 
-def set_up(*, yes: bool, custom: bool) -> int:
+def init(
+    *, yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False, custom: bool = False
+) -> int:
+    """Write ariadne.yml and a first task. An existing one is replaced only if you confirm it.
+
+    Parameters
+    ----------
+    yes
+        Accept what is detected, without questions.
+    custom
+        Choose each setting. Needs a terminal.
+    """
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and not (terminal.json or yes)
     if custom and not interactive:
         raise AriadneError(
@@ -158,19 +169,3 @@ def _next_steps(result: InitResult, *, needs_agent: bool) -> None:
         terminal.print(f"  Say what you want done in {result.tasks.created[0]}.")
     terminal.print("  ariadne doctor --verify   try preparation and verification, with no agent")
     terminal.print("  ariadne run               run the tasks")
-
-
-def init(
-    *, yes: Annotated[bool, Parameter(name=["--yes", "-y"])] = False, custom: bool = False
-) -> int:
-    """Write ariadne.yml and a first task. An existing one is replaced only if you confirm it.
-
-    Parameters
-    ----------
-    yes
-        Accept what is detected, without questions.
-    custom
-        Choose each setting. Needs a terminal.
-    """
-
-    return set_up(yes=yes, custom=custom)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import signal
+import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,19 +15,23 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.text import moment, short_id, status_words
+from ariadne_kit.text import moment, short_id, status_words, visible
 
 from ..flags import RunName
 from ..terminal import terminal
 
 if TYPE_CHECKING:
-    from ariadne_kit.app.review import ApplyFailed, ApplyPreview
+    from ariadne_kit.app.review.apply import ApplyFailed
+    from ariadne_kit.app.review.preview import ApplyPreview
     from ariadne_kit.views.attempt import AttemptView
+
+_BOLD, _RED, _GREEN, _CYAN = "1", "31", "32", "36"
+_NOT_FOUND = 127
 
 
 async def changes(run: RunName, /) -> None:
     """List the files that an attempt changed."""
-    from ariadne_kit.app.review import require_artifact
+    from ariadne_kit.app.review.diffs import require_artifact
     from ariadne_kit.views.json_shapes import changes_json
 
     from ..summaries import print_changes, print_next
@@ -55,10 +63,8 @@ async def diff(
     force: Annotated[bool, Parameter(help="Replace the output file if it exists.")] = False,
 ) -> None:
     """Show an attempt's diff with secrets hidden, or export its patch."""
-    from ariadne_kit.app.review import export_patch, read_diff
+    from ariadne_kit.app.review.diffs import export_patch, read_diff
     from ariadne_kit.views.json_shapes import present
-
-    from ..diff import show_diff
 
     if force and output is None:
         raise AriadneError("USAGE", "--force needs --output.")
@@ -74,7 +80,7 @@ async def diff(
     elif path:
         terminal.print(f"Wrote {path}")
     elif text := read_diff(root, result):
-        show_diff(text)
+        _show_diff(text)
     else:
         terminal.note("No changes.")
     for omission in result.omissions:
@@ -116,7 +122,8 @@ async def apply(
     """Commit results to the current branch, each with its unapplied ancestors."""
     from msgspec import to_builtins
 
-    from ariadne_kit.app.review import ApplyFailed, ApplyOrder, apply_results, preview_apply
+    from ariadne_kit.app.review.apply import ApplyFailed, apply_results
+    from ariadne_kit.app.review.preview import ApplyOrder, preview_apply
 
     from ..summaries import print_next
 
@@ -155,7 +162,7 @@ def _verifying() -> AbstractAsyncContextManager[object]:
 
 async def discard(run: RunName, /) -> None:
     """Remove a result's ref and worktree. Its records and its patch stay."""
-    from ariadne_kit.app.review import discard_result
+    from ariadne_kit.app.review.discard import discard_result
 
     result = await _load(run)
     record = await discard_result(Path.cwd(), result.run_id)
@@ -168,7 +175,7 @@ async def discard(run: RunName, /) -> None:
 
 async def settle_interrupted() -> None:
     """Tell the user what became of an `apply` that was killed."""
-    from ariadne_kit.app.review import recover
+    from ariadne_kit.app.review.management import recover
 
     for notice in await recover(Path.cwd()):
         terminal.warn(notice)
@@ -245,7 +252,7 @@ def _print_failure(error: ApplyFailed) -> int:
 
 
 def _write_patch(root: Path, result: AttemptView) -> None:
-    from ariadne_kit.app.review import open_patch
+    from ariadne_kit.app.review.diffs import open_patch
 
     if terminal.json or sys.stdout.isatty():
         raise AriadneError(
@@ -255,3 +262,44 @@ def _write_patch(root: Path, result: AttemptView) -> None:
         )
     with open_patch(root, result) as patch:
         shutil.copyfileobj(patch, sys.stdout.buffer)
+
+
+def _show_diff(diff: str) -> None:
+    """Coloured and paged on a terminal, and plain when piped."""
+    text = visible(diff)
+    if sys.stdout.isatty():
+        too_tall = text.count("\n") >= shutil.get_terminal_size().lines
+        if not terminal.no_color and os.environ.get("TERM") != "dumb":
+            text = "".join(_coloured(text))
+        if too_tall and _page(text):
+            return
+    sys.stdout.write(text)
+
+
+def _coloured(text: str) -> Iterator[str]:
+    in_header = True
+    for line in text.removesuffix("\n").split("\n"):
+        if line.startswith(("diff --git ", "@@")):
+            in_header = line.startswith("diff")
+        colour = _BOLD if in_header else {"+": _GREEN, "-": _RED, "@": _CYAN}.get(line[:1])
+        yield f"\x1b[{colour}m{line}\x1b[m\n" if colour else f"{line}\n"
+
+
+def _page(text: str) -> bool:
+    """Whether there was a pager. It needs our terminal, so it cannot run under a warden."""
+    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "more")
+    if not pager.strip():
+        return False
+    # Ctrl-C is the pager's to handle; ignoring the signal outright would be inherited.
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        done = subprocess.run(
+            pager,
+            shell=True,
+            input=text.encode(sys.stdout.encoding, "backslashreplace"),
+            env={**os.environ, "LESS": f"-R {os.environ.get('LESS', '-FX')}"},
+            check=False,
+        )
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    return done.returncode != _NOT_FOUND

@@ -1,11 +1,17 @@
 """`tasks mine`, `tasks validate` and `tasks upgrade`."""
 
-from typing import Annotated
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter, validators
 
 from ..flags import ConfigFlag
 from ..terminal import terminal
+
+if TYPE_CHECKING:
+    from ariadne_kit.views.mining import Account, Candidate, Ending
 
 tasks = App(
     name="tasks",
@@ -30,6 +36,7 @@ NarrowFlag = Annotated[
     bool,
     Parameter(help="For a slow suite: require only the test files that the commit changed."),
 ]
+_MOST_SHOWN = 12
 
 
 @tasks.command
@@ -64,8 +71,6 @@ async def mine(
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
-    from ..mining import conclude, show_progress
-
     project = open_project(config, terminal.warn, need_tasks=False)
     settings = use_cases.MiningSettings(
         revisions=revisions,
@@ -80,9 +85,9 @@ async def mine(
     if preparation.commands and not preparation.cache:
         terminal.note("Each commit is prepared afresh. `preparation.cache: true` is far quicker.")
     async with interruptible() as signals:
-        with show_progress(limit, "kept") as progress:
+        with _show_progress(limit, "kept") as progress:
             found = await use_cases.mine_tasks(project, settings, progress)
-    return conclude(wording.of_mining(found, verbose=terminal.verbose), signals)
+    return _conclude(wording.of_mining(found, verbose=terminal.verbose), signals)
 
 
 @tasks.command
@@ -119,8 +124,6 @@ async def validate(
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
-    from ..mining import conclude, show_progress
-
     project = open_project(config, terminal.warn, need_tasks=False)
     chosen = use_cases.tasks_to_validate(project, ids)
     wrong = None
@@ -128,11 +131,11 @@ async def validate(
         wrong = use_cases.MutantSettings(mutants or _MUTANTS, seed or 0)
     at_once = concurrency or project.config.execution.concurrency
     async with interruptible() as signals:
-        with show_progress(len(chosen), "checked") as progress:
+        with _show_progress(len(chosen), "checked") as progress:
             ended = await use_cases.validate_tasks(
                 project, chosen, progress, repeats=repeats, concurrency=at_once, strength=wrong
             )
-    return conclude(wording.of_validation(ended, len(chosen)), signals)
+    return _conclude(wording.of_validation(ended, len(chosen)), signals)
 
 
 @tasks.command
@@ -152,14 +155,83 @@ async def upgrade(
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
-    from ..mining import conclude, show_progress
-
     project = open_project(config, terminal.warn, need_tasks=False)
     chosen = use_cases.tasks_to_upgrade(project, ids)
     at_once = concurrency or project.config.execution.concurrency
     async with interruptible() as signals:
-        with show_progress(len(chosen), "tried") as progress:
+        with _show_progress(len(chosen), "tried") as progress:
             ended = await use_cases.upgrade_tasks(
                 project, chosen, progress, verify=verify, narrow=narrow, concurrency=at_once
             )
-    return conclude(wording.of_upgrade(ended, len(chosen)), signals)
+    return _conclude(wording.of_upgrade(ended, len(chosen)), signals)
+
+
+def _conclude(account: "Account", signals: list[int]) -> int:
+    with suppress(OSError):  # After a hang-up there is nobody to tell.
+        if terminal.json:
+            terminal.print_json(account.json)
+        else:
+            terminal.print("\n".join(account.lines))
+        for warning in account.warnings:
+            terminal.warn(warning)
+        if account.advice and not terminal.json:
+            terminal.note(account.advice)
+    return 128 + signals[0] if signals else account.exit_code
+
+
+class TaskProgress:
+    """A line for each task that ends. A terminal also shows the step that each other is at."""
+
+    def __init__(self, total: int, counted_as: str, show: Callable[[str], None] | None) -> None:
+        self._total, self._counted_as, self._show = total, counted_as, show
+        self._done = 0
+        self._steps: dict[str, str] = {}
+
+    def trying(self, name: str, step: str) -> None:
+        from ariadne_kit.views.mining import STEPS
+
+        if not self._show and (terminal.verbose or name not in self._steps):
+            terminal.note(f"{name}: {STEPS[step]}")
+        self._steps[name] = STEPS[step]
+        self.refresh()
+
+    def decided(self, name: str, verdict: "Candidate") -> None:
+        from ariadne_kit.views.mining import verdict_on
+
+        is_kept, words = verdict_on(verdict)
+        self._done += is_kept
+        self._ended(name, words)
+
+    def checked(self, outcome: "Ending") -> None:
+        self._done += 1
+        self._ended(outcome.task_id, outcome.status)
+
+    def refresh(self) -> None:
+        if self._show:
+            steps = [f"  {name}: {step}" for name, step in self._steps.items()][:_MOST_SHOWN]
+            self._show("\n".join([f"{self._done} of {self._total} {self._counted_as}", *steps]))
+
+    def _ended(self, name: str, words: str) -> None:
+        self._steps.pop(name, None)
+        line = f"[{self._done}/{self._total}] {name} {words}"
+        if self._show:
+            terminal.err.print(line, no_wrap=True, overflow="ellipsis")
+        else:
+            terminal.note(line)
+        self.refresh()
+
+
+@contextmanager
+def _show_progress(total: int, counted_as: str) -> Iterator[TaskProgress]:
+    if terminal.quiet or not sys.stderr.isatty() or terminal.err.is_dumb_terminal:
+        yield TaskProgress(total, counted_as, None)
+        return
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots")
+    progress = TaskProgress(total, counted_as, lambda text: spinner.update(text=Text(text)))
+    progress.refresh()
+    with Live(spinner, console=terminal.err, transient=True, redirect_stdout=False):
+        yield progress

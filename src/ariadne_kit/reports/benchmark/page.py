@@ -63,7 +63,7 @@ def write_benchmark_page(view: BatchView, answer: Answer, path: Path) -> None:
         reliability=reliability,
         wording=wording,
         charts=charts,
-        headline=_headline(reliability),
+        headline=wording.headline(reliability),
         tone=_tone(answer),
         tests=[
             line for each in reliability.comparisons for line in wording.evidence(each, reliability)
@@ -102,23 +102,6 @@ def _grid(reliability: Reliability, cells: list[Cell]) -> dict[str, list[Lane]]:
         task_id: [lane(task_id, agent.name) for agent in reliability.agents]
         for task_id in wording.worst_first(reliability)
     }
-
-
-def _headline(reliability: Reliability) -> str:
-    first = reliability.agents[0]
-    if len(reliability.agents) == 1:
-        rate = f"passes {wording.percent(first.pass_rate)} of the time"
-        return f"{first.name} {rate if first.scored else 'has no scored trial'}"
-    if len(reliability.comparisons) != 1:
-        return f"The reliability of {len(reliability.agents)} agents"
-    only = reliability.comparisons[0]
-    if only.no_worse and only.verdict == "inconclusive":
-        return f"{only.candidate} is no worse than {only.baseline} on these tasks"
-    if only.verdict == "inconclusive":
-        kind = "No verdict" if only.withheld else "Inconclusive"
-        return f"{kind}: {only.candidate} against {only.baseline}"
-    way = "more" if only.verdict == "better" else "less"
-    return f"{only.candidate} is {way} reliable than {only.baseline}"
 
 
 def _tone(answer: Answer) -> str:

@@ -1,1 +1,1 @@
-"""One screen to a file. A screen loads through `app`, off the event loop, and only draws."""
+"""The screens. Each loads through `app`, off the event loop, and only draws."""

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from msgspec.structs import replace
 
-from ariadne_kit.app import review
-from ariadne_kit.app.review import ApplyFailed, ApplyOrder, ApplyPreview
+from ariadne_kit.app.review.apply import ApplyFailed, apply_results
+from ariadne_kit.app.review.preview import ApplyOrder, ApplyPreview, preview_apply
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import listed
 
@@ -52,7 +52,7 @@ class ApplyPage(ReadingPage[ApplyPreview]):
 
     async def load(self) -> ApplyPreview:
         try:
-            return await on_trio(lambda: review.preview_apply(self.bench.root, self.order))
+            return await on_trio(lambda: preview_apply(self.bench.root, self.order))
         except AriadneError as error:
             if error.code != "PROMOTION_NO_CHECKS":
                 raise
@@ -150,7 +150,7 @@ class ApplyPage(ReadingPage[ApplyPreview]):
         async def apply() -> None:
             try:
                 applied = await on_trio(
-                    lambda: review.apply_results(root, order, fingerprint=fingerprint), started
+                    lambda: apply_results(root, order, fingerprint=fingerprint), started
                 )
             except InterruptedError:
                 self.say("Stopped.", "warning")

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.screen import Screen
 
 from ariadne_kit.app.projects import view_project
-from ariadne_kit.app.review import list_worktrees
+from ariadne_kit.app.review.worktrees import list_worktrees
 from ariadne_kit.app.run.order import Order
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import counted

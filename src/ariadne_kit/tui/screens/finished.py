@@ -23,8 +23,8 @@ class Finished(NamedTuple):
     batch: BatchView
     cluster: str | None
     is_worth_resuming: bool
-    verdicts: Sequence[str]
-    """A benchmark's answer, in sentences, of which the first is shown."""
+    verdict: str | None
+    """A benchmark's answer."""
     last_words: dict[str, str | None]
     """Of each task that needs attention, by its label."""
 
@@ -66,16 +66,13 @@ class FinishedPage(ListPage[Finished, TaskView]):
         return await asyncio.to_thread(self._read_batch)
 
     def _read_batch(self) -> Finished:
-        batch, verdicts = self.bench.records.batch(self.batch_id), []
+        batch, verdict = self.bench.records.batch(self.batch_id), None
         if batch.answer:
-            from ariadne_kit.views import benchmark as wording
+            from ariadne_kit.views.benchmark import foremost_verdict
 
-            verdicts = wording.verdicts(batch.answer.reliability)
-            # There is room for one sentence, and a conclusion joins a comparison's verdicts.
-            found = batch.answer.reliability.comparisons[:1]
-            verdicts = [each.conclusion for each in found if each.conclusion] or verdicts
+            verdict = foremost_verdict(batch.answer.reliability)
         said = {task.label: batch.last_words(task) for task in batch.flagged}
-        return Finished(batch, batch.read_cluster(), batch.is_worth_resuming, verdicts, said)
+        return Finished(batch, batch.read_cluster(), batch.is_worth_resuming, verdict, said)
 
     def show(self, loaded: Finished) -> None:
         batch = loaded.batch
@@ -88,7 +85,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             batch.spent,
             (ago(batch.started_at), "dim"),
         )
-        lines = [Line(headline), *(Line(verdict, "bold") for verdict in loaded.verdicts[:1])]
+        lines = [Line(headline), *([Line(loaded.verdict, "bold")] if loaded.verdict else [])]
         if batch.status in ("running", "abandoned") and self.batch_id not in self.bench.running:
             lines.append(marked("warning", "No active runtime is attached to this batch."))
         self.summary.show([*lines, *(marked("failed", each.message) for each in batch.failures)])

@@ -1,22 +1,28 @@
-"""One result: its files, and what can be done with it."""
+"""One result: its files, what can be done with it, and how the task's other attempts differ."""
 
 import asyncio
 from collections.abc import Hashable, Sequence
 from typing import ClassVar, NamedTuple
 
-from ariadne_kit.app import review
+from ariadne_kit.app.review.diffs import (
+    FileComparison,
+    compare_results,
+    default_export_path,
+    export_patch,
+)
+from ariadne_kit.app.review.discard import discard_result
+from ariadne_kit.app.review.worktrees import list_worktrees
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import short_id
 from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.diffs import summarise
 
 from ..descriptions import DrawnDiff, attention_lines, draw_diffs
-from ..look import Line, Part, badge, change_size, dotted, marked
+from ..look import Line, Part, badge, change_size, dotted, heading, marked
 from ..page import ConfirmPage, Keys, ListPage, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio
 from .apply import ApplyPage
-from .compare import ComparePage
 from .diff import DiffPage
 from .plan import REVISE_KEY, ask_to_revise
 from .workspaces import WorkspacesPage
@@ -58,7 +64,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         records = self.bench.records
         result = records.attempt(self.run_id)
         is_known = before and before.result.changes == result.changes
-        worktrees = review.list_worktrees(records.root)
+        worktrees = list_worktrees(records.root)
         return Reviewed(
             result,
             before.diffs if before and is_known else draw_diffs(result),
@@ -109,7 +115,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         result = self.result
         return {
             "diff": bool(self.loaded.diffs),
-            "apply": result.applicable and result.promotion in ("unapplied", "revised", "reverted"),
+            "apply": result.can_be_applied,
             "revise": result.can_be_revised,
             "discard": result.can_be_discarded,
             "export": bool(result.artifact and result.artifact.patch_artifact),
@@ -137,7 +143,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         task_id = self.result.task_id
 
         async def discard() -> str:
-            await on_trio(lambda: review.discard_result(self.bench.root, self.run_id))
+            await on_trio(lambda: discard_result(self.bench.root, self.run_id))
             return f"Discarded the result of {task_id}."
 
         lines = [
@@ -148,14 +154,14 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         self.open(ConfirmPage(self.bench, question, lines, doing="Discarding", action=discard))
 
     def action_export(self) -> None:
-        self.ask("Export to:", self._export, review.default_export_path(self.result))
+        self.ask("Export to:", self._export, default_export_path(self.result))
 
     def _export(self, path: str) -> None:
         root, result = self.bench.root, self.result
 
         async def export() -> None:
             try:
-                written = await on_trio(lambda: review.export_patch(root, result, path.strip()))
+                written = await on_trio(lambda: export_patch(root, result, path.strip()))
             except AriadneError as error:
                 if error.code != "EXPORT_TARGET_EXISTS":
                     raise
@@ -165,3 +171,71 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
                 self.say(f"Wrote {written}")
 
         self.act("Exporting", export)
+
+
+class ComparedSide(NamedTuple):
+    result: AttemptView
+    diffs: dict[str, Sequence[Line]]
+
+
+class ComparePage(ListPage[tuple[ComparedSide, ComparedSide], FileComparison]):
+    about = "How two attempts at the task differ. Each diff is against the same starting point."
+    BINDINGS: ClassVar[Keys] = [
+        key("enter,i", "inspect", "both diffs", "Both diffs of the file, on the whole screen"),
+        key("right_square_bracket", "other(1)", "other attempt", "Compare with the next attempt"),
+        key("left_square_bracket", "other(-1)", "", "Compare with the previous attempt"),
+    ]
+    columns = (Column("Verdict"), Column("File", flexible=True, is_path=True))
+    follows_records = False
+
+    def __init__(
+        self, bench: Workbench, result: AttemptView, attempts: Sequence[AttemptView]
+    ) -> None:
+        super().__init__(bench, "Compare", "Files")
+        self.result = result
+        self.others = [each for each in attempts if each.run_id != result.run_id]
+        self.other = max(0, sum(each.number < result.number for each in self.others) - 1)
+
+    async def load(self) -> tuple[ComparedSide, ComparedSide]:
+        def side(result: AttemptView) -> ComparedSide:
+            diffs = draw_diffs(result)
+            return ComparedSide(result, {diff.file.change.path: diff.lines for diff in diffs})
+
+        first, second = sorted((self.others[self.other], self.result), key=lambda r: r.number)
+        return await asyncio.to_thread(lambda: (side(first), side(second)))
+
+    def show(self, loaded: tuple[ComparedSide, ComparedSide]) -> None:
+        self.summary.show(
+            [
+                Line(
+                    dotted((f"Attempt {r.number}", "bold"), badge(r.verdict), summarise(r.changes))
+                )
+                for r, _ in loaded
+            ]
+        )
+        comparisons = compare_results(loaded[0].result, loaded[1].result)
+        self.table.show(comparisons, "Neither has a result of its own to compare.")
+
+    def cells(self, item: FileComparison) -> Sequence[Part]:
+        if item.verdict in ("same", "different") or self.loaded is None:
+            return badge(item.verdict), item.path
+        return badge(
+            "different", f"only in {self.loaded[item.first is None].result.number}"
+        ), item.path
+
+    def key_of(self, item: FileComparison) -> Hashable:
+        return item.path
+
+    def describe(self, item: FileComparison) -> tuple[str, Sequence[Line]]:
+        lines: list[Line] = []
+        for result, diffs in self.loaded or ():
+            lines += heading(f"Attempt {result.number}")
+            lines += diffs.get(item.path) or [Line("It left this file alone.", "dim")]
+        return item.path, lines[1:]
+
+    def offers(self, action: str) -> bool:
+        return action != "other" or len(self.others) > 1
+
+    def action_other(self, step: int) -> None:
+        self.other = (self.other + step) % len(self.others)
+        self.reload()

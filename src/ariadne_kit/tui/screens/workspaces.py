@@ -4,8 +4,12 @@ import asyncio
 from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
-from ariadne_kit.app import review
-from ariadne_kit.app.review import WorktreeRemoval
+from ariadne_kit.app.review.worktrees import (
+    WorktreeRemoval,
+    clean_worktrees,
+    list_worktrees,
+    preview_cleanup,
+)
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import ago, counted, short_id
 from ariadne_kit.views.worktrees import WorktreeView
@@ -36,7 +40,7 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
         self._first = first
 
     async def load(self) -> Sequence[WorktreeView]:
-        return await asyncio.to_thread(review.list_worktrees, self.bench.root)
+        return await asyncio.to_thread(list_worktrees, self.bench.root)
 
     def show(self, loaded: Sequence[WorktreeView]) -> None:
         self.table.show(loaded, "No worktree is left on disk.")
@@ -76,7 +80,7 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
 
     def _preview(self, names: list[str] | None, *, confirm: bool) -> None:
         async def preview() -> None:
-            plan = await asyncio.to_thread(review.preview_cleanup, self.bench.root, names)
+            plan = await asyncio.to_thread(preview_cleanup, self.bench.root, names)
             going = [step.workspace_id for step in plan if step.action == "remove"]
             known = {workspace.workspace_id: workspace for workspace in self.table.items}
             lines = [_step_line(step, known.get(step.workspace_id)) for step in plan]
@@ -103,7 +107,7 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
 
     async def _clean(self, names: list[str]) -> str:
         """By name, so that one that has appeared since the preview is left alone."""
-        outcomes = await on_trio(lambda: review.clean_worktrees(self.bench.root, names))
+        outcomes = await on_trio(lambda: clean_worktrees(self.bench.root, names))
         done = f"Removed {counted(sum(each.gone for each in outcomes), 'worktree')}."
         if left := [f"{e.workspace_id}: {e.warning}" for e in outcomes if not e.gone]:
             raise AriadneError("WORKSPACE_CLEANUP_INCOMPLETE", "\n".join([done, *left]))

@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each agent with a case for each trial, and a suite for the gates."""
+"""A benchmark's files for CI: JUnit XML, and a summary that fits in a pull request's comment."""
 
 import re
 from collections.abc import Sequence
@@ -6,16 +6,22 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ariadne_kit.benchmark.answer import Answer
 from ariadne_kit.benchmark.gates import Gate
-from ariadne_kit.benchmark.reliability import AgentReliability
+from ariadne_kit.benchmark.reliability import AgentReliability, Reliability
 from ariadne_kit.benchmark.trials import Trial
-from ariadne_kit.text import plain
+from ariadne_kit.text import counted, markdown_text, plain
+from ariadne_kit.views import benchmark as wording
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+# With this many tasks it is still well within the 65,536 characters that GitHub allows a comment.
+_MOST_TASKS = 200
 
 
 def junit_xml(answer: Answer) -> bytes:
-    """A failed trial is a failure, an unscored one an error, and one that never ran is skipped."""
+    """A suite for each agent with a case for each trial, and a suite for the gates.
+
+    A failed trial is a failure, an unscored one an error, and one that never ran is skipped.
+    """
     suites = [_agent_suite(answer, agent) for agent in answer.reliability.agents]
     suites += [_gates_suite(answer.gates)] if answer.gates else []
     root = Element("testsuites", name=f"ariadne benchmark {answer.batch.batch_id}")
@@ -73,3 +79,30 @@ def _gates_suite(gates: Sequence[Gate]) -> Element:
 
 def _text(text: str) -> str:
     return _NOT_IN_XML.sub("\ufffd", plain(text))
+
+
+def markdown_summary(
+    reliability: Reliability, gates: Sequence[Gate], remarks: Sequence[str], source: str
+) -> str:
+    """`source` says where the figures are from."""
+    tasks = wording.tasks_table(reliability)
+    notes = (*wording.grounds(reliability), *map(wording.gate_line, gates), *remarks)
+    left_out = len(tasks.rows) - _MOST_TASKS
+    blocks = [
+        f"### Ariadne benchmark: {wording.scope(reliability)}",
+        *(f"**{markdown_text(sentence)}**" for sentence in wording.verdicts(reliability)),
+        _table(wording.agents_table(reliability)),
+        "\n".join(f"- {markdown_text(note)}" for note in notes),
+        "<details><summary>Passes by task</summary>",
+        _table(wording.TextTable(tasks.header, tasks.rows[:_MOST_TASKS])),
+        f"And {counted(left_out, 'task')} that went no worse." if left_out > 0 else "",
+        "</details>",
+        f"<sub>{markdown_text(source)}</sub>",
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _table(table: wording.TextTable) -> str:
+    header, *rows = ([markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
+    rule = [":--", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
