@@ -6,16 +6,11 @@ from hypothesis import given, settings, strategies as st
 from msgspec.structs import replace
 
 from ariadne_kit.app.doctor import examine
-from ariadne_kit.app.init import (
-    Setup,
-    TaskDraft,
-    default_setup,
-    detect,
-    propose,
-    read_command,
-    write_proposal,
-)
+from ariadne_kit.app.init.detect import detect
+from ariadne_kit.app.init.proposal import propose, write_proposal
 from ariadne_kit.app.init.render import render_config
+from ariadne_kit.app.init.setup import Setup, TaskDraft, default_setup
+from ariadne_kit.app.init.toolchain import read_command
 from ariadne_kit.documents import parse_yaml
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Checks, Exec, Shell, load_project

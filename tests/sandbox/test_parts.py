@@ -11,7 +11,9 @@ import pytest
 import trio
 import yaml
 
-from ariadne_kit.app.init import default_setup, detect, propose
+from ariadne_kit.app.init.detect import detect
+from ariadne_kit.app.init.proposal import propose
+from ariadne_kit.app.init.setup import default_setup
 from ariadne_kit.app.run.sandboxes import registries_needed
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.gateway.exchange import without_web_tools

@@ -5,20 +5,18 @@ from typing import TypeVar, cast
 import questionary
 from msgspec.structs import replace
 
-from ariadne_kit.app.init import (
+from ariadne_kit.app.init.detect import Detection
+from ariadne_kit.app.init.setup import (
     EXAMPLE_AGENT,
     EXAMPLE_TASK,
     SENSITIVE_FILES,
-    Detection,
-    ProposedCheck,
     Setup,
     TaskDraft,
-    Toolchain,
     default_setup,
-    read_command,
     sandboxed,
     task_for,
 )
+from ariadne_kit.app.init.toolchain import ProposedCheck, Toolchain, read_command
 from ariadne_kit.project.config import (
     MAX_CONCURRENCY,
     AgentConfig,

@@ -17,7 +17,7 @@ from .terminal import terminal
 async def run_and_report(launch: Launch, bridge: BridgeOptions) -> int:
     """The one way in for `run`, `benchmark`, `resume` and `rerun`."""
     if launch.measurement:
-        from ariadne_kit.app.run.briefing import announcement, gaps_in
+        from ariadne_kit.app.run.announcing import announcement, gaps_in
 
         for line in announcement(launch):
             terminal.note(line)

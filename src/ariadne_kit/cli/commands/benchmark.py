@@ -209,8 +209,8 @@ def compare(
 
 
 async def _rehearse(launch: "Launch") -> int:
+    from ariadne_kit.app.run.announcing import forecast_in_words, forecast_json, gaps_in
     from ariadne_kit.app.run.benchmarks import rehearse
-    from ariadne_kit.app.run.briefing import forecast_in_words, forecast_json, gaps_in
 
     from ..answers import print_prose
 

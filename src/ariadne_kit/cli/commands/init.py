@@ -9,19 +9,15 @@ import trio
 from cyclopts import Parameter
 
 from ariadne_kit.app.doctor import examine
-from ariadne_kit.app.init import (
-    EXAMPLE_AGENT,
-    Detection,
+from ariadne_kit.app.init.detect import Detection, detect
+from ariadne_kit.app.init.proposal import (
     InitResult,
     Proposal,
-    Setup,
-    default_setup,
-    detect,
     existing_result,
-    portable_setup,
     propose,
     write_proposal,
 )
+from ariadne_kit.app.init.setup import EXAMPLE_AGENT, Setup, default_setup, portable_setup
 from ariadne_kit.app.projects import CONFIG_NAME, open_project
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.text import plain
