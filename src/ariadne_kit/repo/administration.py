@@ -25,6 +25,7 @@ from .files import remove_large_tree, remove_tree, walk
 from .ignored import is_known_cache
 from .locks import hold_lock
 from .objects import result_ref
+from .overlap import together
 from .records import WORKSPACE_VERSION, WorkspaceFile
 
 WORKTREES = f"{STATE_FOLDER}/worktrees"
@@ -138,12 +139,18 @@ async def remove_worktree(root: Path, source: Checkout | None, workspace_id: str
     `git worktree remove` gives up on a worktree that was moved, is half made or has lost its
     `.git` file, and `git worktree prune` would also drop entries that belong to the user.
     """
-    for folder in (checkout_folder(root, workspace_id), _kept_outside(root, workspace_id)):
-        if folder:
-            await trio.to_thread.run_sync(remove_large_tree, folder, abandon_on_cancel=True)
-    if source is not None:
-        async with _administration(source):
-            await trio.to_thread.run_sync(_remove_entries, source, workspace_id)
+
+    async def remove_files() -> None:
+        for folder in (checkout_folder(root, workspace_id), _kept_outside(root, workspace_id)):
+            if folder:
+                await trio.to_thread.run_sync(remove_large_tree, folder, abandon_on_cancel=True)
+
+    async def unregister() -> None:
+        if source is not None:
+            async with _administration(source):
+                await trio.to_thread.run_sync(_remove_entries, source, workspace_id)
+
+    await together(remove_files, unregister)
 
 
 def _remove_entries(source: Checkout, workspace_id: str) -> None:

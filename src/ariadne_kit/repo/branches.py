@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, final
 
@@ -119,28 +119,10 @@ class Branches:
 
     def conflicts(self, results: Sequence[InheritedResult]) -> dict[str, list[str]]:
         """Merges them onto HEAD in turn, and gives the paths of each that conflicts, by its run."""
-        found: dict[str, list[str]] = {}
         with _unless_unreadable():
-            if not (checkout := self._checkout) or not self._head:
-                return {}
-            repository = checkout.open()
-            head = get_commit(repository, self._head).tree
-            tree, unmerged, touched = str(head.id), list[str](), set[_Path]()
-            for result in results:
-                commit = get_commit(repository, result.result_revision)
-                own = _changed(base := commit.parents[0].tree, commit.tree)
-                # A merge reads whole trees, so it is put off until a result could conflict.
-                if own.isdisjoint(touched) and own.isdisjoint(_changed(base, head)):
-                    unmerged.append(result.result_revision)
-                else:
-                    try:
-                        while unmerged:
-                            tree = replay(checkout, repository, tree, unmerged.pop(0))
-                        tree = replay(checkout, repository, tree, result.result_revision)
-                    except MergeConflict as conflict:
-                        found[result.run_id] = [each.path for each in conflict.conflicts]
-                touched |= own
-        return found
+            if self._checkout and self._head:
+                return _conflicts(self._checkout, self._head, tuple(results))
+        return {}
 
     @cached_property
     def _checkout(self) -> Checkout | None:
@@ -155,6 +137,32 @@ class Branches:
             oldest = next((start for start in self._starts if start in repository), tip)
             self._gains[tip] = _gains(repository, tip, oldest)
         return self._gains[tip]
+
+
+# A batch's report and its summary ask the same, one after the other.
+@lru_cache(maxsize=1)
+def _conflicts(
+    checkout: Checkout, onto: str, results: Sequence[InheritedResult]
+) -> dict[str, list[str]]:
+    repository, found = checkout.open(), {}
+    head = get_commit(repository, onto).tree
+    tree, unmerged, touched = str(head.id), list[str](), set[_Path]()
+    with _unless_unreadable():
+        for result in results:
+            commit = get_commit(repository, result.result_revision)
+            own = _changed(base := commit.parents[0].tree, commit.tree)
+            # A merge reads whole trees, so it is put off until a result could conflict.
+            if own.isdisjoint(touched) and own.isdisjoint(_changed(base, head)):
+                unmerged.append(result.result_revision)
+            else:
+                try:
+                    while unmerged:
+                        tree = replay(checkout, repository, tree, unmerged.pop(0))
+                    tree = replay(checkout, repository, tree, result.result_revision)
+                except MergeConflict as conflict:
+                    found[result.run_id] = [each.path for each in conflict.conflicts]
+            touched |= own
+    return found
 
 
 def _unless_unreadable() -> suppress:

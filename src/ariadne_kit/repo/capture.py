@@ -1,7 +1,7 @@
 """Turns the difference between two snapshots into an attempt's artifacts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import trio
@@ -13,7 +13,7 @@ from .archives import write_archive
 from .checkout import shown_path
 from .deltas import Delta, TreeEntry, describe
 from .files import FileReader, sync_path
-from .overlap import compute
+from .overlap import compute, together
 from .patches import (
     Redact,
     ShownDiff,
@@ -74,17 +74,36 @@ class ArtifactWriter:
 
         return Capture(await trio.to_thread.run_sync(write), None)
 
-    async def write_patch(self, old: str, new: str) -> None:
-        """The exact patch between two trees, if they differ."""
-        if old != new:
-            await write_patch(self._snapshots.git, old, new, self._folder / _PATCH, binary=True)
+    async def write_result(
+        self,
+        old: str,
+        new: str,
+        draft: ChangeArtifact,
+        store: Callable[[], Awaitable[tuple[str, str]]] | None = None,
+    ) -> Capture:
+        """The exact patch, its shown forms, and last the manifest: `draft` completed with them.
 
-    async def write_result(self, old: str, new: str, draft: ChangeArtifact) -> Capture:
-        """After `write_patch`: the patch's shown forms, and `draft` completed with them."""
-        if deltas := await self._snapshots.deltas(old, new):
-            patch = self._folder / _PATCH
-            return await trio.to_thread.run_sync(self._write_shown, patch, deltas, draft)
-        return Capture(None, await trio.to_thread.run_sync(self._write_manifest, draft))
+        `store` runs meanwhile if the trees differ, and gives the result's commit and its ref.
+        """
+        deltas = await self._snapshots.deltas(old, new)
+        diff, stored = None, dict[str, str]()
+
+        async def write_diffs() -> None:
+            nonlocal diff, draft
+            await write_patch(self._snapshots.git, old, new, self._folder / _PATCH, binary=True)
+            if deltas:
+                diff, draft = await trio.to_thread.run_sync(self._write_shown, deltas, draft)
+
+        async def commit() -> None:
+            if store:
+                stored["result_revision"], stored["result_ref"] = await store()
+
+        if old != new:
+            await together(commit, write_diffs)
+        manifest = self._name(self._folder / "changes.json")
+        artifact = replace(draft, **stored, manifest_artifact=manifest)
+        await compute(len(deltas), lambda: self._write("changes.json", encode_record(artifact)))
+        return Capture(diff, artifact)
 
     def write_left_out(self, paths: Sequence[str]) -> str | None:
         """An archive of those of these files that may be kept, smallest first. This blocks."""
@@ -109,8 +128,10 @@ class ArtifactWriter:
             len(deltas), lambda: [omission_reason(delta, prefix, forbidden) for delta in deltas]
         )
 
-    def _write_shown(self, patch: Path, deltas: list[Delta], draft: ChangeArtifact) -> Capture:
-        sync_path(patch)
+    def _write_shown(
+        self, deltas: list[Delta], draft: ChangeArtifact
+    ) -> tuple[str, ChangeArtifact]:
+        sync_path(patch := self._folder / _PATCH)
         hidden = [False] * len(deltas)
         diffs = shown_diffs(patch, hidden, self._redact)
         text = joined(diffs, hidden)
@@ -123,7 +144,7 @@ class ArtifactWriter:
             patch_artifact=self._name(patch),
             preview_artifact=self._write("changes.preview.diff", preview(text)),
         )
-        return Capture(self._write("repository.diff", text), self._write_manifest(artifact))
+        return self._write("repository.diff", text), artifact
 
     def _with_diff(self, change: FileChange, shown: ShownDiff | None) -> FileChange:
         if shown is None:
@@ -135,11 +156,6 @@ class ArtifactWriter:
             truncated=shown.truncated,
         )
         return replace(change, diff=diff)
-
-    def _write_manifest(self, artifact: ChangeArtifact) -> ChangeArtifact:
-        artifact = replace(artifact, manifest_artifact=self._name(self._folder / "changes.json"))
-        self._write("changes.json", encode_record(artifact))
-        return artifact
 
     def _write(self, name: str, data: bytes) -> str:
         write_private(self._folder / name, data)

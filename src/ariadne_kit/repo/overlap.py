@@ -30,5 +30,5 @@ async def together(*steps: Callable[[], Awaitable[object]]) -> None:
 
 
 async def compute(paths: int, work: Callable[[], _Result]) -> _Result:
-    """Do work that needs no disk and grows with a number of paths: in a thread if they are many."""
+    """Do work that is quick for each of a number of paths: in a thread if they are many."""
     return work() if paths <= _FEW_PATHS else await trio.to_thread.run_sync(work)

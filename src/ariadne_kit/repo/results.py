@@ -1,7 +1,6 @@
 """A workspace of `run`: it starts from a commit, and its change becomes a result commit."""
 
 import os
-from functools import partial
 
 import trio
 from msgspec.structs import replace
@@ -14,7 +13,6 @@ from .files import changed_names
 from .includes import copy_included
 from .isolated import IsolatedWorkspace
 from .objects import Base, layer, merge_with_markers, result_ref, store_result
-from .overlap import together
 from .shadow import Shadow
 from .snapshots import TreeSnapshot
 from .submodules import fill_submodules, holds_commit
@@ -89,15 +87,12 @@ class ResultWorkspace(IsolatedWorkspace):
             changed_filters=self._changed_filters or None,
         )
 
-        async def store() -> None:
-            nonlocal draft
+        async def store() -> tuple[str, str]:
             run_id = self._request.run_id
             revision = await store_result(source, self._shadow, run_id, base, tree, head)
-            draft = replace(draft, result_revision=revision, result_ref=result_ref(run_id))
+            return revision, result_ref(run_id)
 
-        if tree != base.tree:
-            await together(store, partial(writer.write_patch, base.tree, tree))
-        capture = await writer.write_result(base.tree, tree, draft)
+        capture = await writer.write_result(base.tree, tree, draft, store)
         self._holds_unsaved_work = left_out is not None
         return capture
 

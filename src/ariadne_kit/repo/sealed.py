@@ -215,7 +215,6 @@ class SealedWorkspace(OutsideWorkspace):
             applicable=False,
             ineligible_reason=draft.ineligible_reason or "A trial leaves a patch, but no commit.",
         )
-        await writer.write_patch(self._start, tree)
         capture = await writer.write_result(self._start, tree, draft)
         code = self._code_side(self._kept)
         if dropped := self._landing.paths - paths_of(code):
