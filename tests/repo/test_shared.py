@@ -1,7 +1,9 @@
+import pytest
 import trio
 import trio.testing
 
 from ariadne_kit.repo import remove_idle_folders
+from ariadne_kit.repo.claims import is_in_use
 from tests.repo.support import attempt, open_workspace, sh
 
 
@@ -92,3 +94,15 @@ async def test_the_side_folder_is_no_change_and_goes_with_the_workspace(tmp_path
     assert (await workspace.compare(before, await workspace.snapshot())).changes == ()
     await workspace.close(passed=True)
     assert not file.parent.exists()
+
+
+@pytest.mark.parametrize("mess", ["touch left", "rm owner.json", 'rm -r "$PWD"'])
+async def test_the_next_attempt_has_an_empty_and_claimed_side_folder(tmp_path, mess):
+    for _ in range(2):
+        workspace = await open_workspace(tmp_path, strategy="shared")
+        assert [path.name for path in workspace.side_folder().iterdir()] == ["owner.json"]
+        assert is_in_use(tmp_path, workspace.record.workspace_id)
+        sh(workspace.side_folder(), mess)
+        await workspace.close(passed=True)
+    await remove_idle_folders(tmp_path)
+    assert not list((tmp_path / ".ariadne/scratch").iterdir())

@@ -272,3 +272,19 @@ async def test_an_edit_that_keeps_size_and_time_is_seen_whatever_the_settings(ro
     script = "echo x > new; touch -r b.txt new; mv new b.txt"
     done = await attempt(root, script, prepare="touch -t 200001010000 b.txt")
     assert done.changes == {"b.txt": "modified"}
+
+
+async def test_a_check_that_rewrites_the_change_at_its_size_is_seen(root):
+    workspace = await open_workspace(root, private=True, read_only=True)
+    await workspace.create()
+    before = await workspace.baseline(prepared=False)
+    (workspace.path / "b.txt").write_text("x\n")
+    after = await workspace.snapshot()
+    await workspace.capture(before, after, root / ".ariadne/runs/r", bytes)
+    assert await workspace.rewind(has_services=False) is None
+    checked = await workspace.lay_change()
+    (workspace.path / "b.txt").write_text("y\n")
+    final = await workspace.snapshot()
+    assert checked.tree == after.tree
+    assert [each.path for each in (await workspace.compare(checked, final)).changes] == ["b.txt"]
+    await workspace.close(passed=True)

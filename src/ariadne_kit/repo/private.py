@@ -64,7 +64,5 @@ class PrivateWorkspace(ResultWorkspace, OutsideWorkspace):
 
     async def _leave(self, *, keep: bool) -> None:
         assert self._source is not None
-        try:
-            await super()._leave(keep=keep)
-        finally:
-            await self._source.git.ask("update-ref", "-d", base_ref(self._request.run_id))
+        unpin = partial(self._source.git.ask, "update-ref", "-d", base_ref(self._request.run_id))
+        await together(partial(super()._leave, keep=keep), unpin)

@@ -39,7 +39,7 @@ class ResultWorkspace(IsolatedWorkspace):
         self._start = self._base.tree
         self.record = replace(self.record, prepared_revision=self._base.commit)
         self._source = source
-        if self._recipe.cache:
+        if self._recipe.cache and self._recipe.commands:
             self._tags = await source.git.text("for-each-ref", "refs/tags")
         return source
 
