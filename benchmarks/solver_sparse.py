@@ -254,6 +254,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--release", metavar="PYTHON")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument("--yaml", action="store_true", help="load the text as YAML")
     parser.add_argument("--cell", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -262,7 +263,7 @@ def main():
     met = [
         compare(problem, round(size**0.5) ** 2 if problem == "Bratu 2-D" else size, options)
         for size in options.sizes
-        for problem in PROBLEMS
+        for problem in options.problems
     ]
     return 0 if all(met) else 1
 

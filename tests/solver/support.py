@@ -26,6 +26,16 @@ def solve(text, given=None, **options):
     return graph_of(text, **options).session().update(given or {})
 
 
+def between(low, high):
+    return {"min": low, "max": high}
+
+
+def chain(row, size):
+    """Equations in u0, u1 and so on, with 0 beyond each end."""
+    names = [0, *(f"u{i}" for i in range(size)), 0]
+    return ";".join(row.format(*names[i : i + 3]) for i in range(size))
+
+
 def kinds(solution):
     return [issue.kind for issue in solution.issues]
 

@@ -17,18 +17,8 @@ from ariadne_kit.solver._numbers import Undefined
 from ariadne_kit.solver._operators import OPERATORS
 from ariadne_kit.solver._tree import Node, call, const
 from ariadne_kit.solver._variables import Domain
-from tests.solver.support import graph_of, kinds, solve
+from tests.solver.support import between, chain, each, graph_of, kinds, model, solve
 from tests.solver.systems import FAMILIES, faults, is_proved, solve_case
-
-
-def between(low, high):
-    return {"min": low, "max": high}
-
-
-def chain(row, size):
-    """Equations in u0, u1 and so on, with 0 beyond each end."""
-    names = [0, *(f"u{i}" for i in range(size)), 0]
-    return ";".join(row.format(*names[i : i + 3]) for i in range(size))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -112,6 +102,12 @@ def test_roots_that_agree_in_a_value_to_the_last_place_are_both_kept():
     assert len(solution.issues[0].candidates) == 2
 
 
+def test_a_root_next_to_a_round_one_is_not_taken_for_it():
+    system = "(x - 1)*(x - 1.00000005)*exp(y) = sin(y - 2); (y - 2)**3 + exp(x)*(y - 2) = 0"
+    (issue,) = solve(system, every=between(0, 3)).issues
+    assert (issue.candidates, issue.proved) == ((1, 1.00000005), True)
+
+
 def test_a_value_that_varies_along_one_of_two_curves_is_not_stated():
     solution = solve("sin(x)*(y - 1) = 0; sin(x)*exp(y)*(y - 1) = 0", every=between(-1, 2))
     assert solution.known == {}
@@ -130,7 +126,7 @@ def test_a_line_of_roots_that_bounds_may_cut_to_a_point_is_not_said_to_be_free()
 
 def test_what_is_found_by_the_deadline_is_not_called_proved():
     rows = chain("2*{1} - {0} - {2} = exp({1})/61**2", 60)
-    solution = solve(rows, every=between(0, 20), settings=an.Settings(timeout=2))
+    solution = solve(rows, every=between(0, 20), settings=an.Settings(timeout=1))
     # How far it gets depends on the machine, but there are two roots.
     assert kinds(solution) in (["ambiguous"], ["timeout"], [])
     assert not any(record.proved for record in solution.records.values())
@@ -151,6 +147,16 @@ def test_a_large_system_is_certified_for_each_input_and_matches_the_closed_form(
         middle = session.set("k", theta**2 / 2 / math.cosh(theta / 4) ** 2).records["u999"]
         assert middle.value == pytest.approx(2 * math.log(math.cosh(theta / 4)), rel=1e-6)
         assert (middle.method, middle.proved) == ("certified", True)
+
+
+def test_a_large_grid_that_is_solved_for_its_parameter_is_proved():
+    graph = model(
+        "k: {min: 0, max: 3}, u: {shape: 2001, min: 0, max: 1}",
+        each("i in range(1, 2000)", "2*u[i] - u[i-1] - u[i+1] = k*exp(u[i])/2000**2"),
+        each("i in range(0, 2001, 2000)", "u[i] = 0"),
+    )
+    k = graph.session().set("u[1000]", 2 * math.log(math.cosh(1 / 4))).records["k"]
+    assert (k.value, k.proved) == (pytest.approx(1 / 2 / math.cosh(1 / 4) ** 2, rel=1e-6), True)
 
 
 def test_no_certificate_is_given_where_the_bounds_hold_a_second_root():
@@ -184,7 +190,9 @@ def test_a_root_that_a_rounded_constant_would_hide_is_found(factor):
 
 def test_the_points_around_one_double_root_do_not_crowd_out_another():
     system = "x**2 + y**2 = 3; (x**3 + y**3 - 3*sqrt(3))*(x**2 - 2*y**2) = 0"
-    assert len(solve(system, every={"min": 0}).issues[0].candidates) == 3
+    (issue,) = solve(system, every={"min": 0}).issues
+    # Nor are they taken for a curve, of which these would be mere samples.
+    assert (len(issue.candidates), "a search found these" in issue.message) == (3, True)
 
 
 def test_a_root_at_the_very_edge_of_a_functions_domain_is_found():

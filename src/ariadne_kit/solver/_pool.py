@@ -37,7 +37,7 @@ from ._methods.messages import (
     SolveRequest,
     WorkerReply,
 )
-from ._methods.problem import Extent, Roots
+from ._methods.problem import Roots
 from ._steps import Errand, Outcome
 
 Key = TypeVar("Key")
@@ -121,23 +121,24 @@ class _LongSearch:
         self._changed = trio.Event()
         self._exact: RootList | None = None
 
-    async def run(self) -> RootList | None:
-        """None if it has nothing to add, so that the roots found at first stand."""
+    async def run(self, first: RootList) -> RootList:
+        """`first` has the roots that a short search found."""
         sequel, progress = self._sequel, self._progress
         has_boxes = bool(progress.open)
         with trio.move_on_at(self._deadline), suppress(WorkerError, trio.TooSlowError):
             await self._spread(has_boxes)
             if self._exact is None and has_boxes:
                 request = ConcludeRequest(sequel.question, self._remaining, progress)
-                return (await _ask(self._pool, request, self._remaining)).roots
-        return self._exact
+                if roots := (await _ask(self._pool, request, self._remaining)).roots:
+                    return roots
+        return self._exact or sequel.with_proved(first)
 
     @property
     def _remaining(self) -> float:
         return max(0.0, self._deadline - trio.current_time())
 
     async def _spread(self, has_boxes: bool) -> None:
-        progress, out = self._progress, list[bytes]()
+        progress, count, out = self._progress, len(self._sequel.unknowns), list[bytes]()
         end = self._deadline - (1 - _PRUNING_SHARE) * self._seconds
         with trio.move_on_at(end):
             async with open_nursery() as nursery:
@@ -147,14 +148,14 @@ class _LongSearch:
                     nursery.start_soon(self._try_algebra, 0.9 * share * self._seconds)
                 while self._exact is None:
                     seconds = min(_SLICE_SECONDS, (end - trio.current_time()) / 2)
-                    going = seconds > 0.02 and progress.is_worth_going_on(self._sequel.unknowns)
+                    going = seconds > 0.02 and progress.is_worth_going_on(count)
                     if going and self._busy < self._workers():
                         self._busy += 1
                         # It takes all the boxes, but for the share of any other idle worker.
                         idle = max(1, self._workers() - self._busy + 1)
-                        count = math.ceil(len(progress.open) / idle)
-                        out.append(boxes := b"".join(progress.open[-count:]))
-                        del progress.open[-count:]
+                        taken = math.ceil(len(progress.open) / idle)
+                        out.append(boxes := b"".join(progress.open[-taken:]))
+                        del progress.open[-taken:]
                         nursery.start_soon(self._prune, boxes, seconds, out)
                         continue
                     settled = has_boxes and not (progress.open or out or progress.unsettled)
@@ -236,11 +237,7 @@ class Jobs(Generic[Key]):
             # The blocks that are waiting for a worker need their turns too.
             turns = 1 + math.ceil(len(self._waiting) / self._limit)
             seconds = self._clock.remaining * errand.share / turns
-            search = _LongSearch(pool, sequel, seconds, self._spare_workers)
-            later = await search.run() or roots
-            # A search that ran out of time may not have got back to all the roots that were known.
-            if later.extent is not Extent.FOUND or len(later.points) >= len(roots.points):
-                roots = later
+            roots = await _LongSearch(pool, sequel, seconds, self._spare_workers).run(roots)
         return roots.roots(errand.step.unknowns)
 
     def _spare_workers(self) -> int:

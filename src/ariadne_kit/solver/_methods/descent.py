@@ -7,10 +7,13 @@ import numpy as np
 from scipy.sparse import csc_matrix, diags, identity
 from scipy.sparse.linalg import splu
 
-from .system import Array, Mask, System
+from .program import Array, Indexes, Mask
+from .system import System
 
 DENSE_UNKNOWNS = 64
 _JOINED_UNKNOWNS = 500
+# Starts that are followed together have about this many unknowns in all.
+_GROUP_UNKNOWNS = 4_000
 _ITERATIONS = 150
 _HALVINGS = 6
 _MAX_STUMBLES = 8
@@ -26,7 +29,7 @@ def dense(system: System, entries: Array) -> Array:
     return matrices
 
 
-def newton_steps(system: System, entries: Array, residuals: Array) -> Array:
+def _newton_steps(system: System, entries: Array, residuals: Array) -> Array:
     """The step from each point: the shortest least-squares one, where the matrix is singular."""
     if max(system.shape) > DENSE_UNKNOWNS:
         points = range(entries.shape[1])
@@ -90,15 +93,25 @@ class Descent:
         weights = 1 / np.maximum(system.sum_rows @ abs(entries), 1e-300)
         scaled = np.nan_to_num(entries * weights[system.rows], posinf=0, neginf=0)
         target = np.clip(np.nan_to_num(residuals * weights), -1e100, 1e100)
-        return newton_steps(system, scaled, target) * units, weights
+        return _newton_steps(system, scaled, target) * units, weights
 
     def run(self, x: Array) -> Array:
-        """The points that converged. Those that diverge or stall are dropped."""
-        system, arrived = self.system, []
+        """Where each start converges, or NaN if it diverges or stalls.
+
+        A large system takes its starts a few at a time, so that the first arrive even if there is
+        no time for the last.
+        """
+        size, ends = max(1, _GROUP_UNKNOWNS // len(x)), np.full(x.shape, np.nan)
+        for first in range(0, x.shape[1], size):
+            places = np.arange(first, min(first + size, x.shape[1]))
+            self._follow(x[:, places], places, ends)
+        return ends
+
+    def _follow(self, x: Array, places: Indexes, ends: Array) -> None:
+        """Fills these places of `ends`. When it is late, only starts that are roots arrive."""
+        system = self.system
         floor = np.maximum(abs(x), 1e-300) * 1e-3
         stumbles = np.zeros(x.shape[1])
-        # Every other start moves by ratios where it can, which suits values of unknown magnitude.
-        by_ratio = np.arange(x.shape[1]) % 2 == 1
         for iteration in range(_ITERATIONS + 1):
             residuals, entries, sizes = system.linearise(x)
             noise = sizes + system.sum_rows @ np.nan_to_num(abs(entries * x[system.columns]))
@@ -108,17 +121,17 @@ class Descent:
             # A root at zero has no terms to be small beside, so it only ever gets closer.
             faded = (abs(residuals) <= np.maximum(_CONVERGED * noise, 1e-40)).all(axis=0)
             done |= faded & (iteration == _ITERATIONS)
-            arrived.append(x[:, done])
+            ends[:, places[done]] = x[:, done]
             alive = ~done & (stumbles < _MAX_STUMBLES) & np.isfinite(residuals).all(axis=0)
             alive &= np.isfinite(entries).all(axis=0)
             if not alive.any() or self.is_late:
                 break
             x, floor, entries, residuals = (a[:, alive] for a in (x, floor, entries, residuals))
-            stumbles, by_ratio = stumbles[alive], by_ratio[alive]
+            stumbles, places = stumbles[alive], places[alive]
             step, weights = self.scaled_step(x, entries, residuals, np.maximum(abs(x), floor))
-            x, failed = self._advance(x, step, residuals * weights, weights, by_ratio)
+            # Every other start moves by ratios where it can, which suits unknown magnitudes.
+            x, failed = self._advance(x, step, residuals * weights, weights, places % 2 == 1)
             stumbles += failed
-        return np.concatenate(arrived, axis=1)
 
     def _advance(
         self, x: Array, step: Array, scaled: Array, weights: Array, by_ratio: Mask

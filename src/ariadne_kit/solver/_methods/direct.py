@@ -3,7 +3,7 @@
 It factors the Jacobian as seldom as it can, and keeps the matrix's layout for the next solve.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.sparse.linalg import splu
 
 from .certificates import is_only_root
-from .system import Array, Indexes, System
+from .program import Array, Indexes
+from .system import System
 
 _Solver = Callable[[Array], Array]
 
@@ -44,6 +45,10 @@ class _Layout:
             cells = np.arange(1.0, len(rows) + 1)
             self._matrix = csc_array((cells, (rows, columns)), system.shape)
             self._places = self._matrix.data.astype(np.intp) - 1
+            # Minimum degree fills a grid in least, but takes quadratic time over a full line, such
+            # as the column of a parameter that is solved for.
+            fullest = max(np.bincount(rows).max(), np.bincount(columns).max())
+            self._ordering = "COLAMD" if fullest > 1_000 else "MMD_AT_PLUS_A"
 
     def factor(self, cells: Array) -> _Solver:
         below, above, row_at = self._below, self._above, self._row_at
@@ -58,7 +63,7 @@ class _Layout:
             return lambda side: np.asarray(dgbtrs(factors, below, above, side[row_at], swaps)[0])
         self._matrix.data = cells[self._places]
         try:
-            sparse = splu(self._matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.1)
+            sparse = splu(self._matrix, self._ordering, diag_pivot_thresh=0.1)
         except RuntimeError:
             raise _Singular from None
         return lambda side: np.asarray(sparse.solve(side[row_at]))
@@ -101,12 +106,11 @@ def solve_once(system: System) -> tuple[Array | None, bool]:
 
 
 def _certify(system: System, x: Array, solve: _Solver, cells: Array) -> bool:
-    def witnesses(worst: Array) -> list[Callable[[], Array]]:
+    def witnesses(worst: Array) -> Iterator[Array]:
         # The factors at hand usually give one, which saves factoring the worst case.
-        return [
-            lambda: abs(solve(cells[layout.pivots])),
-            lambda: layout.factor(worst)(worst[layout.pivots]),
-        ]
+        yield abs(solve(cells[layout.pivots]))
+        with suppress(_Singular):
+            yield layout.factor(worst)(worst[layout.pivots])
 
     try:
         layout = _layout(system, cells)

@@ -14,7 +14,6 @@ from .._evaluate import evaluate, fold
 from .._matching import components, peel
 from .._numbers import Real, TooLarge, Undefined
 from .._operators import derivative
-from .._residual import holds
 from .._tree import Node, names_in, occurrences, size
 from .._variables import Domain
 from .elimination import Row, eliminate
@@ -30,7 +29,7 @@ from .expansion import (
 )
 from .inversion import invert
 from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
-from .single import is_root, solve_single
+from .single import fits, is_root, solve_single
 from .substitution import Reduction
 
 INLINE_NODES = 3_000
@@ -165,13 +164,13 @@ def _enumerated(problem: Problem) -> Roots | None:
     if len(known) < len(options) or math.prod(map(len, known)) > _MAX_COMBINATIONS:
         return None
     points = (dict(zip(problem.unknowns, values, strict=True)) for values in product(*known))
-    return Roots([point for point in points if _satisfies(point, problem)], "enumeration")
+    return Roots([point for point in points if fits(point, problem)], "enumeration")
 
 
 def _solve_alone(problem: Problem, clock: Clock, inline: bool) -> Roots:
     """For one unknown of several. The caller cannot check equations that still lack the others."""
     roots = solve_single(problem, clock, inline=inline)
-    return replace(roots, points=[p for p in roots.points if not p or _satisfies(p, problem)])
+    return replace(roots, points=[p for p in roots.points if not p or fits(p, problem)])
 
 
 def _is_linear(form: Form) -> bool:
@@ -319,11 +318,7 @@ def _solve_reduced(problem: Problem, clock: Clock, inline: bool) -> Roots | None
     roots = solve_single(reduced, clock, inline=inline)
     # Equations that restate each other but for a rounded input leave a false remainder.
     probes = (reduction.extend(dict.fromkeys(unknowns, x)) for x in (0.137, 113.7))
-    if roots.is_free or (not roots.points and all(p and _satisfies(p, problem) for p in probes)):
+    if roots.is_free or (not roots.points and all(p and fits(p, problem) for p in probes)):
         return None
     points = [full for point in roots.points if (full := reduction.extend(point)) is not None]
     return Roots(points, "substitution", roots.extent, roots.contradiction)
-
-
-def _satisfies(point: Point, problem: Problem) -> bool:
-    return all(holds(equation, point, problem.tolerance) for equation in problem.equations)

@@ -198,7 +198,9 @@ class Progress(Struct):
     unsettled: list[bytes] = []
     """Boxes that could be neither ruled out nor proved, and are too small to split."""
     seeds: list[bytes] = []
-    """Points that were found some other way."""
+    """Points that are likely to lead to roots."""
+    confirmed: bytes = b""
+    """The roots that were known before the search, which stand whatever becomes of it."""
 
     def is_worth_going_on(self, unknowns: int) -> bool:
         most = max(sum(map(len, boxes)) for boxes in (self.roots, self.unsettled))
@@ -241,8 +243,26 @@ class Sequel(Struct):
     question: Question
     """The part of the block that is at issue."""
     progress: Progress
-    unknowns: int
+    unknowns: list[str]
     algebra: bool
+
+    def with_proved(self, first: "RootList") -> "RootList":
+        """`first` and the other roots in the boxes, for when no worker could refine those."""
+        count, points = len(self.unknowns), list(first.points)
+        ends = array("d", b"".join(self.progress.roots)).tolist()
+        known = array("d", self.progress.confirmed).tolist()
+        listed = [known[at : at + count] for at in range(0, len(known), count)]
+        for at in range(0, len(ends), 2 * count):
+            box = [(ends[i], ends[i + count]) for i in range(at, at + count)]
+            # A root on the border of two boxes is proved from each side.
+            reach = [(low / 2 + high / 2, 4 * (high - low)) for low, high in box]
+            if not any(
+                all(abs(x - middle) <= far for x, (middle, far) in zip(root, reach, strict=True))
+                for root in listed
+            ):
+                listed.append([middle for middle, _ in reach])
+                points.append((self.unknowns, [*listed[-1]]))
+        return msgspec.structs.replace(first, points=points)
 
 
 class Unfinished(Roots, frozen=True, kw_only=True):

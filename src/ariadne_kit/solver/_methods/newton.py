@@ -1,5 +1,6 @@
 """Newton's method from many seeded starts. It finds roots, and proves nothing about others."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,13 +11,14 @@ from .._evaluate import evaluate
 from .._numbers import Undefined
 from .descent import DENSE_UNKNOWNS, Descent, dense
 from .problem import MAX_ROOTS
-from .system import Array, Mask, System
+from .program import Array, Mask
+from .system import System
 
 _MAX_STARTS = 512
 # Sparse matrices are factored one by one.
 _MAX_SPARSE_STARTS = 24
 _MIN_STARTS = 6
-_CHEAP_UNKNOWNS = 2_000
+_MIN_SCALES = 12
 # Starts times the cost of one evaluation: a fixed amount of work, so that results repeat.
 _WORK = 120_000
 _POLISH_STEPS = 120
@@ -28,24 +30,35 @@ _WIDE = 100
 
 
 class Multistart:
-    def __init__(self, system: System, deadline: float) -> None:
+    def __init__(self, system: System, seconds: float) -> None:
+        """Of its `seconds` it keeps the last third, or more, for confirming what it has reached."""
         self._system = system
         self._low, self._high = system.program.box
+        self._small = max(system.shape) <= DENSE_UNKNOWNS
+        # One step on a large system can take seconds, and cannot be interrupted.
+        deadline = time.monotonic() + (0.6 if self._small else 0.4) * seconds
+        self._last_call = deadline + 0.2 * seconds
         self._descent = Descent(system, self._low, self._high, system.program.tolerance, deadline)
         self._accuracy = max(self._descent.accuracy, 1e-13)
         self._random = np.random.default_rng(0)
-        self._small = max(system.shape) <= DENSE_UNKNOWNS
         most = _MAX_STARTS if self._small else _MAX_SPARSE_STARTS
         self.count = min(max(_WORK // system.program.cost, _MIN_STARTS), most)
         """How many starts make a round."""
 
     @property
     def is_late(self) -> bool:
+        """Whether the time for looking is up."""
         return self._descent.is_late
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether what was found must now be sent back, with no more refining."""
+        return time.monotonic() > self._last_call
 
     def descend(self, starts: Array) -> Array:
         """Where the starts lead, with one point of each cluster."""
         points, found = self._descent.run(starts), []
+        points = points[:, ~np.isnan(points[0])]
         while points.shape[1]:
             first = points[:, :1]
             found.append(first)
@@ -115,33 +128,44 @@ class Multistart:
         )
 
     def variations(self, roots: list[Array], count: int) -> Array:
-        """Another root is often a known one scaled, or changed in a few places, such as an end."""
-        random, size = self._random, len(self._low)
-        x = np.array(roots).T[:, random.integers(len(roots), size=count)]
-        for k in range(count):
-            if k % 2:
-                x[:, k] *= (-1 if k % 8 == 7 else 1) * 10 ** (
-                    1.5 if k == 1 else random.uniform(-2, 2)
-                )
-                continue
-            places = [-(k // 2 % 2)] if k % 16 < 4 else random.integers(size, size=1 + k % 3)
-            reach = abs(x[:, k]).max() or 1.0
-            x[places, k] = random.choice([-1, 1]) * reach * 10 ** random.uniform(-0.5, 1)
-            x[places, k] = 3 * reach if k < 4 else x[places, k]
+        """Another root is often a known one mirrored, scaled, or changed in a few places.
+
+        The likeliest come first, and there are enough scales to leave no wide gap.
+        """
+        random, size, known = self._random, len(self._low), np.array(roots).T
+        rungs = max(count // 2, _MIN_SCALES)
+        # Powers of ten from -1 to 3, starting from the middle.
+        powers = sorted(
+            (np.arange(rungs) + random.random()) * 4 / rungs - 1, key=lambda p: abs(p - 1)
+        )
+        scales = [-1.0] * min(len(roots), count // 8 + 1) + [10**power for power in powers]
+        scaled = known[:, np.arange(len(scales)) % len(roots)] * scales
+        x = known[:, random.integers(len(roots), size=max(count // 2, 2))]
+        for k in range(x.shape[1]):
+            places = [-(k % 2)] if k % 8 < 2 else random.integers(size, size=1 + k % 3)
+            factor = 3 if k < 2 else random.choice([-1, 1]) * 10 ** random.uniform(-0.5, 1)
+            x[places, k] = factor * (abs(x[:, k]).max() or 1.0)
         inside = (self._low[:, None] < x) & (x < self._high[:, None])
-        return np.where(inside, x, self.starts(count, 1))
+        return np.hstack([scaled, np.where(inside, x, self.starts(x.shape[1], 1))])
+
+    def merged(self, known: Sequence[Array], others: Sequence[Array]) -> list[Array]:
+        """Two lists of distinct roots as one."""
+        return [*known, *(x for x in others if self._index_of(x, known) is None)]
 
     def confirm(self, arrived: list[Array], known: Sequence[Array] = ()) -> list[Array]:
+        """The known roots, and the distinct others that these points turn out to be."""
         roots, tried, wasted = list(known), 0, 0
-        # Even when late, a second root must not be lost where it is cheap to confirm.
-        enough = 2 if not self._small and len(self._low) <= _CHEAP_UNKNOWNS else 1
         # Around a multiple root, floats stall in a cloud. Its size shows as its points come back.
         clouds = [1e-10 * abs(root) for root in roots]
         for start in sorted(arrived, key=lambda x: float(abs(x).max())):
             if roots and (abs(start - roots) <= clouds).all(axis=1).any():
                 continue
             # Only points outside the clouds count, so that one cloud cannot crowd out other roots.
-            if (tried := tried + 1) > 4 * MAX_ROOTS or (self.is_late and len(roots) >= enough):
+            if (tried := tried + 1) > 4 * MAX_ROOTS:
+                break
+            # In a small system these points are singular, and may be no roots until polished.
+            # Two roots at least show that neither is the answer.
+            if self._small and self.is_overdue and len(roots) > 1:
                 break
             root = self._polish(start, roots) if self._small else self._without_noise(start)
             if root is None:
@@ -157,7 +181,7 @@ class Multistart:
                 break
         return roots
 
-    def _index_of(self, root: Array, roots: list[Array]) -> int | None:
+    def _index_of(self, root: Array, roots: Sequence[Array]) -> int | None:
         return next((i for i, other in enumerate(roots) if self._is_same(root, other)), None)
 
     def _polish(self, x: Array, roots: list[Array]) -> Array | None:
@@ -207,13 +231,15 @@ class Multistart:
         return np.where(units > 0, units, 1.0)
 
     def _without_noise(self, x: Array) -> Array:
-        """For a large system: one more step, and zero where the value is only rounding error."""
+        """For a large system: one more step if there is time, and zero for mere rounding error."""
         residuals, entries, sizes = self._system.linearise(x[:, None])
-        units = np.full((len(x), 1), abs(x).max() or 1.0)
-        step = self._descent.scaled_step(x[:, None], entries, residuals, units)[0][:, 0]
-        if (abs(step) <= 1e-6 * units[:, 0]).all():
-            x = np.clip(x + step, self._low, self._high)
-        cleared = np.where(abs(x) < 1e-15 * units[:, 0], 0.0, x)
+        size = abs(x).max() or 1.0
+        if not self.is_overdue:
+            units = np.full((len(x), 1), size)
+            step = self._descent.scaled_step(x[:, None], entries, residuals, units)[0][:, 0]
+            if (abs(step) <= 1e-6 * size).all():
+                x = np.clip(x + step, self._low, self._high)
+        cleared = np.where(abs(x) < 1e-15 * size, 0.0, x)
         fits = abs(self._system.residuals(cleared[:, None])) <= 1e-13 * sizes + 1e-40
         return cleared if fits.all() else x
 
@@ -221,11 +247,14 @@ class Multistart:
         gap, size = abs(a - b), np.maximum(abs(a), abs(b))
         if (gap <= 1e-10 * size).all():
             return True
-        if not (gap <= 1e-6 * size.max()).all():
-            return False
+        if not self._small:
+            # A fine grid is so ill-conditioned that its residuals place a root only roughly.
+            apart = gap.max() / size.max()
+            return bool(apart <= 1e-6 or (apart <= 1e-3 and self._fits((a + b)[:, None] / 2)[0]))
         # Around a multiple root, floats stall at points that all satisfy the equations.
-        return not self._small or (
-            all(self._system.satisfied_by(a + share * (b - a), 1e-15) for share in (0.37, 0.71))
+        return bool(
+            (gap <= 1e-6 * size.max()).all()
+            and all(self._system.satisfied_by(a + share * (b - a), 1e-15) for share in (0.37, 0.71))
             and self._flat_direction(a) is not None
         )
 
@@ -250,14 +279,14 @@ class Multistart:
         direction = factors.solve(self._random.standard_normal(len(x)))
         return direction / abs(direction).max() if abs(direction).max() > 1e13 else None
 
-    def slide(self, x: Array) -> list[Array]:
-        """The other roots that a push along a flat direction lands on, instead of coming back."""
-        direction = self._flat_direction(x)
-        if direction is None:
+    def slide(self, roots: Sequence[Array]) -> list[tuple[Array, Array]]:
+        """Each root with another that a push along a flat direction lands on, instead of itself."""
+        flat = [(x, along) for x in roots if (along := self._flat_direction(x)) is not None]
+        if not flat:
             return []
-        push = 0.01 * direction * np.where(abs(x) < 1e-12, 1, abs(x))
-        pushed = np.clip(np.array([x + push, x - push]), self._low, self._high).T
-        landed = self._descent.run(pushed)
-        distances = abs((landed - x[:, None]) * (push != 0)[:, None]).max(axis=0, initial=0)
-        near = (distances > 0.3 * abs(push).max()) & (distances < 10 * abs(push).max())
-        return list(landed.T[near])
+        x, along = np.repeat(flat, 2, axis=0).transpose(1, 2, 0)
+        push = np.tile([0.01, -0.01], len(flat)) * along * np.where(abs(x) < 1e-12, 1, abs(x))
+        landed = self._descent.run(np.clip((x + push).T, self._low, self._high).T)
+        distances, reach = abs((landed - x) * (push != 0)).max(axis=0), abs(push).max(axis=0)
+        moved = (distances > 0.3 * reach) & (distances < 10 * reach)
+        return [*zip(x.T[moved], landed.T[moved], strict=True)]

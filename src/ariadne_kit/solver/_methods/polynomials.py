@@ -40,13 +40,10 @@ def solve_ratio(f: Node, name: str, clock: Clock) -> Roots | None:
     polynomial = integral([numbers.rational(c) for c in numerator])
     if len(polynomial) ** 2 * max(c.bit_length() for c in polynomial) > _MAX_WORK:
         return None
-    roots = real_roots(polynomial, clock)
+    roots = _real_roots(polynomial, clock)
     # Rounded inputs can lift a double root just clear of zero, or split it in two.
-    for turn in (
-        real_roots(_slope(polynomial), clock)
-        if len(roots) + 1 < len(polynomial) or not exact
-        else []
-    ):
+    is_doubtful = len(roots) + 1 < len(polynomial) or not exact
+    for turn in _real_roots(_slope(polynomial), clock) if is_doubtful else []:
         near = [root for root in roots if numbers.close(root, turn, 1e-6)]
         if not (near and exact) and holds(f, {name: turn}, STRICT):
             roots = [root for root in roots if root not in near] + [numbers.wide(turn)]
@@ -200,27 +197,18 @@ def _scaled_value(p: list[int], x: Fraction) -> int:
     return total
 
 
-def real_roots(p: list[int], clock: Clock, precision: int = numbers.WIDE_BITS) -> list[Real]:
+def _real_roots(p: list[int], clock: Clock) -> list[Real]:
     """The distinct real roots: exact where rational, else wide."""
-    return [
-        root if exact else numbers.wide(root) for root, exact in approximate(p, clock, precision)
-    ]
-
-
-def approximate(p: list[int], clock: Clock, precision: int) -> list[tuple[Exact, bool]]:
-    """Each distinct real root as a fraction with `precision` good bits, and whether it is exact."""
-    roots: list[tuple[Exact, bool]] = [(0, True)] if len(p) > 1 and not p[0] else []
+    roots: list[Real] = [0] if len(p) > 1 and not p[0] else []
     while p and not p[0]:
         p = p[1:]
     if len(p) > 2 and len(common := _sturm(p)[-1]) > 1:
         p = _divide(p, common)[0]
     if len(p) <= 2:
-        return [*roots, (numbers.tidy(Fraction(-p[0], p[1])), True)] if len(p) == 2 else roots
+        return [*roots, numbers.tidy(Fraction(-p[0], p[1]))] if len(p) == 2 else roots
     for side in (-1, 1):
         mirrored = [c * side**power for power, c in enumerate(p)]
-        for low, high in _brackets(mirrored, clock):
-            root, exact = _refine(mirrored, low, high, precision)
-            roots.append((side * root, exact))
+        roots += [side * _refine(mirrored, low, high) for low, high in _brackets(mirrored, clock)]
     return roots
 
 
@@ -258,7 +246,7 @@ def _brackets(p: list[int], clock: Clock) -> list[tuple[Fraction, Fraction]]:
     return found
 
 
-def _refine(p: list[int], low: Fraction, high: Fraction, precision: int) -> tuple[Exact, bool]:
+def _refine(p: list[int], low: Fraction, high: Fraction) -> Real:
     at_high = _scaled_value(p, high)
     while at_high and high >= 8 * low:
         middle = _middle(low, high)
@@ -268,9 +256,9 @@ def _refine(p: list[int], low: Fraction, high: Fraction, precision: int) -> tupl
         else:
             high, at_high = middle, value
     if not at_high:
-        return numbers.tidy(high), True
+        return numbers.tidy(high)
     # From here the ends are integers over one power of two, so no fraction is ever reduced.
-    unit = max(low.denominator, high.denominator) << precision
+    unit = max(low.denominator, high.denominator) << numbers.WIDE_BITS
     scaled = [c * unit ** (len(p) - 1 - power) for power, c in enumerate(p)][::-1]
     below, above = int(low * unit), int(high * unit)
     while above - below > 1:
@@ -284,5 +272,5 @@ def _refine(p: list[int], low: Fraction, high: Fraction, precision: int) -> tupl
     root = Fraction(above, unit)
     for simple in (Fraction(round(root * p[-1]), p[-1]), root.limit_denominator(10**18)):
         if low < simple <= high and not _scaled_value(p, simple):
-            return numbers.tidy(simple), True
-    return root, False
+            return numbers.tidy(simple)
+    return numbers.wide(root)

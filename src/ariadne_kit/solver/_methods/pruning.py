@@ -15,8 +15,9 @@ from .certificates import isolate_roots
 from .descent import dense
 from .enclosures import LARGEST, TINY, outward, padded
 from .messages import MAX_BOXES, Progress
+from .program import MAX_DENSE, Array, Indexes, Mask
 from .relaxation import Relaxation
-from .system import MAX_DENSE, Array, Indexes, Mask, System, anywhere
+from .system import System, anywhere
 
 # The floats in the largest array of one round: few enough to stay in the processor's cache.
 _ROUND_FLOATS = 400_000

@@ -27,7 +27,8 @@ from .enclosures import (
     negate,
     outward,
 )
-from .system import Array, Mask, System
+from .program import Array, Mask
+from .system import System
 
 _ROUNDING = 8 * EPSILON
 _USELESS = 1e100
@@ -187,19 +188,17 @@ class Relaxation:
         self._curved = system.matrix.copy().toarray()[:, count:]
         self._pairs = np.einsum("it,jt->tij", self._curved, self._curved).reshape(-1, count**2)
         self._slack = 2 * system.slack + (program.term_count + 4 * count) * EPSILON
-        uses = len(program.use_columns)
         self._slope_sizes = abs(system.slope_matrix.copy())
         self._by_column = csr_array(
             (np.ones(len(system.columns)), (system.columns, np.arange(len(system.columns)))),
             (count, len(system.columns)),
         )
-        self._uses = uses
 
     def _model(self, low: Array, high: Array, middle: Array, radius: Array) -> tuple[Array, ...]:
         """For each term its centre, remainder and radius, and for each use its slope and share."""
         system, boxes = self._system, low.shape[1]
         centres, errors, radii = np.empty((3, system.program.term_count, boxes))
-        slopes, shares = np.empty((2, self._uses, boxes))
+        slopes, shares = np.empty((2, len(system.program.use_columns), boxes))
         relative = radius / (abs(middle) + radius + TINY)
         use = 0
         for terms, bounds in zip(system.program.terms, system.enclosures(low, high), strict=True):

@@ -24,9 +24,10 @@ from .groebner import AlgebraicRoots, is_polynomial, solve_polynomial
 from .messages import MAX_BOXES, Progress, Question, Sequel, Unfinished, pose_trees
 from .newton import Multistart
 from .problem import MAX_ROOTS, Extent, Point, Problem, Roots
+from .program import Array
 from .pruning import Pruner, can_prune, middles, packed, unpacked
 from .single import is_root
-from .system import MAX_DENSE, Array, System
+from .system import System
 
 _FIRST_ALGEBRA_SECONDS = 0.5
 # Counted, not timed, so that results repeat: some tenths of a second.
@@ -37,9 +38,6 @@ _QUICK_ROUNDS = 2
 _ROUNDS = 4
 _LAST_ROUNDS = 24
 _CURVE_TRIALS = 24
-# With fewer unknowns a whole round is quick, and with more even these few starts are slow.
-_SCALED_SIZES = range(41, 2_001)
-_SCALES = np.array([[-1, 0.1, 0.3, *10 ** np.arange(0.25, 3, 0.25)]])
 # A constant with fewer bits than the first is meant exactly. With more than the second, it has
 # about as many digits as a float, and most likely stands for another number.
 _SHORT_BITS, _ROUNDED_BITS = 30, 45
@@ -82,7 +80,7 @@ def solve_nonlinear(problem: Problem, found: Roots | None, clock: Clock) -> Root
             whole = all(len(point) == len(problem.unknowns) for point in roots.points)
             roots = replace(roots, extent=found.extent) if whole else roots
     if unfinished and roots.extent is not Extent.ALL:
-        sequel = Sequel(question, Progress(), len(problem.unknowns), True)
+        sequel = Sequel(question, Progress(), list(problem.unknowns), True)
         if isinstance(roots, Unfinished):
             sequel.progress = roots.sequel.progress
         return Unfinished(**{**asdict(roots), "sequel": sequel})
@@ -114,8 +112,6 @@ class Search:
         self._system, self._program = system, system.program
         self._count = system.shape[1]
         self._spare = system.shape[0] > system.shape[1]
-        self._was_hurried = False
-        """Whether time ran out within the first round of starts."""
         self._small = max(system.shape) <= DENSE_UNKNOWNS
 
     @functools.cached_property
@@ -148,20 +144,19 @@ class Search:
                     return replace(
                         self.conclude(Progress(roots=packed(boxes)), clock), method="certified"
                     )
+            progress.seeds += [] if x is None else [x.tobytes()]
         if self.pruner is not None:
             progress.add(self.pruner.run(self.pruner.whole, clock.remaining / 3, _FIRST_PRUNING))
         hopeful = progress.is_worth_going_on(self._count)
         hopeful = hopeful and abs(unpacked(progress.open, self._count)).max() < _BOUNDED
         roots = self.conclude(progress, clock, _QUICK_ROUNDS if hopeful else _ROUNDS)
-        # A lone root means little if the search for a second had hardly begun.
-        is_lone = len(roots.points) == 1 and roots.extent is Extent.FOUND
-        if is_lone and self._was_hurried and self._count <= MAX_DENSE:
-            raise OutOfTime
         whole = all(len(point) == self._count for point in roots.points)
         if not (hopeful and whole and roots.extent is Extent.FOUND):
             return roots
-        progress.seeds = [self._as_rows(roots.points).tobytes()]
-        return Unfinished(**asdict(roots), sequel=Sequel(question, progress, self._count, False))
+        progress.seeds, progress.confirmed = [], self._as_rows(roots.points).tobytes()
+        return Unfinished(
+            **asdict(roots), sequel=Sequel(question, progress, self._program.names, False)
+        )
 
     def agrees_with(self, roots: Sequence[Point], seeds: Sequence[Point], clock: Clock) -> bool:
         """Whether floats tell these roots apart, and Newton's method finds no other."""
@@ -188,20 +183,19 @@ class Search:
         """The roots in the boxes, and if some are still open, those that Newton's method finds."""
         complete = not (progress.open or progress.unsettled)
         complete = complete and (bool(progress.roots) or self.pruner is not None)
-        # One step on a large system can take seconds, and what was found must still get back.
-        share = 0.6 if self._small else 0.35
-        newton = Multistart(self._system, time.monotonic() + share * clock.remaining)
+        newton = Multistart(self._system, clock.remaining)
         boxes = _distinct(unpacked(progress.roots, self._count))
         unproved: list[Array] = []
         if self._spare or not complete:
             boxes, unproved = self._look_further(newton, progress, boxes, rounds)
-        roots = [self._refined(box) for box in boxes.transpose(2, 0, 1)]
+        roots = [self._refined(box, not newton.is_overdue) for box in boxes.transpose(2, 0, 1)]
         kept = [x for x in roots if self._is_root(x)]
         if not complete and (curve := self._curve(newton, unproved, kept)) is not None:
             return curve
         if complete and not kept and not self._spare:
             kept = self._just_outside(newton)
-        points = newton.confirm(unproved, kept)
+        earlier = [] if complete else [*self._points_in([progress.confirmed]).T]
+        points = newton.confirm(unproved, newton.merged(kept, earlier))
         # A proved root that fails its check must not be denied.
         complete = complete and (self._spare or len(kept) >= len(roots))
         extent = Extent.ALL if complete else Extent.FOUND
@@ -214,6 +208,9 @@ class Search:
             contradiction=self._spare and not points,
         )
 
+    def _points_in(self, items: list[bytes]) -> Array:
+        return np.frombuffer(b"".join(items)).reshape(-1, self._count).T
+
     def _is_root(self, x: Array) -> bool:
         return self._system.satisfied_by(x, self._program.tolerance)
 
@@ -223,28 +220,22 @@ class Search:
         """With the roots that Newton's method leads to: those proved, and the other points."""
         draw, count = np.random.default_rng(0), self._count
         left = [unpacked(items, count) for items in (progress.unsettled, progress.open)]
-        seeds = np.frombuffer(b"".join(progress.seeds)).reshape(-1, count).T
+        seeds = self._points_in([progress.confirmed, *progress.seeds])
         starts = [seeds, boxes.mean(axis=0)] if self._spare else [seeds]
         unproved = newton.finite(np.array(self._at_short_decimals(left[0])).T)
         provable = self._small and self._system.shape[0] == count and self._system.is_reliable
-        if count in _SCALED_SIZES:
-            # A whole round may not end in time, so the likeliest second roots come before it.
-            first = newton.descend(np.hstack([seeds, boxes.mean(axis=0), newton.starts(4, 0)]))
-            scaled = np.kron(first[:, :2], _SCALES)
-            if scaled.size:
-                starts += [first, newton.descend(np.clip(scaled.T, *self._program.box).T)]
         idle = 0
         if rounds == _QUICK_ROUNDS:
             newton.count = min(newton.count, max(newton.count // 8, 16))
         for round in range(rounds):
             before = boxes.shape[2] + bool(unproved)
+            known = [*boxes.mean(axis=0).T, *unproved[:MAX_ROOTS]]
+            # There may be time for one round only, so the first looks beyond its seeds at once.
+            if varied := known or [*seeds.T]:
+                starts.append(newton.variations(varied, newton.count // 2))
             for each in left:
                 sample = each[:, :, draw.permutation(each.shape[2])[: newton.count // 2]]
                 starts.append(middles(sample[0], sample[1]))
-            known = [*boxes.mean(axis=0).T, *unproved[:MAX_ROOTS]]
-            # A large system may have time for one round only, which must look beyond its seed.
-            if varied := known or ([] if self._small else [*seeds.T]):
-                starts.append(newton.variations(varied, max(newton.count // 2, 4)))
             if self._small or not round or not known:
                 starts.append(newton.starts(newton.count, round % _ROUNDS))
             arrived = newton.descend(np.clip(np.hstack(starts).T, *self._program.box).T)
@@ -255,7 +246,6 @@ class Search:
             unproved += newton.finite(arrived)
             starts, after = [], boxes.shape[2] + bool(unproved)
             idle = idle + 1 if before == after > 0 else 0
-            self._was_hurried = newton.is_late and not round
             if newton.is_late or after >= MAX_BOXES or idle > rounds // 8:
                 break
         return boxes, unproved
@@ -281,11 +271,15 @@ class Search:
         boxes = _distinct(found[:, :, proved]).transpose(2, 0, 1)
         return [x for x in map(self._refined, boxes) if self._is_root(x)]
 
-    def _refined(self, box: Array) -> Array:
+    def _refined(self, box: Array, has_time: bool = True) -> Array:
         """The root in a tiny box, to a float's last place. One just beyond a bound is put on it."""
         x, width = box.mean(axis=0), box[1] - box[0]
-        if self._small:
-            x = self._polished(x, width)
+        noise = width
+        if has_time and self._small:
+            x, noise = self._polished(x, width), 1e-22 * width
+        zeroed = np.where(abs(x) <= noise + 1e-300, 0.0, x)
+        if not (zeroed == x).all() and self._is_root(zeroed):
+            x = zeroed
         spans = np.array([domain.span for domain in self._program.domains])
         clipped = np.clip(x, *spans[self._program.domain_of].T)
         near = (abs(clipped - x) <= 1e-9 * abs(x).max()).all()
@@ -308,19 +302,17 @@ class Search:
             if not (abs(steps) <= width).all():
                 break
             point = [value - step for value, step in zip(point, steps.tolist(), strict=True)]
-        x = np.array([float(value) for value in point])
-        zeroed = np.where(abs(x) <= 1e-22 * width + 1e-300, 0.0, x)
-        return zeroed if (zeroed == x).all() or self._is_root(zeroed) else x
+        return np.array([float(value) for value in point])
 
     def _curve(self, newton: Multistart, points: list[Array], lone: list[Array]) -> Roots | None:
         """If some roots are not isolated, the values that are the same in every root found."""
         if self._system.shape[0] >= self._count:
-            sample = points[:: max(1, len(points) // _CURVE_TRIALS)]
-            slid = [other for x in sample for other in newton.slide(x)]
+            slid = newton.slide(points[:: max(1, len(points) // _CURVE_TRIALS)])
             # Around a multiple root, too, floats cannot tell the neighbours from roots.
-            if len(slid) < 2 or len(newton.confirm(slid[:: max(1, len(slid) // 6)])) < 2:
+            trials = slid[:: max(1, len(slid) // 4)]
+            if not any(len(newton.confirm([*pair])) == 2 for pair in trials):
                 return None
-            points = [*points, *slid]
+            points = [*points, *(landed for _, landed in slid)]
         low, high = self._program.box
         lone = [x for x in lone if ((low <= x) & (x <= high)).all()]
         shared: Point = {}
@@ -350,15 +342,25 @@ class Search:
         short = {name: numbers.decimal(float(f"{value:.6g}")) for name, value in point.items()}
         if not all(numbers.close(short[name], value, 1e-7) for name, value in point.items()):
             return point
-        problem = self._system.problem
+        middle = {name: numbers.add((point[name], short[name])) / 2 for name in point}
         try:
-            residuals = [evaluate(tree, {**problem.known, **short}) for tree in problem.equations]
+            residuals = self._exact_residuals(short)
+            if any(residuals):
+                return point
+            # If the equations are further off halfway there, the short one is another root.
+            between, here = (
+                max(abs(float(r)) for r in self._exact_residuals(p)) for p in (middle, point)
+            )
         except Undefined:
             return point
-        if any(residuals):
+        if between > here and not all(numbers.close(short[n], point[n], 1e-13) for n in point):
             return point
         exact = all(map(numbers.is_exact, residuals))
         return {name: value if exact else float(value) for name, value in short.items()}
+
+    def _exact_residuals(self, point: Point) -> list[numbers.Real]:
+        problem = self._system.problem
+        return [evaluate(tree, {**problem.known, **point}) for tree in problem.equations]
 
 
 def _distinct(boxes: Array) -> Array:

@@ -1,6 +1,6 @@
 """One unknown: each equation proposes candidates, and the others filter them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from .._clock import Clock
 from .._evaluate import evaluate, fold
@@ -33,7 +33,7 @@ def solve_single(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
             continue
         allowed = [point for point in roots.points if _is_allowed(point[name], domain)]
         rootless = rootless or not allowed
-        kept = [point for point in allowed if _fits(point, equations, problem)]
+        kept = [point for point in allowed if fits(point, problem)]
         if kept and roots.extent is Extent.ALL:
             return Roots(kept, roots.method)
         results.append(Roots(kept, roots.method, roots.extent))
@@ -55,12 +55,12 @@ def is_root(point: Point, problem: Problem) -> bool:
     """Whether its values are allowed and, unless it leaves some open, satisfy the equations."""
     allowed = all(_is_allowed(value, problem.unknowns[name]) for name, value in point.items())
     partial = len(point) < len(problem.unknowns)
-    return allowed and (partial or _fits(point, problem.equations, problem))
+    return allowed and (partial or fits(point, problem))
 
 
-def _fits(point: Point, equations: Sequence[Node], problem: Problem) -> bool:
+def fits(point: Point, problem: Problem) -> bool:
     values = {**problem.known, **point}
-    return all(holds(equation, values, problem.tolerance) for equation in equations)
+    return all(holds(equation, values, problem.tolerance) for equation in problem.equations)
 
 
 def _roots(

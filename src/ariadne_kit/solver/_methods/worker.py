@@ -2,6 +2,7 @@
 
 import gc
 from collections import OrderedDict
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -26,10 +27,11 @@ from .messages import (
     to_wire,
 )
 from .problem import Point, Roots
+from .program import MAX_DENSE, Array, Program
 from .pruning import unpacked
 from .recurrence import MAX_UNKNOWNS, solve_recurrence
 from .search import Search, is_conclusive
-from .system import MAX_DENSE, Array, Program, System, problem_of
+from .system import System
 
 mp()
 # The collector need not walk those libraries, or a large block, again and again.
@@ -53,11 +55,8 @@ def respond(message: bytes) -> bytes:
     program = _program(request.question)
     reply = WorkerReply(needs_block=program is None)
     if program is not None:
-        try:
-            with np.errstate(all="ignore"):
-                reply = _carry_out(request, program, Clock(request.seconds))
-        except OutOfTime:
-            pass
+        with suppress(OutOfTime), np.errstate(all="ignore"):
+            reply = _carry_out(request, program, Clock(request.seconds))
     return msgspec.msgpack.encode(reply)
 
 
@@ -84,42 +83,46 @@ def _carry_out(request: AnyRequest, program: Program, clock: Clock) -> WorkerRep
     if isinstance(request, ConcludeRequest):
         return _reply(_search(question, program).conclude(request.progress, clock))
     if isinstance(request, AlgebraRequest):
-        problem = problem_of(program, question.values())
+        problem = program.problem(question.values())
         exact = solve_polynomial(problem, clock)
         return _reply(exact) if exact and is_conclusive(exact, problem, clock) else WorkerReply()
-    rows, count = program.shape
-    if program.is_indexed and count > _EXACT_GRID and program.is_linear:
-        system = System(program, question.values())
-        x, proved = solve_once(system)
-        if (
-            x is not None
-            and proved
-            and system.satisfied_by(x, program.tolerance)
-            and system.admits(x)
-        ):
-            return _checked(Roots([], "certified"), x)
-    if rows == count > EXACT_UNKNOWNS and not (program.has_conditions or program.is_linear):
-        system = System(program, question.values())
-        x, proved = solve_once(system)
-        if (
-            not proved
-            and count <= MAX_UNKNOWNS
-            and (chain := solve_recurrence(system.problem, clock))
-        ):
-            return _reply(chain)
-        if x is not None and system.satisfied_by(x, program.tolerance):
-            if proved and system.admits(x):
-                return _checked(Roots([], "certified"), x)
-            roots = Roots([dict(zip(program.names, x.tolist(), strict=True))], "certified")
-            if not proved:
-                roots = Search(system).begin(question, roots.points, clock)
-            if count > MAX_DENSE and [len(point) for point in roots.points] == [count]:
-                x = np.array([*roots.points[0].values()])
-                if system.admits(x) and system.satisfied_by(x, program.tolerance):
-                    return _checked(roots, x)
-            return _reply(roots)
+    if (reply := _solve_large(program, question, clock)) is not None:
+        return reply
     method = solve_branches if program.has_branches else solve
-    return _reply(method(problem_of(program, question.values()), clock, inline=False))
+    return _reply(method(program.problem(question.values()), clock, inline=False))
+
+
+def _solve_large(program: Program, question: Question, clock: Clock) -> WorkerReply | None:
+    """In arrays, starting with one Newton solve. None leaves it to the methods that use trees."""
+    rows, count = program.shape
+    if rows != count or count <= EXACT_UNKNOWNS or program.has_conditions:
+        return None
+    if program.is_linear and not (program.is_indexed and count > _EXACT_GRID):
+        return None
+    system = System(program, question.values())
+    x, proved = solve_once(system)
+    if x is not None and not system.satisfied_by(x, program.tolerance):
+        x, proved = None, False
+    if x is not None and proved and system.admits(x):
+        return _checked(Roots([], "certified"), x)
+    if program.is_linear:
+        return None
+    if not proved and count <= MAX_UNKNOWNS:
+        # A root that is in hand must not be lost to a proof that takes too long.
+        with suppress(OutOfTime):
+            allowed = clock if x is None else Clock(clock.remaining / 2)
+            if chain := solve_recurrence(system.problem, allowed):
+                return _reply(chain)
+    if x is None:
+        return None
+    roots = Roots([dict(zip(program.names, x.tolist(), strict=True))], "certified")
+    if not proved:
+        roots = Search(system).begin(question, roots.points, clock)
+    if count > MAX_DENSE and [len(point) for point in roots.points] == [count]:
+        x = np.array([*roots.points[0].values()])
+        if system.admits(x) and system.satisfied_by(x, program.tolerance):
+            return _checked(roots, x)
+    return _reply(roots)
 
 
 def _search(question: Question, program: Program) -> Search:
