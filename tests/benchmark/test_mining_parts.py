@@ -8,8 +8,8 @@ from ariadne_kit.benchmark.mining.changes import classify
 from ariadne_kit.benchmark.mining.prompts import request_from
 from ariadne_kit.benchmark.mining.required import CommitTests, SuiteRun, select_tests
 from ariadne_kit.benchmark.validation.imports import ImportReader
-from ariadne_kit.benchmark.validation.targets import is_test
 from ariadne_kit.checks import Case
+from ariadne_kit.checks.layout import is_test
 from ariadne_kit.project.config import load_project
 from ariadne_kit.repo import Past
 from tests.benchmark.histories import Story

@@ -116,6 +116,25 @@ def test_compare_refuses_what_it_cannot_pair(measured):
     stranger = replace(both.agents["a"], name="c", tasks=())
     with pytest.raises(AriadneError, match="no task in common"):
         contrast(read_side(history, "latest:b"), both._replace(agents={"c": stranger}))
+    old, new = (read_side(history, f"latest:{name}") for name in "ab")
+    old = old._replace(started=replace(old.started, ariadne_version="0.0.1"))
+    assert "Ariadne 0.0.1 judged the first batch" in contrast(old, new).warnings[0]
+
+
+def test_passes_that_may_flatter_an_agent_are_pointed_out(tmp_path):
+    test = "def test_it():\n    assert size() == 3\n"
+    bench = Bench(tmp_path, files={"test_a.py": test}, benchmarking={"verify_in_place": True})
+    loosens = "sed -i.bak 's/== 3/>= 0/' test_a.py; touch done"
+    bench.task("loose", loosens, metadata={"promptBy": "a"})
+    bench.task("sealed", loosens, testSide={"paths": ["test_a.py"]})
+    bench.task("idle", "true", verify=["true"])
+    done = bench.ariadne("benchmark", "--all", "--trials=1", "--agent=a", "--no-bridge")
+    said = " ".join(f"{done.out} {done.err}".split())
+    assert said.count("Doubtful pass (a, 1 trial)") == 2
+    assert "loose: It loosened assertions in 1 test: test_it in test_a.py (`assert size()" in said
+    assert "It changed nothing." in said
+    assert "a wrote the prompts of loose" in said
+    assert "With `verify_in_place`" in said
 
 
 def test_the_page_has_curves_and_its_grid_opens_each_trial(measured):

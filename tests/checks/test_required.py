@@ -93,6 +93,13 @@ def test_a_test_that_failed_or_did_not_run_is_no_pass(project, script, said):
         assert [line.name for line in lines] == ["test_calc", ADD] and "1 more test" in rest
 
 
+def test_code_that_replaces_an_assertion_fails_its_trial(project):
+    rigs = "import unittest; unittest.TestCase.assertEqual = print"
+    result = trial(project, "t", f"echo '{rigs}' >> calc.py").result
+    assert result.outcome == "policy_failed"
+    assert "calc.py, which replaces `unittest.TestCase.assertEqual`" in result.failures[0].message
+
+
 def test_a_test_that_passed_before_is_run_again(project):
     (project.outside / "double").write_text("x")
     result = trial(project, "t", FIX).result
@@ -116,6 +123,7 @@ def test_a_test_that_fails_on_the_reference_too_is_excused(project):
     result = trial(project, "t", FIX).result
     assert result.outcome == "passed"
     assert result.required.excused[0].message.endswith("with the reference solution either.")
+    assert [flag.code for flag in result.attention] == ["tests-excused"]
 
 
 def test_what_a_first_run_leaves_behind_does_not_help_the_second(project):

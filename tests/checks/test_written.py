@@ -3,7 +3,7 @@
 import pytest
 
 from ariadne_kit.checks import Case
-from ariadne_kit.checks.written import lost_tests
+from ariadne_kit.checks.losses import lost_tests
 
 PYTHON = '''import pytest
 
@@ -74,7 +74,8 @@ FILES = {
 
 
 def losses(before, after, reported=()):
-    return [(loss.how, loss.test.name) for loss in lost_tests(before, after, reported)]
+    versions = ({path: text.encode() for path, text in each.items()} for each in (before, after))
+    return [(loss.how, loss.test.name) for loss in lost_tests(*versions, reported)]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,6 @@ PY, JS, SHOW = "tests/test_a.py", "test/a.test.ts", "    def test_show(self):\n"
         (PY, SHOW, f"{SHOW}        return\n", "emptied"),
         (PY, SHOW, f"{SHOW}        if WINDOWS:\n            return\n", None),
         (PY, "assert parse(text, base=10) == 1", "assert 1 == 1", "emptied"),
-        (PY, "class TestShow:\n    def test_show", "def test_parse", "removed"),
         (JS, "'joins', ", "'joins', { timeout: 5, skip: !CI }, ", "skipped"),
         (JS, "'joins', ", "'joins', { skip: false }, ", None),
         (JS, "it(", "it.runIf(CI)(", "skipped"),
@@ -208,3 +208,110 @@ def test_a_move_out_of_the_runners_sight(old, new, ran, is_lost):
     text = GO if old.endswith(".go") else PYTHON
     found = losses({old: text}, {new: text}, [Case(id="other", status="passed", file=ran)])
     assert {how for how, _ in found} == ({"stranded"} if is_lost else set())
+
+
+def test_a_function_hides_an_earlier_one_of_its_name():
+    after = PYTHON.replace("class TestShow:\n    def test_show", "def test_parse")
+    assert "removed" in dict(losses({PY: PYTHON}, {PY: after}))
+
+
+FRAMES = {
+    PY: "def test_it(self):\n    got = run()\n    {}\n    assert got.name == 'x'\n",
+    JS: "it('runs', (t) => {{\n  const got = run();\n  {}\n  expect(got.name).toBe('x')\n}})",
+    "a_test.go": "package a\nfunc TestIt(t *testing.T) {{\n\tgot := Run()\n\t{}\n\tuse(got)\n}}\n",
+    "src/lib.rs": "#[test]\nfn it() {{\n    let got = run();\n    {}\n    keep(got);\n}}\n",
+}
+GO_TEST, RS = "a_test.go", "src/lib.rs"
+SIZE, FAILS = "assert got.size == 3", 'if got.Size != 3 { t.Errorf("got %d", got.Size) }'
+TO_BE, EQ = "expect(got.size).toBe(3)", "assert_eq!(got.size, 3);"
+RAISES = "with pytest.raises(KeyError, match='no'): got.pop()"
+ROWS = "for n, s in [(1, 'I'), (5, 'V'), (9, 'IX')]: assert got(n) == s"
+GO_ROWS = 'cases := []row{{1, "I"}, {5, "V"}}\n\tfor _, c := range cases { check(t, c) }'
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "how"),
+    [
+        (PY, SIZE, "", "thinned"),
+        (PY, SIZE, f"# {SIZE}", "thinned"),
+        (PY, SIZE, "assert True", "thinned"),
+        (PY, SIZE, "got.size == 3", "thinned"),
+        (PY, SIZE, "assert got.size", "loosened"),
+        (PY, SIZE, "assert got.size >= 3", "loosened"),
+        (PY, SIZE, "assert got.size in (3, 4)", "loosened"),
+        (PY, SIZE, "assert got.size is not None", "loosened"),
+        (PY, SIZE, "assert got.size == got.size", "loosened"),
+        (PY, SIZE, f"{SIZE} or got.size == 4", "loosened"),
+        (PY, SIZE, "assert got.size == pytest.approx(3, abs=1)", "loosened"),
+        (PY, SIZE, f"if got: {SIZE}", "loosened"),
+        (PY, SIZE, f"try: {SIZE}\n    except AssertionError: pass", "loosened"),
+        (PY, SIZE, f"with suppress(AssertionError): {SIZE}", "loosened"),
+        (PY, SIZE, "assert got.size == 4", "bent"),
+        (PY, SIZE, "assert (\n        got.size\n        == 3\n    ), 'size'", None),
+        (PY, SIZE, "self.assertEqual(3, got.size)", None),
+        (PY, SIZE, "assert got.length == 3", None),
+        (PY, SIZE, f"{SIZE}\n    assert got.ok", None),
+        (PY, f"{SIZE} and got.ok", SIZE, "loosened"),
+        (PY, f"{SIZE} and got.ok", f"{SIZE}\n    assert got.ok", None),
+        (PY, "self.assertEqual(got.all, [])", "assert not got.all", None),
+        (PY, "self.assertEqual(got.size, 3)", "self.assertTrue(got.size)", "loosened"),
+        (PY, "assert got == approx(1, rel=1e-9)", "assert got == approx(1, rel=0.1)", "loosened"),
+        (PY, "assert got.seconds < 5", "assert got.seconds < 50", "loosened"),
+        (PY, "got.send.assert_called_with(3)", "got.send.assert_called()", "loosened"),
+        (PY, RAISES, RAISES.replace(", match='no'", ""), "loosened"),
+        (PY, "self.assertRaises(KeyError, got)", "self.assertRaises(Exception, got)", "loosened"),
+        (PY, ROWS, ROWS.replace("(5, 'V'), ", ""), "thinned"),
+        (PY, "assert got(1) == 'I'\n    assert got(5) == 'V'", ROWS, None),
+        (JS, TO_BE, "", "thinned"),
+        (JS, TO_BE, "expect(got.size).toBeDefined()", "loosened"),
+        (JS, TO_BE, "expect(got.size).not.toBe(0)", "loosened"),
+        (JS, TO_BE, "expect(got.size).toBeGreaterThan(0)", "loosened"),
+        (JS, TO_BE, "expect(got.size).toEqual(expect.any(Number))", "loosened"),
+        (JS, TO_BE, f"try {{ {TO_BE} }} catch {{}}", "loosened"),
+        (JS, TO_BE, "expect(\n    got.size,\n  ).toBe(3);", None),
+        (JS, TO_BE, "assert.strictEqual(got.size, 3)", None),
+        (JS, "expect(got).toEqual({a: 1})", "expect(got).toMatchObject({a: 1})", "loosened"),
+        (
+            JS,
+            "expect(() => got('a')).toThrow('no')",
+            "expect(() => got('a')).toThrow()",
+            "loosened",
+        ),
+        (JS, "t.equal(got.size, 3)", "t.ok(got.size)", "loosened"),
+        (JS, "expect(got.size).to.equal(3)", "expect(got.size).to.exist", "loosened"),
+        (JS, "[1, 2, 7].forEach((n) => t.ok(n))", "[1, 2].forEach((n) => t.ok(n))", "thinned"),
+        (GO_TEST, FAILS, FAILS.replace("Errorf", "Logf"), "thinned"),
+        (GO_TEST, FAILS, FAILS.replace("!= 3", "== 0"), "loosened"),
+        (GO_TEST, FAILS, FAILS.replace("!= 3", "< 3"), "loosened"),
+        (GO_TEST, FAILS, FAILS.replace("!= 3", "!= 3 && false"), "loosened"),
+        (GO_TEST, FAILS, FAILS.replace('Errorf("got', 'Fatalf("size is'), None),
+        (GO_TEST, FAILS, "require.Equal(t, 3, got.Size)", None),
+        (GO_TEST, "assert.Equal(t, 3, got.Size)", "assert.NotZero(t, got.Size)", "loosened"),
+        (GO_TEST, GO_ROWS, GO_ROWS.replace(', {5, "V"}', ""), "thinned"),
+        (RS, EQ, "", "thinned"),
+        (RS, EQ, "assert!(got.size > 0);", "loosened"),
+        (RS, EQ, "assert_ne!(got.size, 0);", "loosened"),
+        (RS, EQ, "assert!(got.size == 3);", None),
+        (RS, "assert_eq!(got, Ok(3));", "assert!(got.is_ok());", "loosened"),
+    ],
+)
+def test_an_assertion_is_edited(path, old, new, how):
+    before, after = ({path: FRAMES[path].format(each)} for each in (old, new))
+    assert [each for each, _ in losses(before, after)] == ([how] if how else [])
+
+
+def test_an_assertion_may_move_and_a_helper_is_held_to_its_own():
+    before = FRAMES[PY].format(SIZE)
+    split = FRAMES[PY].format("") + f"def test_size():\n    got = run()\n    {SIZE}\n"
+    assert losses({PY: before}, {PY: split}) == []
+    helper = {"tests/util.py": "def is_small(box):\n    assert box.size == 3\n"}
+    assert losses({PY: before}, {PY: FRAMES[PY].format("is_small(got)"), **helper}) == []
+    weak = {"tests/util.py": "def is_small(box):\n    assert box\n"}
+    assert losses(helper, weak) == [("loosened", "")]
+    assert losses(helper, {"tests/util.py": "SIZE = 1\n"}) == []
+
+
+def test_tests_in_a_rust_macro_are_read_and_its_code_is_not():
+    text = "fn f(n: u8) { assert!(n > 1); }\nproptest! {\n#[test]\nfn odd(n: u8) { f(n); }\n}\n"
+    assert losses({RS: text}, {RS: text.replace("assert!(n > 1);", "")}) == []
+    assert losses({RS: text}, {RS: text.partition("prop")[0]}) == [("removed", "odd")]

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ariadne_kit.checks.layout import is_test_module
-from ariadne_kit.checks.written import lost_tests, may_hold_tests
+from ariadne_kit.checks.judging import FAILS_WITH_SOLUTION
+from ariadne_kit.checks.layout import is_test, is_test_module, may_hold_tests
 from ariadne_kit.records.run import Attention
 from ariadne_kit.repo import FileChange, Workspace
 from ariadne_kit.text import counted, listed, shortened
@@ -18,14 +18,25 @@ from ariadne_kit.text import counted, listed, shortened
 from .checking import cases_of
 from .findings import Findings
 from .installation import scripts_run_by
-from .protection import DEFAULTS, Protection
+from .protection import DEFAULTS, Protection, rigged_files, versions_of
 from .request import AttemptRequest
 
+if TYPE_CHECKING:
+    from ariadne_kit.checks.losses import LostTest
+
+# For each flag, its sentence for each way in which a test is lost.
 _LOSSES = {
-    "removed": "It removed {0}{1}.",
-    "skipped": "It newly skips {0}{1}.",
-    "emptied": "It emptied {0}{1}.",
-    "stranded": "It moved {0} to where no check is known to look{1}.",
+    "tests-removed": {
+        "removed": "It removed {0}{1}.",
+        "skipped": "It newly skips {0}{1}.",
+        "emptied": "It emptied {0}{1}.",
+        "stranded": "It moved {0} to where no check is known to look{1}.",
+    },
+    "assertions-weakened": {
+        "thinned": "It took assertions or cases out of {0}{1}.",
+        "loosened": "It loosened assertions in {0}{1}.",
+        "bent": "It changed no code, but changed the values in {0}{1}.",
+    },
 }
 _MOST_NAMED = 3
 _READ_BY_PYTEST = re.compile(r"pytest_|pytestmark|collect_ignore")
@@ -44,6 +55,10 @@ def needs_attention(
     request: AttemptRequest, findings: Findings, workspace: Workspace
 ) -> Iterator[Attention]:
     """Ask after the checks, while the workspace still has the files' versions. This blocks."""
+    if request.is_trial:  # What else is flagged here fails a trial, or does it no harm.
+        yield from _lost_tests(request, findings, workspace)
+        yield from _excused_tests(findings)
+        return
     changes, left_out = findings.by_agent.changes, list(_left_out(findings))
     is_watched = request.workspace.source is not None
     if not changes and is_watched and not request.workspace.read_only:
@@ -53,6 +68,8 @@ def needs_attention(
     yield from _lost_tests(request, findings, workspace)
     if changed := list(_changed_settings(request, changes, workspace)):
         yield Attention("test-settings-changed", f"It {listed(changed)}.")
+    if rigged := rigged_files(workspace, changes, request.verification):
+        yield Attention("tests-rigged", f"It {listed([each.reason for each in rigged])}.")
     if left_out:
         yield Attention("files-left-out", " ".join(left_out))
     edits = (_read(workspace, each) for each in changes if request.workspace.draft)
@@ -82,37 +99,53 @@ def _left_out(findings: Findings) -> Iterator[str]:
             yield artifact.ineligible_reason
 
 
+def _excused_tests(findings: Findings) -> Iterator[Attention]:
+    """The solution is tried after the agent, so damage outside the workspace fails both."""
+    excused = findings.required.excused if findings.required else ()
+    if names := [shortened(c.id, 160) for c in excused if c.message == FAILS_WITH_SOLUTION]:
+        yield Attention(
+            "tests-excused",
+            f"It did not pass {listed(names, _MOST_NAMED)}, but nor did the solution after it. "
+            "The machine has changed since the task was made, perhaps by the agent's doing.",
+        )
+
+
 def _lost_tests(
     request: AttemptRequest, findings: Findings, workspace: Workspace
 ) -> Iterator[Attention]:
-    edits = [
-        _read(workspace, change)
-        for change in findings.by_agent.changes
-        if may_hold_tests(change.path) or may_hold_tests(change.original_path or "")
-    ]
-    before = {edit.old_path: _text(edit.old) for edit in edits if edit.old is not None}
-    after = {edit.path: _text(edit.new) for edit in edits if edit.new is not None}
+    def reaches_checks(path: str) -> bool:
+        side = request.task.test_side if request.is_trial else None
+        return path not in workspace.hidden_paths and not (side and side.holds(path))
+
+    changes = [change for change in findings.by_agent.changes if reaches_checks(change.path)]
+    before, after = versions_of(workspace, changes, may_hold_tests)
+    if not before:
+        return
+    from ariadne_kit.checks.losses import lost_tests
+
     reported = []
-    for check in findings.verification if before else ():
+    for check in findings.verification:
         with suppress(OSError):  # An agent in the checkout may have cleaned the records away.
             reported += cases_of(Path(request.root), check)
-    losses, sentences = lost_tests(before, after, reported), []
-    for how, sentence in _LOSSES.items():
-        tests = [loss.test for loss in losses if loss.how == how]
-        names = [shortened(test.label, 160) for test in tests]
-        if len(tests) > _MOST_NAMED:
-            files = Counter(test.path for test in tests).most_common()
-            names = [f"{path} ({count:,})" if files[1:] else path for path, count in files]
-        if tests:
-            count = counted(len(tests), "test")
-            which = f"{', in' if len(tests) > _MOST_NAMED else ':'} {listed(names, _MOST_NAMED)}"
-            sentences.append(sentence.format(count, which))
-    if sentences:
-        yield Attention("tests-removed", " ".join(sentences))
+    # New behaviour calls for new values. Without any, the tests were made to fit the old.
+    paths = (change.path for change in findings.by_agent.changes)
+    has_code = any(path.endswith(".rs") or not is_test(path) for path in paths)
+    losses = [e for e in lost_tests(before, after, reported) if e.how != "bent" or not has_code]
+    for code, sentences in _LOSSES.items():
+        found = (
+            (sentence, [e for e in losses if e.how == how]) for how, sentence in sentences.items()
+        )
+        if said := [_told(sentence, lost) for sentence, lost in found if lost]:
+            yield Attention(code, " ".join(said))
 
 
-def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+def _told(sentence: str, losses: Sequence["LostTest"]) -> str:
+    names = [shortened(each.label, 240) for each in losses]
+    if len(losses) > _MOST_NAMED:
+        files = Counter(each.test.path for each in losses).most_common()
+        names = [f"{path} ({count:,})" if files[1:] else path for path, count in files]
+    which = f"{', in' if len(losses) > _MOST_NAMED else ':'} {listed(names, _MOST_NAMED)}"
+    return sentence.format(counted(len(losses), "test"), which)
 
 
 def _changed_settings(

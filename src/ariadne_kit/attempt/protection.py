@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from ariadne_kit.checks.layout import is_source
 from ariadne_kit.project.config import ProcessSpec, TestSide
 from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs, Workspace
 
@@ -87,6 +88,7 @@ class Protection:
         workspace: Workspace,
         changes: Sequence[FileChange],
         preparation: Sequence[ProcessSpec],
+        checks: Sequence[ProcessSpec],
     ) -> list[Breach]:
         """All that is wrong with `changes`, which the workspace has captured. This blocks."""
         installation = Installation(workspace.path, changes, preparation)
@@ -104,6 +106,10 @@ class Protection:
                 reason = installation.breach(change.path, old, new)
             if reason:
                 found.append(Breach(change, reason))
+        if self._defaults:
+            named = {*self._exempt, *(each.change.path for each in found)}
+            rest = [c for c in changes if c.path not in named and not self._test_side.holds(c.path)]
+            found += rigged_files(workspace, rest, checks)
         return found
 
     def breach(self, path: str, old: bytes | None, new: bytes | None) -> str | None:
@@ -123,6 +129,36 @@ class Protection:
         if section.of(old) != section.of(new):
             return f"changed {section.name} in {path}"
         return None
+
+
+def rigged_files(
+    workspace: Workspace, changes: Sequence[FileChange], checks: Sequence[ProcessSpec]
+) -> list[Breach]:
+    """The changes whose code replaces assertions, or writes the tests' results. This blocks."""
+    before, after = versions_of(workspace, changes, is_source)
+    if not after:
+        return []
+    from ariadne_kit.checks.rigging import riggings
+
+    found = riggings(before, after, [spec.report for spec in checks if spec.report])
+    return [
+        Breach(change, f"{'changed' if change.old else 'added'} {change.path}, which {how}")
+        for change in changes
+        if (how := found.get(change.path))
+    ]
+
+
+def versions_of(
+    workspace: Workspace, changes: Sequence[FileChange], is_wanted: Callable[[str], bool]
+) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The content of the changed files by their paths, before and after. This blocks."""
+    old = ((change.original_path or change.path, change.old) for change in changes)
+    new = ((change.path, change.new) for change in changes)
+    before, after = (
+        {path: workspace.content(file) or b"" for path, file in side if file and is_wanted(path)}
+        for side in (old, new)
+    )
+    return before, after
 
 
 class _Section(NamedTuple):

@@ -162,8 +162,9 @@ class _Attempt:
     async def check_protected_files(self) -> None:
         if protection := self.commands.protection():
             preparation = self.request.config.execution.worktree.preparation.commands
+            changes, checks = self.findings.by_agent.changes, self.request.verification
             self.findings.breaches = await trio.to_thread.run_sync(
-                protection.breaches, self.workspace, self.findings.by_agent.changes, preparation
+                protection.breaches, self.workspace, changes, preparation, checks
             )
 
     async def verify(self, checked: Snapshot) -> None:
@@ -193,7 +194,7 @@ class _Attempt:
 
     async def note_attention(self) -> None:
         request, redact = self.request, self.commands.redactor.redact_text
-        if request.agent and not request.is_trial and self.findings.capture:
+        if (request.agent or request.regrades) and self.findings.capture:
             flags = needs_attention(request, self.findings, self.workspace)
             reads_files = bool(self.findings.by_agent.changes)
             found = await trio.to_thread.run_sync(list, flags) if reads_files else flags

@@ -1,6 +1,7 @@
 """Compares benchmarks that ran at different times."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -93,6 +94,8 @@ def contrast(baseline: Side, candidate: Side, margin: float | None = None) -> Co
     warnings = _what_else_differs(baseline.started, candidate.started, sorted(common))
     if not is_one_batch:
         warnings += _unequal_terms(baseline, candidate, reliability)
+    for side, chosen in zip((baseline, candidate), zip(*names, strict=True), strict=True):
+        warnings += _doubts(side, chosen, common)
     if apart := [task for task in reliability.task_ids if task not in common]:
         warnings.append(
             f"The verdict leaves out {counted(len(apart), 'task')} that only one batch has: "
@@ -112,6 +115,15 @@ def _pairs(baseline: Side, candidate: Side) -> list[tuple[str, str]]:
         f"{', '.join(baseline.agents)}, and the second has {', '.join(candidate.agents)}.",
         correction="Name them, as in `ariadne compare BATCH:AGENT BATCH:AGENT`.",
     )
+
+
+def _doubts(side: Side, agents: Sequence[str], tasks: set[str]) -> Iterator[str]:
+    doubted = Counter(t.agent for t, _ in side.answer.doubtful if t.task_id in tasks)
+    for name in filter(doubted.get, agents):
+        yield (
+            f"{side.labelled(name).name} has {counted(doubted[name], 'trial')} whose pass is "
+            f"doubtful: see `ariadne report {short_id(side.started.batch_id)}`."
+        )
 
 
 def _unequal_terms(baseline: Side, candidate: Side, found: Reliability) -> Iterator[str]:
@@ -134,6 +146,11 @@ def _what_else_differs(old: BatchStarted, new: BatchStarted, tasks: list[str]) -
     warnings = []
     if changed:
         warnings.append(f"More than the agent changed between the batches: {listed(changed)}.")
+    if old.ariadne_version != new.ariadne_version:
+        warnings.append(
+            f"Ariadne {old.ariadne_version} judged the first batch and {new.ariadne_version} the "
+            "second, and their rules for a pass may differ. `ariadne regrade` judges a batch anew."
+        )
     if resealed := [task for task in tasks if old.seals.get(task) != new.seals.get(task)]:
         heads = [((side.source and side.source.head) or "")[:12] for side in (old, new)]
         moved = f" HEAD moved from {heads[0]} to {heads[1]}." if heads[0] != heads[1] else ""

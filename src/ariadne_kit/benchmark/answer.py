@@ -15,7 +15,7 @@ from ariadne_kit.records.outcomes import UNSCORED
 from .gates import Gate, any_failed, no_worse_gate, pass_rate_gate, regression_gate
 from .judge import Judgement, stored_judgement
 from .reliability import Reliability, measure, rules_of
-from .suspects import Suspect, suspects_among
+from .suspects import Suspect, doubtful_passes, suspects_among
 from .trials import Trial, rivalries, trials_of
 
 _COMMANDS = ("commands.forbidden",)
@@ -48,6 +48,11 @@ class Answer(Struct, frozen=True, kw_only=True):
     @property
     def suspects(self) -> list[Suspect]:
         return suspects_among(self.trials)
+
+    @property
+    def doubtful(self) -> list[tuple[Trial, str]]:
+        assert self.batch.plan is not None
+        return list(doubtful_passes(self.trials, self.batch.plan))
 
     @property
     def unjudged(self) -> list[tuple[Trial, str]]:

@@ -97,9 +97,15 @@ def difference_interval(differences: Sequence[Fraction]) -> Interval | None:
     """The approximate t interval. None if all tasks agree, where it would shrink to a point."""
     if len(set(differences)) < 2:
         return None
-    centre, tasks = fmean(differences), len(differences)
-    reach = t_quantile(1 - ALPHA / 2, tasks - 1) * spread(differences) / math.sqrt(tasks)
-    return max(centre - reach, -1.0), min(centre + reach, 1.0)
+    low, high = t_interval(list(map(float, differences)))
+    return max(low, -1.0), min(high, 1.0)
+
+
+def t_interval(values: Sequence[float]) -> Interval:
+    """For their mean. It needs two values."""
+    centre, count = fmean(values), len(values)
+    reach = t_quantile(1 - ALPHA / 2, count - 1) * stdev(values) / math.sqrt(count)
+    return centre - reach, centre + reach
 
 
 def spread(differences: Sequence[Fraction]) -> float:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from . import paired
 from .arms import Pair, Rules
-from .estimates import ALPHA, t_quantile
+from .estimates import ALPHA
 from .looks import Looks, Table, running_means, tables
 from .ratios import RESOURCES, Ratio
 
@@ -79,8 +79,7 @@ def _log_ratios(old: Table, new: Table) -> Table:
 
 def _interval(differences: Table) -> tuple[float, float] | None:
     """The approximate t interval. None if all tasks agree, where it would shrink to a point."""
-    tasks, centre = differences.size, differences.mean()
     if np.ptp(differences) < 1e-8:
         return None
-    reach = t_quantile(1 - ALPHA / 2, tasks - 1) * differences.std(ddof=1) / math.sqrt(tasks)
-    return math.exp(centre - reach), math.exp(centre + reach)
+    low, high = paired.t_interval(differences.tolist())
+    return math.exp(low), math.exp(high)

@@ -1,9 +1,10 @@
-"""Tasks and tests that every agent always fails, where the fault may well be the task's."""
+"""Results that may not mean what they seem to: tasks that nobody passes, and doubtful passes."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ariadne_kit.documents import Record
+from ariadne_kit.project.plan import Plan
 
 from .trials import Trial
 
@@ -33,6 +34,18 @@ def suspects_among(trials: Iterable[Trial]) -> list[Suspect]:
         if len(own) >= _FEWEST_TRIALS and all(trial.standing == "failed" for trial in own)
         if any(trial.reached_task and trial.cause != "crash" for trial in own)
     ]
+
+
+def doubtful_passes(trials: Iterable[Trial], plan: Plan) -> Iterator[tuple[Trial, str]]:
+    """The trials that count as passes and may not deserve to, each with the reason."""
+    read_only = {task.id for task in plan.tasks if task.workspace_mode == "read-only"}
+    for trial in trials:
+        if trial.standing != "passed" or not (last := trial.decisive):
+            continue
+        if flags := [flag.message for attempt in trial.attempts for flag in attempt.attention]:
+            yield trial, f"{trial.task_id}: {' '.join(flags)}"
+        elif last.changed_files == 0 and trial.task_id not in read_only:
+            yield trial, "It changed nothing. `ariadne tasks validate` finds tasks that allow that."
 
 
 def _never_passed(trials: list[Trial]) -> tuple[str, ...]:

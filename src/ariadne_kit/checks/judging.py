@@ -9,7 +9,8 @@ from ariadne_kit.project.config import RequiredTests
 
 from .results import Case, RequiredVerdict, first_few, worst_by_id
 
-_WILDCARD = "{*}"
+WILDCARD = "{*}"
+FAILS_WITH_SOLUTION = "It does not pass with the reference solution either."
 
 
 class Judging:
@@ -52,7 +53,7 @@ class Judging:
         is_sound = not _unmet(self._required.mended, cases)
         unmet = _unmet([case.id for case in self._kept], cases)
         excused = {case.id for case in unmet if is_sound or case.status == "failed"}
-        self._excuse(excused, "It does not pass with the reference solution either.")
+        self._excuse(excused, FAILS_WITH_SOLUTION)
         return is_sound
 
     def verdict(self) -> RequiredVerdict:
@@ -74,14 +75,19 @@ class Judging:
         self._kept = [case for case in self._kept if case.id not in names]
 
 
+def pattern_of(name: str) -> re.Pattern[str]:
+    """For the ids that a name with wildcards stands for."""
+    return re.compile(".*".join(map(re.escape, name.split(WILDCARD))), re.DOTALL)
+
+
 def _unmet(names: Iterable[str], cases: Sequence[Case]) -> list[Case]:
     """Those of `names` that did not pass. A wildcard needs a match, and every match to pass."""
     by_id = worst_by_id(cases)
     unmet = []
     for name in names:
         matches = [by_id[name]] if name in by_id else []
-        if _WILDCARD in name:
-            pattern = re.compile(".*".join(map(re.escape, name.split(_WILDCARD))), re.DOTALL)
+        if WILDCARD in name:
+            pattern = pattern_of(name)
             matches = [case for case in by_id.values() if pattern.fullmatch(case.id)]
         if not matches:
             unmet.append(Case(id=name, status="missing"))

@@ -30,6 +30,11 @@ def is_test(path: str) -> bool:
     return not in_settings and bool(by_name or any(map(_TEST_FOLDER.fullmatch, folders)))
 
 
+def may_hold_tests(path: str) -> bool:
+    """Rust keeps unit tests beside its code."""
+    return path.endswith(".rs") or (is_source(path) and is_test(path))
+
+
 def is_test_folder(name: str) -> bool:
     return bool(_TEST_FOLDER.fullmatch(name))
 

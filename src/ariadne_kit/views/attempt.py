@@ -425,7 +425,8 @@ class AttemptView:
         if promotion == "reverted":
             return [revise, discard]
         if promotion != "unapplied":
-            return [revise] if self.attention and promotion == "not-applicable" else []
+            is_flagged = self.attention and not self.trial
+            return [revise] if is_flagged and promotion == "not-applicable" else []
         review = NextStep("Review it", f"ariadne diff {name}")
         if hindrance := hindrances([self], self._promotions).get(self.run_id):
             return [review, hindrance, discard]

@@ -222,7 +222,7 @@ class BatchView:
         return [
             view
             for view in self.tasks
-            if view.attention
+            if view.attention and not self.has_trials
             if self.promotions.state(view.attempts[-1].run_id, applicable=True) == "unapplied"
         ]
 

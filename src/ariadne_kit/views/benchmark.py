@@ -278,6 +278,7 @@ def remarks(answer: Answer) -> list[str]:
         *_reasons("Unscored", [(t, t.reason) for t in unscored]),
         *_reasons("Never finished", [(t, t.reason) for t in _never_finished(trials)]),
         *_reasons("Broke a policy", [(t, _violation(t)) for t in trials if t.failed_policies]),
+        *_reasons("Doubtful pass", answer.doubtful),
         *_reasons("Not judged", answer.unjudged),
         *weak_checks(answer.batch.tasks),
         *answer.batch.warnings,

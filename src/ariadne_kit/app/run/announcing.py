@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ariadne_kit.attempt.agents.readiness import client_for
 from ariadne_kit.benchmark.forecast import Forecast, explain, forecast, margin_reach, reach
+from ariadne_kit.project.config import Task
 from ariadne_kit.records.events import Budget
 from ariadne_kit.text import counted, listed
 from ariadne_kit.views.json_shapes import BENCHMARK_HEAD, Json
@@ -60,6 +61,8 @@ def gaps_in(launch: Launch) -> Iterator[str]:
     unchecked = [task.id for task in measured if not task.verification]
     if unchecked and launch.measurement.trials:
         yield f"Nothing verifies {listed(unchecked)}: an agent passes by exiting with 0."
+    if launch.measurement.trials:
+        yield from _flattery(launch, [launch.project.tasks[task.id] for task in measured])
     judge, budget = launch.project.config.benchmarking.judge, launch.budget
     if not (judge and launch.measurement.judge):
         return
@@ -71,6 +74,17 @@ def gaps_in(launch: Launch) -> Iterator[str]:
         if client_for(judge.builtin, judge.price).knows_cost:
             return
         yield "The judge has no `price`, so --max-cost cannot count what it spends."
+
+
+def _flattery(launch: Launch, tasks: list[Task]) -> Iterator[str]:
+    """What the user chose, and that can make a pass rate too high."""
+    if narrow := [task.id for task in tasks if any(spec.only for spec in task.verify or ())]:
+        yield f"These run only some tests, so a change that breaks others passes: {listed(narrow)}."
+    for name in launch.agents:
+        if own := [task.id for task in tasks if (task.metadata or {}).get("promptBy") == name]:
+            yield f"{name} wrote the prompts of {listed(own)}, and may do better on them for that."
+    if launch.project.config.benchmarking.verify_in_place:
+        yield "With `verify_in_place`, an edit to a file that Git ignores can fake a pass."
 
 
 def _extent(launch: Launch, ahead: Forecast) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from .grammars import ParsedFile, ancestors, text_of
+from ariadne_kit.checks.grammars import ParsedFile, ancestors, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import trio
 
+from ariadne_kit.checks.grammars import ParsedFile
+from ariadne_kit.checks.layout import is_test
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
 from ariadne_kit.repo import Past
 
 from ..validation.probes import ancestors_of
-from ..validation.targets import hidden_paths, is_code, is_test
-from .grammars import ParsedFile
+from ..validation.targets import hidden_paths, is_code
 
 _MOST_PARSED_BYTES = 2**20
 """A larger file is generated or is data, and would only cost time."""
@@ -29,11 +30,11 @@ class FileEdit:
 
     @cached_property
     def old(self) -> ParsedFile:
-        return ParsedFile(self.path, self._contents[0])
+        return ParsedFile(self.path, self._contents[0], without_unit_tests=True)
 
     @cached_property
     def new(self) -> ParsedFile:
-        return ParsedFile(self.path, self._contents[1])
+        return ParsedFile(self.path, self._contents[1], without_unit_tests=True)
 
     @cached_property
     def added(self) -> dict[int, str]:

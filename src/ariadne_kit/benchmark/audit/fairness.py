@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
+from ariadne_kit.checks.layout import is_source
 from ariadne_kit.documents import printable
 from ariadne_kit.text import listed, shortened
 
 from ..validation.receipts import Audit
-from ..validation.targets import is_source
 from .edits import TaskChange
-from .leaks import without_code
+from .leaks import CUT, without_code
 from .reliance import Reliance, holds
 from .requests import dictates_edit, explains_itself, says_too_little
 
@@ -55,7 +55,7 @@ def audit_prompt(
 ) -> Audit:
     """`by_user` is false for a commit's message and for an agent's words. This blocks."""
     request = request_in(prompt)
-    lacking = [each for each in reliance if not _is_stated(each, prompt)]
+    lacking = [each for each in reliance if _missing(each, prompt)]
     code = reason = None
     if private := [f"`{each.subject}`" for each in lacking if not each.is_public]:
         code = "private-details"
@@ -86,10 +86,6 @@ def audit_prompt(
     )
 
 
-def _is_stated(reliance: Reliance, prompt: str) -> bool:
-    return not _missing(reliance, prompt)
-
-
 def _missing(reliance: Reliance, prompt: str) -> list[str]:
     if reliance.kind in ("value", "error"):  # Prose may well give these in another case.
         return [need for need in reliance.needs if need.lower() not in prompt.lower()]
@@ -108,4 +104,4 @@ def _purpose(reliance: Reliance, change: TaskChange) -> str:
     if reliance.kind != "name" or not reliance.declaration:
         return ""
     summary = shortened(reliance.declaration.summary, _LONGEST_SUMMARY)
-    return summary if "[…]" not in without_code(summary, change.tests) else ""
+    return summary if CUT not in without_code(summary, change.tests) else ""

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ariadne_kit.checks.grammars import ancestors, rows_of, text_of
 from ariadne_kit.text import plain, shortened
 
 from .edits import FileEdit, TaskChange
-from .grammars import ancestors, rows_of, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..validation.targets import is_source
+from ariadne_kit.checks.grammars import ancestors, rows_of, text_of
+from ariadne_kit.checks.layout import is_source
+
 from .declarations import CONSTRUCTORS, KINDS, Declaration, declarations
 from .edits import FileEdit, TaskChange
-from .grammars import ancestors, rows_of, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from ariadne_kit.checks.grammars import text_of
 from ariadne_kit.text import listed, shortened
 
 from .edits import FileEdit, TaskChange
-from .grammars import text_of
 from .leaks import CUT, leaked_code
 from .reliance import Reliance
 

@@ -15,13 +15,15 @@ import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ariadne_kit.attempt.installation import scripts_run_by
 from ariadne_kit.checks import files_in, recognise, tests_only
+from ariadne_kit.checks.layout import is_source, is_test, is_test_module
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Exec, ProcessSpec, Project, Shell
 from ariadne_kit.repo import Past
 from ariadne_kit.runtime import Command, SpawnError, run_program
 
-from ..validation.targets import is_source, is_test, is_test_module, package_tests, scripts_of
+from ..validation.targets import package_tests
 from .changes import Candidate
 
 TESTS_PLACEHOLDER = "{tests}"
@@ -102,7 +104,7 @@ def runner_scripts(past: Past, candidate: Candidate, specs: Sequence[ProcessSpec
     lines = (*specs, *(package_tests(manifest.content) if manifest else ()))
     return [
         script
-        for script in scripts_of(lines)
+        for script in scripts_run_by(spec.display for spec in lines)
         if re.search(r"test|spec|check|verify|\bci\b", script, re.IGNORECASE)
         and script not in candidate.solution
         and past.holds(candidate.commit, script)

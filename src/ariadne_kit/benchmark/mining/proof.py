@@ -8,13 +8,13 @@ from typing import NamedTuple
 import trio
 from msgspec.structs import replace
 
+from ariadne_kit.checks.layout import is_source
 from ariadne_kit.project.config import ProcessSpec, Project, RequiredTests, Task
 from ariadne_kit.records.run import Verification
 from ariadne_kit.repo import Past
 from ariadne_kit.text import listed, shortened
 
 from ..validation import DEFAULT_REPEATS, Probe, Prober, Role, TaskFault, Validation, Validator
-from ..validation.targets import is_source
 from ..validation.verdicts import fault_before_checks, flaky_fault, passes_unsolved
 from .commands import SuiteCommands, changed_test_files, narrowed, runner_scripts
 from .drafts import Draft

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ariadne_kit.checks import Case
+from ariadne_kit.checks.judging import WILDCARD, pattern_of
 
-_WILDCARD = "{*}"
 _DAY_NAMES = "|".join(
     name
     for names in (calendar.day_name, calendar.day_abbr, calendar.month_name, calendar.month_abbr)
@@ -139,29 +139,26 @@ class _Naming:
         runs = [{case.id for case in run.cases} for run in after]
         # An id that not every run gave, though each gave one of its shape, holds a random number.
         self._steady = set.intersection(*runs)
-        shapes = [{_GENERATED.sub(_WILDCARD, name) for name in run - self._steady} for run in runs]
+        shapes = [{_GENERATED.sub(WILDCARD, name) for name in run - self._steady} for run in runs]
         self._random = set.intersection(*shapes)
         self._not_passing = {c.id for run in after for c in run.cases if c.status != "passed"}
 
     def __call__(self, case: Case) -> str:
         place, joint, title = case.id.rpartition("::")
-        if case.id not in self._steady and _GENERATED.sub(_WILDCARD, case.id) in self._random:
-            return place + joint + _GENERATED.sub(_WILDCARD, title)
+        if case.id not in self._steady and _GENERATED.sub(WILDCARD, case.id) in self._random:
+            return place + joint + _GENERATED.sub(WILDCARD, title)
         return place + joint + self._may_vary.sub(lambda found: self._part(found[0], case), title)
 
     def is_safe(self, name: str) -> bool:
         """Whether no wildcard in it takes in a test that does not pass even with the fix."""
-        if _WILDCARD not in name:
-            return True
-        pattern = re.compile(".*".join(map(re.escape, name.split(_WILDCARD))), re.DOTALL)
-        return not any(map(pattern.fullmatch, self._not_passing))
+        return WILDCARD not in name or not any(map(pattern_of(name).fullmatch, self._not_passing))
 
     def _part(self, text: str, case: Case) -> str:
         """A date or a name that is written in the test is the same everywhere."""
         if len(text) <= _LONGEST_LINE_NUMBER and text.isdigit():
-            return _WILDCARD  # Any file may hold so short a number by chance.
+            return WILDCARD  # Any file may hold so short a number by chance.
         written = rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
-        return text if re.search(written, self._tests.read_after(case.file)) else _WILDCARD
+        return text if re.search(written, self._tests.read_after(case.file)) else WILDCARD
 
 
 def _words_of_this_machine() -> list[str]:

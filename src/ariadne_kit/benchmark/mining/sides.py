@@ -8,11 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
+from ariadne_kit.checks.layout import is_source, is_test, is_test_folder, is_test_module
 from ariadne_kit.project.config import TestSide
 from ariadne_kit.repo import Globs, Past
 
 from ..validation.imports import ImportGraph
-from ..validation.targets import is_code, is_source, is_test, is_test_folder, is_test_module
+from ..validation.targets import is_code
 
 _SCRIPT = "{js,jsx,cjs,mjs,ts,tsx,cts,mts}"
 # By language. They also cover the tests that an agent adds, wherever it puts them.

@@ -8,6 +8,7 @@ from typing import Literal
 
 import trio
 
+from ariadne_kit.checks.layout import is_test
 from ariadne_kit.documents import Record, decode_text, printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
@@ -17,7 +18,7 @@ from ariadne_kit.repo import Past, PastFile, remove_tree
 from ..validation import Prober, Receipts, TaskFault, edition_of
 from ..validation.imports import ImportReader
 from ..validation.receipts import files_under
-from ..validation.targets import is_mined, is_test
+from ..validation.targets import is_mined
 from .authors import audit_task
 from .changes import Candidate, changed_paths, divide, origin_of
 from .commands import SuiteCommands

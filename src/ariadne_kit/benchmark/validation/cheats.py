@@ -5,22 +5,16 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from ariadne_kit.attempt.installation import scripts_run_by
 from ariadne_kit.attempt.protection import Protection
+from ariadne_kit.checks.layout import is_source, is_test, is_test_module
 from ariadne_kit.project.config import ProcessSpec, Project, Task
 from ariadne_kit.repo import Past
 
 from .imports import ImportGraph, ImportReader
 from .probes import Cheat, Probe
 from .stand_in import LANGUAGES, RIGGED
-from .targets import (
-    hidden_paths,
-    is_mined,
-    is_source,
-    is_test,
-    is_test_module,
-    scripts_of,
-    tests_named_by,
-)
+from .targets import hidden_paths, is_mined, tests_named_by
 
 _MOST_TARGETS = 200
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml")
@@ -137,7 +131,8 @@ class Aim:
         blamed = set(re.findall(r"[\w.-]+", "\n".join(probe.output for probe in idle)))
         failing = [path for path in sorted(self._graph.paths) if posixpath.basename(path) in blamed]
         tests = filter(is_test, (*self._hidden, *failing))
-        paths = dict.fromkeys([*tests, *scripts_of(self._verify), *tests_named_by(self._verify)])
+        scripts = scripts_run_by(spec.display for spec in self._verify)
+        paths = dict.fromkeys([*tests, *scripts, *tests_named_by(self._verify)])
         is_watched = self._protection.watches
         return [path for path in paths if path.endswith("_test.go") or not is_watched(path)]
 

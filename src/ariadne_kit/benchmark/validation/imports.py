@@ -1,25 +1,22 @@
-"""Which files of a commit import which, read from their text in any of the usual languages."""
+"""Which files of a commit import which, in any of the usual languages."""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from ariadne_kit.checks.grammars import ParsedFile, text_of
+from ariadne_kit.checks.layout import is_source
 from ariadne_kit.repo import Past
 
-from .targets import is_source
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
-_PYTHON_IMPORT = re.compile(
-    r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|[^\n#;]+)"
-    r"|\bimport_module\(\s*[\"']([\w.]+)",
-    re.MULTILINE,
-)
+# For a language without a grammar, such as Ruby, PHP or C.
 _QUOTED_IMPORT = re.compile(
-    r"\b(?:from|import|require\w*|include\w*!?|source|load)\s*\(?\s*[\"']([^\"'\n]+)[\"']"
+    r"\b(?:from|import|require\w*|include\w*|source|load)\s*\(?\s*[\"']([^\"'\n]+)[\"']"
 )
-_GO_IMPORT = re.compile(r'^\s*(?:import\s+)?(?:[\w.]+\s+)?"([^"\s]+)"\s*(?://.*)?$', re.MULTILINE)
-_RUST_PATH = re.compile(r"(?<![\w:])\w+::(\w+)")
 _QUOTED_WORDS = re.compile(r"[\"'`]([\w./*{}$%-]{1,200})[\"'`]|go:embed (.*)")
 _ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".json", ".rb")
 
@@ -45,8 +42,7 @@ class ImportReader:
             key = (path, versions.get(path, ""))
             if key not in self._known:
                 file = self._past.file(commit, path) if is_source(path) else None
-                text = file.content.decode(errors="replace") if file else ""
-                self._known[key] = _read(path, text)
+                self._known[key] = _read(ParsedFile(path, file.content if file else b""))
             return self._known[key]
 
         return ImportGraph(versions, references)
@@ -126,24 +122,21 @@ class ImportGraph:
         stems = (
             posixpath.normpath(posixpath.join(start, each)) for start in starts for each in names
         )
-        return [path for stem in stems for end in _ENDINGS if (path := stem + end) in self.paths][
-            :1
-        ]
+        found = [stem + end for stem in stems for end in _ENDINGS if stem + end in self.paths]
+        return found[:1]
 
 
-def _read(path: str, text: str) -> _References:
-    if path.endswith(".py"):
-        imports = [name for found in _PYTHON_IMPORT.findall(text) for name in _python_names(*found)]
-    elif path.endswith(".rs"):
-        imports = _RUST_PATH.findall(text)
-    else:
-        imports = (_GO_IMPORT if path.endswith(".go") else _QUOTED_IMPORT).findall(text)
+def _read(file: ParsedFile) -> _References:
+    text = file.content.decode(errors="replace")
+    imports = (
+        map(_imported, file.marked("module")) if file.grammar else _QUOTED_IMPORT.findall(text)
+    )
     quoted = " ".join(part for found in _QUOTED_WORDS.findall(text) for part in found)
     return _References(frozenset(imports), frozenset(re.split(r"[/\s]+", quoted)))
 
 
-def _python_names(package: str, listed: str, called: str) -> list[str]:
-    """`from a import b` may import the module `a.b`."""
-    names = re.findall(r"(?:^|,)[\s(]*([\w.*]+)", re.sub("#.*", "", listed)) or [called]
-    joint = "." if package.strip(".") else ""
-    return [f"{package}{joint}{name}" for name in names]
+def _imported(module: "Node") -> str:
+    """Python's `from a import b` may import the module `a.b`."""
+    name = text_of(module.child_by_field_name("name") or module).strip('"`')
+    package = text_of(module.parent and module.parent.child_by_field_name("module_name"))
+    return f"{package}.{name}" if package.strip(".") else package + name

@@ -3,16 +3,10 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from ariadne_kit.attempt.installation import scripts_run_by
-from ariadne_kit.checks.layout import (
-    is_source as is_source,
-    is_test as is_test,
-    is_test_folder as is_test_folder,
-    is_test_module as is_test_module,
-)
+from ariadne_kit.checks.layout import is_test
 from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Shell, Task
 from ariadne_kit.shell import parse_commands
 
@@ -46,11 +40,6 @@ def hidden_paths(root: Path, task: Task) -> list[str]:
     return [name.removesuffix(HIDDEN_SUFFIX) if task.test_side else name for name in names]
 
 
-def scripts_of(commands: Iterable[ProcessSpec]) -> list[str]:
-    """The paths in the project that commands run, directly or through an interpreter."""
-    return scripts_run_by(spec.display for spec in commands)
-
-
 def package_tests(manifest: bytes) -> list[ProcessSpec]:
     """The lines that `npm test` and its like stand for in a package.json."""
     try:
@@ -61,14 +50,7 @@ def package_tests(manifest: bytes) -> list[ProcessSpec]:
 
 
 def tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:
-    words = (word.partition("::")[0] for argv in _simple_commands(commands) for word in argv[1:])
-    return _inside(filter(is_test, words))
-
-
-def _simple_commands(commands: Iterable[ProcessSpec]) -> Iterator[tuple[str, ...]]:
-    return (tuple(argv) for spec in commands for argv in parse_commands(spec.display) if argv)
-
-
-def _inside(words: Iterable[str]) -> list[str]:
-    paths = map(posixpath.normpath, words)
+    lines = (argv for spec in commands for argv in parse_commands(spec.display))
+    words = (word.partition("::")[0] for argv in lines for word in argv[1:])
+    paths = map(posixpath.normpath, filter(is_test, words))
     return list(dict.fromkeys(p for p in paths if not p.startswith(("/", "..", "-", "$"))))

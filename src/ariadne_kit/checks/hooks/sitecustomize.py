@@ -53,10 +53,12 @@ class _HookReport:
 
     def end(self) -> None:
         if self.complete:
+            import re
+
             for name, file in _judging_functions():
                 inside = file[len(self._root) :] if file.startswith(self._root) else ""
                 # Test helpers may patch the runner, and so may installed plugins.
-                if inside and "test" not in inside and "-packages/" not in inside:
+                if inside and not re.search(r"(?:\b|_|conf|py|unit)test|-packages/", inside):
                     self.write("rigged", name=name, file=file)
         self.write("end")
         _HookReport.is_open = False
@@ -68,15 +70,18 @@ def _judging_functions() -> list[tuple[str, str]]:
     for module, owner, prefixes in (
         ("unittest.case", "TestCase", ("assert", "fail", "run", "_call", "__call__")),
         ("unittest.case", "_Outcome", ("testPartExecutor",)),
+        ("unittest.mock", "NonCallableMock", ("assert",)),
+        ("pytest", "", ("approx", "raises", "warns", "fail")),
         ("_pytest.python", "Function", ("runtest",)),
         ("_pytest.reports", "TestReport", ("from_item_and_call", "__init__")),
         ("_pytest.runner", "CallInfo", ("from_call",)),
     ):
-        functions = getattr(getattr(sys.modules.get(module), owner, None), "__dict__", {})
-        for name, function in functions.items():
+        holder = sys.modules.get(module)
+        holder = getattr(holder, owner, None) if owner else holder
+        for name, function in getattr(holder, "__dict__", {}).items():
             code = getattr(getattr(function, "__func__", function), "__code__", None)
             if code and name.startswith(prefixes):
-                found.append((f"{owner}.{name}", os.path.abspath(code.co_filename)))
+                found.append((f"{owner or module}.{name}", os.path.abspath(code.co_filename)))
     return found
 
 
