@@ -119,6 +119,13 @@ def shortened(text: str, width: int) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def short_command(line: str, width: int) -> str:
+    """Shortened, first by the settings of an `env` that would hide the program itself."""
+    if len(line) > width:
+        line = re.sub(r"^env( -u \w+| \w+=[^\s'\"]*)+ ", "env … ", line)
+    return shortened(line, width)
+
+
 def elided(name: str, width: int) -> str:
     """No longer than `width`, and mostly its end, which tells names with one prefix apart."""
     start = width // 3

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ariadne_kit.checks import Case, NamedResults, RequiredVerdict
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult, Verification
-from ariadne_kit.text import counted, plain, shortened
+from ariadne_kit.text import counted, plain, short_command, shortened
 
 _EXCERPT_CHARACTERS = 4_000
 _MOST_COMMANDS = 4
@@ -23,7 +23,7 @@ _FAILURES = {
 def explain_check(check: Verification, process: ProcessRecord) -> str:
     """Why a check that ran to its end failed."""
     but = f", but {check.doubt}" if check.doubt else ""
-    ending = f"Verification `{shortened(process.display_command, 80)}` {process.ending}{but}."
+    ending = f"Verification `{short_command(process.display_command, 80)}` {process.ending}{but}."
     if check.tests and (named := what_failed(check.tests)):
         return f"{ending} {named}"
     return f"{ending} {_FAILURES[check.failure]}" if check.failure and not check.doubt else ending

@@ -29,7 +29,7 @@ from ariadne_kit.repo import Capture, Difference, Snapshot
 from ariadne_kit.runtime import Redactor, timestamp
 from ariadne_kit.sandbox import Sandbox
 from ariadne_kit.shell import find_forbidden
-from ariadne_kit.text import shortened
+from ariadne_kit.text import short_command
 
 from . import policies
 from .agents import AgentRun
@@ -322,7 +322,7 @@ def _check_problems(
 
 def _process_problems(role: str, process: ProcessRecord) -> Iterator[_Problem]:
     stage = _STAGES[role]
-    command = shortened(process.display_command, 80)
+    command = short_command(process.display_command, 80)
     name = "The agent" if role == "agent" else f"{role.capitalize()} `{command}`"
     outcome: Outcome = "agent_failed" if role == "agent" else "verification_failed"
     match process.status:

@@ -11,7 +11,7 @@ from ariadne_kit.records.attempt_result import BREAKS_PREPARATION
 from ariadne_kit.records.run import PreparationPurpose, PreparationRound, ProcessRecord
 from ariadne_kit.repo import Cause, IsolatedWorkspace, Recipe, Snapshot
 from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
-from ariadne_kit.text import shortened
+from ariadne_kit.text import short_command, shortened
 
 from .commands import Commands, Invocation
 from .findings import Findings
@@ -134,7 +134,7 @@ class Preparer:
         said = (process.stderr_preview.text.strip() or process.stdout_preview.text).strip()
         return (
             f"{BREAKS_PREPARATION}, which passes without it. {cause.text}, and then "
-            f"`{shortened(process.display_command, 80)}` {process.ending}."
+            f"`{short_command(process.display_command, 80)}` {process.ending}."
             + (f" It said: {shortened(' '.join(said[-400:].split()), 400)}" if said else "")
         )
 
@@ -177,7 +177,7 @@ class Preparer:
             if process.status != "passed":
                 self._excuse()
                 self._findings.warnings.append(
-                    f"The warm-up `{shortened(process.display_command, 80)}` {process.ending}, "
+                    f"The warm-up `{short_command(process.display_command, 80)}` {process.ending}, "
                     "so the agent and the checks may be slower."
                 )
         return True

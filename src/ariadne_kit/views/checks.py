@@ -1,5 +1,6 @@
 """What there is to say about an attempt's checks and their tests."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ CAUSES: dict[FailureCause, str] = {
 _FAILURES = {"lint": "lint failure", "types": "type error", "build": "build failure"}
 _PURPOSES = {"rerun": "run again", "reference": "on the reference", "earlier": "superseded"}
 _STATUSES = {"missing": "did not run"}
+_PYTHON_TRACEBACK = re.compile(r"^(E   |Traceback \(most recent)", re.MULTILINE)
+_CAUSE_LINES = 4
 
 
 class CaseLine(NamedTuple):
@@ -63,7 +66,7 @@ def case_lines(result: TaskResult) -> tuple[list[CaseLine], str | None]:
     """The tests that the record names, and where to find the rest if there are more."""
     named = [check.tests for check in result.verification if check.tests]
     failed = [check.tests for check in result.verification if check.tests and check.failure]
-    lines = [CaseLine(e.id, "did not build", e.message) for tests in failed for e in tests.errors]
+    lines = _unbuilt(error for tests in failed for error in tests.errors)
     if required := result.required:
         unmet = required.unmet
         if lines:  # The old tests that a broken build kept from running would bury all else.
@@ -92,6 +95,17 @@ def weakness_sentences(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
         if why:
             names.setdefault(why, {})[task_id] = None
     return [f"The check of {listed(list(ids))} is weak. {why}" for why, ids in names.items()]
+
+
+def _unbuilt(errors: Iterable[Case]) -> list[CaseLine]:
+    """A line for each cause, since one mistake in the code keeps many files from loading."""
+    files: dict[str, list[str]] = {}
+    for error in errors:
+        cause = error.message
+        if _PYTHON_TRACEBACK.search(cause):  # It starts in the runner, and ends at the cause.
+            cause = "\n".join(cause.strip().splitlines()[-_CAUSE_LINES:])
+        files.setdefault(cause, []).append(error.id)
+    return [CaseLine(listed(names, 3), "did not build", cause) for cause, names in files.items()]
 
 
 def _line(case: Case) -> CaseLine:

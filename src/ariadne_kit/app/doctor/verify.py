@@ -18,7 +18,7 @@ from ariadne_kit.records.run import ProcessRecord, RunRecord, Verification
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import inspect_source, remove_idle_folders
 from ariadne_kit.runtime import open_actor
-from ariadne_kit.text import duration, shortened
+from ariadne_kit.text import duration, short_command
 
 from ..run.requests import check_request
 from .findings import Finding, Status, failed, from_error, passed, warning
@@ -114,7 +114,7 @@ def _with_tests(finding: Finding, check: Verification, failing: Status) -> Findi
 
 
 def _process(role: str, number: int, process: ProcessRecord, failing: Status) -> Finding:
-    check, name = f"verify.{role}.{number}", f"`{shortened(process.display_command, 100)}`"
+    check, name = f"verify.{role}.{number}", f"`{short_command(process.display_command, 100)}`"
     if process.status == "passed":
         return passed(check, f"{name} passed in {duration(process.duration_ms)}.")
     streams = (process.stdout_preview, process.stderr_preview)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ariadne_kit.text import counted, shortened
+from ariadne_kit.text import counted, short_command
 
 from ..flags import AllFlag, ConfigFlag, OverrideFlags, TaskFlag, TaskIds, chosen_tasks
 from ..table import print_table
@@ -67,7 +67,7 @@ def _print_plan(preview: "OrderPreview") -> None:
             task.agent,
             task.mode,
             task.tries,
-            shortened("; ".join(task.checks), 60) or None,
+            short_command("; ".join(task.checks), 60) or None,
         )
         for task in preview.tasks
     ]
