@@ -5,6 +5,7 @@ and both kinds of interval arithmetic read it. An operator whose `form` already 
 but its row.
 """
 
+import functools
 import importlib
 import math
 import operator
@@ -75,12 +76,17 @@ class Operator(NamedTuple):
     @property
     def on_arrays(self) -> Any:
         """Its function on arrays, which only workers ask for."""
-        library = "scipy.special" if self.array in ("erf", "erfinv") else "numpy"
-        return getattr(importlib.import_module(library), self.array or "")
+        return _array_function(self.array)
 
     @property
     def jumps(self) -> bool:
         return self.form in ("steps", "sign", "rounding", "quotient", "remainder")
+
+
+@functools.cache
+def _array_function(name: str) -> Any:
+    library = "scipy.special" if name in ("erf", "erfinv") else "numpy"
+    return getattr(importlib.import_module(library), name)
 
 
 def derivative(node: Node, name: object) -> Node:

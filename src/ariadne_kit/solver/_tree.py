@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 
-class Node(msgspec.Struct, frozen=True, gc=False):
+class Node(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     """One operation.
 
     Sums and products take any number of arguments, with `neg` and `inv` for `-` and `/`, so a

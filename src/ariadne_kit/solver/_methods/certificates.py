@@ -84,8 +84,7 @@ def is_only_root(system: System, x: Array, pivots: Indexes, witnesses: _Witnesse
         return False
     cells = np.array([least[:, 0], most[:, 0]])
     cells = _negated(cells, (cells[1, pivots] < 0)[system.rows])
-    low, high, _ = system.bounds(x[:, None], x[:, None])
-    residuals = np.maximum(-low, high)[:, 0]
+    residuals = system.most_residuals(x)
     distances = chain(
         ((residuals / m).max() * w.max() for w, m in _dominance(system, cells, pivots, witnesses)),
         _distances_with_parameter(system, cells, pivots, witnesses, residuals),

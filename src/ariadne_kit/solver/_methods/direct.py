@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import numpy as np
-from scipy.linalg.lapack import dgbtrf, dgbtrs
+from scipy.linalg.lapack import dgbtrf, dgbtrs, dgttrf, dgttrs
 from scipy.sparse import csc_array, csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.sparse.linalg import splu
@@ -57,6 +57,12 @@ class _Layout:
         if below + above <= _BAND:
             band = np.zeros((self._count, self._height))
             band.ravel()[self._places] = cells
+            if below == above == 1 < self._count - 1:
+                # A chain has routines of its own, which are three times as fast.
+                *chain, failed = dgttrf(band[:-1, 3], band[:, 2], band[1:, 1])
+                if failed:
+                    raise _Singular
+                return lambda side: np.asarray(dgttrs(*chain, side[row_at])[0])
             factors, swaps, failed = dgbtrf(band.T, below, above, overwrite_ab=True)
             if failed:
                 raise _Singular

@@ -55,6 +55,7 @@ class System:
             low, high = of_number(value)
             bounds = (low, high) if is_exact(value) else outward(low, high, 4 * EPSILON)
             self._numbers[:, place] = float(value), *bounds
+        self._last: tuple[Array, Array] | None = None
         self.is_reliable = True
         """Whether the known parts are defined and accurate enough for proofs to rest on."""
         self._floats, self._bounds = zip(
@@ -155,6 +156,16 @@ class System:
         terms = self.term_bounds(enclosures, low.shape[1])
         return *self._sums(self.coefficients, self._by_term, terms), _smooth(enclosures, low)
 
+    def most_residuals(self, x: Array) -> Array:
+        """How far off each equation can be at one point; infinity if one may be undefined there.
+
+        The certificate and the final check ask about the same point, so the last answer is kept.
+        """
+        if self._last is None or (self._last[0] != x).any():
+            low, high, smooth = self.bounds(x[:, None], x[:, None])
+            self._last = x.copy(), np.where(smooth, np.maximum(-low, high)[:, 0], np.inf)
+        return self._last[1]
+
     def slope_bounds(self, low: Array, high: Array) -> tuple[Array, Array, Mask]:
         """The same for the Jacobian's cells."""
         enclosures = self.enclosures(low, high)
@@ -172,11 +183,11 @@ class System:
         """The answer of `holds` for every equation. It is asked only where bounds leave doubt."""
         doubtful = np.arange(self.shape[0])
         if self.is_reliable:
-            column = x[:, None]
-            low, high, smooth = self.bounds(column, column)
             # `holds` goes by the largest term, which is no less than this share of their sum.
-            least = (self.sizes @ abs(self._evaluate(column))) / self.program.largest_tree**2
-            fits = (np.maximum(-low, high) <= tolerance * least) & (least < np.inf) & smooth
+            least = (
+                self.sizes @ abs(self._evaluate(x[:, None]))[:, 0] / self.program.largest_tree**2
+            )
+            fits = (self.most_residuals(x) <= tolerance * least) & (least < np.inf)
             doubtful = np.flatnonzero(~fits)
         if not len(doubtful):
             return True
