@@ -19,7 +19,6 @@ from tests.support.processes import (
     alive,
     eventually,
     pids_in,
-    wait_until,
 )
 
 QUICK = Policy(grace=0.1)
@@ -71,7 +70,7 @@ async def test_cancelling_mid_stream_closes_the_connection(make_agent, provider,
     assert "Half a" not in json.dumps(agent.requests[-1].body)
 
 
-async def test_cancelled_sessions_continue_in_another_process(make_agent, workspace):
+async def test_sessions_continue_in_another_process_after_a_cancel_or_a_kill(make_agent, workspace):
     options = {"session_store": WorkspaceSessionStore(workspace), "policy": QUICK}
     streaming = make_agent(HANG, **options)
     async with streaming.session.run("stream") as events:
@@ -89,28 +88,24 @@ async def test_cancelled_sessions_continue_in_another_process(make_agent, worksp
     cancelled = (streaming, in_tool, waiting)
     assert {agent.session.last_result.status for agent in cancelled} == {"cancelled"}
     assert sorted(os.listdir(workspace)) == [".ariadne", "pids"]
-    server = make_agent(DONE, DONE, DONE).server
-    argv = [sys.executable, "-c", CONTINUE, server.base_url(), *(a.session.id for a in cancelled)]
-    process = await trio.run_process(argv, cwd=workspace, capture_stdout=True)
-    assert process.stdout.split() == [b"completed"] * 3
-    first, second, third = (request.results for request in server.requests)
+    (workspace / "pids").unlink()
+    heir = make_agent(DONE, DONE, DONE, calls(TREE, LATER), DONE, **options)
+    ids = [*(agent.session.id for agent in cancelled), "killed"]
+    argv = [sys.executable, "-uc", CONTINUE, heir.server.base_url(), *ids]
+    with subprocess.Popen(argv, cwd=workspace, stdout=subprocess.PIPE) as program:
+        try:
+            await eventually(lambda: len(pids_in(workspace / "pids")) == TREE_SIZE)
+        finally:
+            program.send_signal(signal.SIGKILL)
+        await eventually(lambda: not alive(pids_in(workspace / "pids")))
+        assert program.stdout.read().split() == [b"completed"] * 3
+    await heir.client.create_session(workspace, session_id="killed").complete("Go on.")
+    first, second, third, _, after_the_kill = (request.results for request in heir.requests)
     assert first == []
     assert "after the tool had started" in second[0]
     assert "before the tool started" in second[1]
     assert "before the tool started" in third[0]
-
-
-def test_a_killed_program_leaves_no_processes_and_a_valid_session(make_agent, workspace):
-    agent = make_agent(calls(TREE, LATER), DONE, session_store=WorkspaceSessionStore(workspace))
-    argv = [sys.executable, "-c", CONTINUE, agent.server.base_url(), "killed"]
-    with subprocess.Popen(argv, cwd=workspace) as program:
-        try:
-            wait_until(lambda: len(pids_in(workspace / "pids")) == TREE_SIZE)
-        finally:
-            program.send_signal(signal.SIGKILL)
-    wait_until(lambda: not alive(pids_in(workspace / "pids")))
-    list(agent.client.create_session(workspace, session_id="killed").run_sync("Go on."))
-    started, not_started = agent.requests[-1].results
+    started, not_started = after_the_kill
     assert "after the tool had started" in started
     assert "before the tool started" in not_started
 

@@ -121,8 +121,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._json(404, {})
 
     def do_POST(self):
-        text = self.rfile.read(int(self.headers["content-length"])).decode()
-        asked = Asked(self.path, {k.lower(): v for k, v in self.headers.items()}, text)
+        size = int(self.headers["content-length"])
+        if len(body := self.rfile.read(size)) < size:
+            raise ConnectionError("The client was killed before it had sent all of its request.")
+        asked = Asked(self.path, {k.lower(): v for k, v in self.headers.items()}, body.decode())
         if "count" in self.path.lower():
             return self._json(200, {"input_tokens": 10, "totalTokens": 10})
         provider = self.server.provider

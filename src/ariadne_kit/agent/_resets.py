@@ -65,7 +65,7 @@ def _next_occurrence(clock: re.Match[str], now: float) -> datetime:
     earliest = datetime.fromtimestamp(now, zone) - _JUST_PASSED
     hour = int(clock["hour"])
     if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"].lower() == "pm")
+        hour = hour % 12 + (12 if clock["half"].lower() == "pm" else 0)
     minute, second = int(clock["minute"] or 0), int(clock["second"] or 0)
     moment = earliest.replace(hour=hour, minute=minute, second=second, microsecond=0)
     if clock["month"]:
