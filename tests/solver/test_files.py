@@ -34,6 +34,8 @@ HEAD = "variables:\n  x: a length\n  y: {min: 0}\nrelations:\n"
         (HEAD + "tests:\n  - expect_issues: [conflcit]", 6, "Did you mean 'conflict'"),
         ("variables:\n  x: {max: 1,000}", 2, "max is written '1,000'"),
         ("variables:\n  x: {min: 2, max: 1}", 2, "allow no value"),
+        ("variables:\n  x: {min: 1}\n  y: {min: true}", 3, "finite number"),
+        ("variables:\n  x: {min: 1}\n  if: {min: 1}", 3, "'if' is a keyword"),
         ("variables:\n  x: {min: .nan}", 2, "finite number"),
         ("variables:\n  x: {domain: positive, default: 0}", 2, "x must be positive"),
         ("variables:\n  if: a keyword", 2, "'if' is a keyword"),

@@ -188,7 +188,7 @@ def _from_plain_json(text: str, default_name: str) -> Graph | None:
     try:
         data = json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=int)
         file = convert(data, _PlainFile)
-        variables = [_plain_variable(name, spec) for name, spec in file.variables.items()]
+        variables = _plain_variables(file.variables).values()
         relations = [_plain_equation(spec) for spec in file.relations]
         if not (variables and all(variables) and all(relations)):
             return None
@@ -211,8 +211,22 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def _plain_variables(specs: dict[str, Any]) -> dict[str, Variable | None]:
+    """None for one that has a fault, or needs something from how it was written."""
+    variables: dict[str, Variable | None] = {}
+    last, last_keys = None, None
+    for name, spec in specs.items():
+        # A run of variables alike is checked once. The types tell `1` from `1.0` and `True`.
+        keys = (*spec, *spec.values(), *map(type, spec.values())) if type(spec) is dict else spec
+        try:
+            last = last._twin(name) if last and keys == last_keys else _plain_variable(name, spec)
+        except GraphError:
+            last = None
+        variables[name], last_keys = last, keys
+    return variables
+
+
 def _plain_variable(name: str, spec: Any) -> Variable | None:
-    """One that needs nothing from how it was written. None also if it has a fault."""
     if spec is None or type(spec) is str:
         spec = {"description": spec or ""}
     if type(spec) is not dict:
@@ -221,14 +235,11 @@ def _plain_variable(name: str, spec: Any) -> Variable | None:
         is_unit = key == "unit" and type(value) is str and value.strip()
         if not is_unit and type(value) not in _PLAIN_KEYS.get(key, ()):
             return None
-    try:
-        return Variable(name, **spec) if spec.get("type") != "string" else None
-    except GraphError:
-        return None
+    return Variable(name, **spec) if spec.get("type") != "string" else None
 
 
 def _plain_equation(spec: dict[str, Any]) -> Equation | None:
-    """The same for a relation."""
+    """None for any other relation, and for one that has a fault."""
     id, expr, description = spec.get("id"), spec.get("expr"), spec.get("description", "")
     if spec.get("kind") != "equation" or len(spec) != 3 + ("description" in spec):
         return None
@@ -282,8 +293,8 @@ class _GraphReader:
         sound = sound and all(type(spec) is dict for spec in specs)
         file = self._document.convert(_Head if sound else _File)
         self._variables = {
-            name: _plain_variable(name, spec) or self._variable(name, spec)
-            for name, spec in file.variables.items()
+            name: variable or self._variable(name, file.variables[name])
+            for name, variable in _plain_variables(file.variables).items()
         }
         plain = "equation" not in self._kinds
         relations = [

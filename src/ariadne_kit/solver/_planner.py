@@ -64,7 +64,24 @@ def make_plan(
     defaults: Collection[str] = (),
 ) -> SolvePlan:
     """A plan for the relations `ids`. Those that are `idle` may be checked but derive nothing."""
+    is_all = _MANY < len(ids) == len(model.equations) == len(model.relations)
+    is_plain = is_all and not (idle or defaults or model.reversible or model.has_words)
+    if is_plain and (step := _as_one_block(model, list(model.equations), known, ())):
+        return SolvePlan([step], lambda: ids)
     return SolvePlan(Planner(model, ids, known, idle).plan(defaults), lambda: ids)
+
+
+def _as_one_block(
+    model: Model, ids: list[str], known: Container[str], derived: Container[str]
+) -> SolveStep | None:
+    """The step for these equations, if they are quickly seen to be one square block."""
+    names_of = [model.equations[id].variables for id in ids]
+    used = set[str]().union(*names_of)
+    unknowns = [n for n in model.variables if n in used and n not in known and n not in derived]
+    if len(ids) < 2 or not is_one_block(names_of, unknowns):
+        return None
+    inputs = model.in_order(used.difference(unknowns))
+    return SolveStep("solve", tuple(sorted(ids)), tuple(unknowns), inputs)
 
 
 class Planner:
@@ -228,15 +245,10 @@ class Planner:
         if any(self._open(id) for id in missing.keys() - self._changed):
             return False
         ids = [id for id in model.equations if id in self._changed and missing.get(id)]
-        names_of = [model.equations[id].variables for id in ids]
-        used = set[str]().union(*names_of)
-        known, derived = self._known, self.derived
-        unknowns = [n for n in model.variables if n in used and n not in known and n not in derived]
-        if len(ids) < 2 or not is_one_block(names_of, unknowns):
+        if (step := _as_one_block(model, ids, self._known, self.derived)) is None:
             return False
         self._changed.clear()
-        inputs = model.in_order(used.difference(unknowns))
-        self.add(SolveStep("solve", tuple(sorted(ids)), tuple(unknowns), inputs))
+        self.add(step)
         return True
 
     def _step(self, kind: StepKind, ids: Sequence[str]) -> SolveStep:

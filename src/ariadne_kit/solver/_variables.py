@@ -108,6 +108,16 @@ _PLAIN = (int, float, type(None))
 _domains: dict[tuple[object, ...], Domain] = {}
 
 
+def _check_name(name: str) -> None:
+    if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
+        raise GraphError(
+            f"{quote(name)} cannot name a variable",
+            correction=f"Use up to {MAX_NAME} letters, digits and _, with no digit first.",
+        )
+    if name in KEYWORDS:
+        raise GraphError(f"{name!r} is a keyword, so it cannot name a variable")
+
+
 @dataclass(frozen=True)
 class Variable:
     """One named quantity, or an array. Raises `GraphError` if its settings are at odds."""
@@ -135,14 +145,7 @@ class Variable:
     """Whether it refuses a conversion that is a guess, as under `units: convert`."""
 
     def __post_init__(self) -> None:
-        name = self.name
-        if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
-            raise GraphError(
-                f"{quote(name)} cannot name a variable",
-                correction=f"Use up to {MAX_NAME} letters, digits and _, with no digit first.",
-            )
-        if name in KEYWORDS:
-            raise GraphError(f"{name!r} is a keyword, so it cannot name a variable")
+        _check_name(name := self.name)
         if self.type not in _TYPES or self.domain not in _DOMAINS:
             key, options = ("domain", _DOMAINS) if self.type in _TYPES else ("type", _TYPES)
             raise GraphError(f"the {key} of {name} must be one of {', '.join(options)}")
@@ -156,6 +159,14 @@ class Variable:
                 self.read(self.default)
         except InputError as error:
             raise GraphError(f"in the declaration of {name}: {error.message}") from None
+
+    def _twin(self, name: str) -> "Variable":
+        """The same under another name, which alone is checked. Raises `GraphError`."""
+        _check_name(name)
+        twin = object.__new__(Variable)
+        twin.__dict__.update(self.__dict__)
+        twin.__dict__["name"] = name
+        return twin
 
     def _strict(self) -> "Variable":
         """A copy that refuses ambiguous units. Raises `GraphError` if it is declared with one."""

@@ -77,8 +77,8 @@ class _Layout:
 
 def _layout(system: System, cells: Array) -> _Layout:
     """Each row pivots on its largest cell, or as near to that as distinct columns allow."""
-    program, sizes = system.program, np.nan_to_num(abs(cells))
-    if not np.diff(program.first_cells).all():
+    program, sizes = system.program, abs(cells)
+    if not (np.diff(program.first_cells).all() and np.isfinite(sizes).all()):
         raise _Singular
     largest = np.maximum.reduceat(sizes, program.first_cells[:-1])
     kept: _Layout | None = program.kept.get(_Layout)
@@ -139,7 +139,7 @@ def _newton(system: System, x: Array) -> tuple[Array, _Solver, Array]:
         if length <= 1e-16 * size or size + length < 1e-40 * first:
             return np.clip(x - step, low, high) * (size >= 1e-40 * first), solve, cells
         for halving in range(_HALVINGS):
-            trial = np.clip(x - step / 2**halving, low, high)
+            trial = np.minimum(np.maximum(x - step / 2**halving, low), high)
             following = solve(system.residuals(trial[:, None])[:, 0])
             shrinkage = abs(following).max() / length
             if shrinkage > _FAST and length < 1e-6 * size and _is_rounding(system, trial):

@@ -122,7 +122,7 @@ class Program:
             rows = np.frombuffer(family.rows, np.intc).astype(np.intp)
             leaves = np.frombuffer(family.leaves, np.intc)
             leaves = leaves.reshape((-1, len(rows)), order="C" if family.by_column else "F")
-            self.families.append((unflatten(family.tree)[0], rows, leaves.astype(np.intp)))
+            self.families.append((unflatten(family.tree)[0], rows, leaves.astype(np.intp, "C")))
         self.shape = sum(len(rows) for _, rows, _ in self.families), len(self.names)
         self.terms: list[Terms] = []
         self.kept: dict[object, Any] = {}
@@ -150,7 +150,7 @@ class Program:
             return sum(degrees) if node.op == "*" else 2 * any(degrees)
 
         return all(
-            degree(tree, [bool(slot.min() < len(self.names)) for slot in leaves]) <= 1
+            degree(tree, (leaves.min(axis=1) < len(self.names)).tolist()) <= 1
             for tree, _, leaves in self.families
         )
 
