@@ -19,7 +19,8 @@ VENV = ".venv/ .venv/pyvenv.cfg src/app.egg-info/SOURCES.txt src/app/_version.py
             "node_modules/ .husky/_/h",
             "gulpfile.js any.js web/any.js patches/a.js src/index.ts src/.x/a.ts src/ui/a.json "
             "src/ui/generate.ts tools/deep/b.ts",
-            "src/b.ts src/ui/b.tsx src/ui/new/index.ts src/app/b.py b.go web/b.go",
+            "src/b.ts src/ui/b.tsx src/ui/new/index.ts src/app/b.py b.go web/b.go "
+            ".ariadne/tasks/a.yml .ariadne/.gitignore",
             id="npm ci",
         ),
         pytest.param(

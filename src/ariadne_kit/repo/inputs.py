@@ -107,7 +107,8 @@ class Inputs(Struct, frozen=True, dict=True):
     def _might_notice(self, path: str, *, is_test: bool) -> bool:
         """Whether it could matter that a file which was not read exists, or does not."""
         name = posixpath.basename(path)
-        if is_test or (_TESTS_OR_PROSE.search(path) and not _MANIFEST.fullmatch(name)):
+        is_ours = "/.ariadne/" in f"/{path}"  # A task, which people add before every batch.
+        if is_test or is_ours or (_TESTS_OR_PROSE.search(path) and not _MANIFEST.fullmatch(name)):
             return name in self.words or any(_are_alike(path, other) for other in self.read)
         if name in self.words or name.startswith("."):
             return True
