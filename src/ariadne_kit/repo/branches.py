@@ -139,8 +139,8 @@ class Branches:
         return self._gains[tip]
 
 
-# A batch's report and its summary ask the same, one after the other.
-@lru_cache(maxsize=1)
+# A batch's report and its summary ask the same: of all its results, and of each alone.
+@lru_cache(maxsize=1024)
 def _conflicts(
     checkout: Checkout, onto: str, results: Sequence[InheritedResult]
 ) -> dict[str, list[str]]:
