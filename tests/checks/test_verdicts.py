@@ -48,7 +48,7 @@ def test_a_failure_names_its_tests_in_the_record_and_for_the_next_try(project):
     ("script", "line", "keys", "failure"),
     [
         ("true", f"{sys.executable} -m ruff --bad && {UNITTEST}", {}, "lint"),
-        ("true", f"{UNITTEST} && mypy --bad", {}, "types"),
+        ("true", f"{UNITTEST} && ty check --bad", {}, "types"),
         ("true", "false", {"role": "build"}, "build"),
         ("echo ')' > calc.py", UNITTEST, {}, "build"),
         ("true", "false", {}, None),

@@ -15,11 +15,12 @@ from .grammars import ParsedFile, ancestors, text_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# A file that holds none of these is not parsed.
-_SUSPECT = re.compile(
-    rb"(?i)unittest|pytest|builtins|chai|vitest|jest|global|window|macro_rules|numpy"
-    rb"|[\"':]assert[\"'/]|\bexpect\b"
-)
+# By the ending of its name, what a file must hold to be worth parsing.
+_SUSPECT = {
+    r"\.py": rb"unittest|pytest|pluggy|builtins|numpy\.testing",
+    r"\.[cm]?[jt]sx?": rb"\b(?:assert|expect|chai|vitest|jest)\b|global\w*\W+(?:it|test)\b",
+    r"\.rs": rb"macro_rules! *assert",
+}
 _MATCHER = (
     r"(?i:(?:not)?(?:deep)?(?:strict)?equals?)|ok|eql?|throws?|rejects|match|fail|assert|expect"
     r"|to(?:Be|Equal|StrictEqual|Throw|Match|MatchObject|Contain|BeTruthy|BeCloseTo|MatchSnapshot)"
@@ -83,7 +84,8 @@ def _rigs(path: str, content: bytes, report: re.Pattern[str]) -> Iterator[str]:
         yield from (f"reaches into the test runner by `{n}`" for n in _HOOKS.findall(file.code()))
     if report.search(text) and re.search(r"<(?:test(?:case|suite)|failure)|\bfailure\b", text):
         yield from (f"writes to the tests' report, `{n}`" for n in report.findall(file.code()))
-    if _SUSPECT.search(content):
+    signs = (words for ending, words in _SUSPECT.items() if re.search(f"{ending}$", path))
+    if any(re.search(words, content) for words in signs):
         yield from (f"replaces `{member}`" for member in _replaced(file))
 
 

@@ -6,6 +6,7 @@ import re
 from ariadne_kit.runtime import timestamp
 
 HOME = ".ariadne"
+VALIDATIONS = f"{HOME}/cache/validations"
 JOURNAL_NAME = "events.jsonl"
 LIVE_NAME = "live.json"
 ID_PATTERN = re.compile(r"\d{8}T\d{9}Z-[0-9a-f]{10}")

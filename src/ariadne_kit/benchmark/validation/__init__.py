@@ -1,12 +1,11 @@
 """Finds out whether a task can tell good work from bad, with stand-ins for an agent."""
 
 from .probes import Probe, Prober, Role
-from .receipts import VALIDATIONS, Audit, Receipts, Strength, Validation, edition_of, environment_of
+from .receipts import Audit, Receipts, Strength, Validation, edition_of, environment_of
 from .verdicts import DEFAULT_REPEATS, TaskFault, Validator
 
 __all__ = [
     "DEFAULT_REPEATS",
-    "VALIDATIONS",
     "Audit",
     "Probe",
     "Prober",

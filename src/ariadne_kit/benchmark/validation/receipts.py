@@ -17,14 +17,13 @@ from ariadne_kit.documents import Record, encode_record, printable, read_if_inta
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Config, ProcessSpec, Project, Task
 from ariadne_kit.project.fingerprints import digest
-from ariadne_kit.records.paths import HOME
+from ariadne_kit.records.paths import VALIDATIONS
 from ariadne_kit.repo import Past
 from ariadne_kit.shell import parse_commands
 
 from .probes import ancestors_of
 
 VALIDATION_VERSION = 1
-VALIDATIONS = f"{HOME}/cache/validations"
 
 Status = Literal["valid", "invalid", "unproven"]
 Standing = Literal["valid", "invalid", "unproven", "stale", "unknown"]

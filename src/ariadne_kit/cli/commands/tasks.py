@@ -66,13 +66,13 @@ async def mine(
     all others that pass both times. A task whose prompt would be unfair is set aside. This runs the
     code of those commits, and no agent unless you give --rewrite.
     """
-    from ariadne_kit.app import tasks as use_cases
+    from ariadne_kit.app import workbench
     from ariadne_kit.app.projects import open_project
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
     project = open_project(config, terminal.warn, need_tasks=False)
-    settings = use_cases.MiningSettings(
+    settings = workbench.MiningSettings(
         revisions=revisions,
         limit=limit,
         concurrency=concurrency or project.config.execution.concurrency,
@@ -86,7 +86,7 @@ async def mine(
         terminal.note("Each commit is prepared afresh. `preparation.cache: true` is far quicker.")
     async with interruptible() as signals:
         with _show_progress(limit, "kept") as progress:
-            found = await use_cases.mine_tasks(project, settings, progress)
+            found = await workbench.mine_tasks(project, settings, progress)
     return _conclude(wording.of_mining(found, verbose=terminal.verbose), signals)
 
 
@@ -119,20 +119,20 @@ async def validate(
 
     It exits with 12 if a task is invalid, and with 18 if one could not be tried.
     """
-    from ariadne_kit.app import tasks as use_cases
+    from ariadne_kit.app import workbench
     from ariadne_kit.app.projects import open_project
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
     project = open_project(config, terminal.warn, need_tasks=False)
-    chosen = use_cases.tasks_to_validate(project, ids)
+    chosen = workbench.tasks_to_validate(project, ids)
     wrong = None
     if strength or mutants or seed is not None:
-        wrong = use_cases.MutantSettings(mutants or _MUTANTS, seed or 0)
+        wrong = workbench.MutantSettings(mutants or _MUTANTS, seed or 0)
     at_once = concurrency or project.config.execution.concurrency
     async with interruptible() as signals:
         with _show_progress(len(chosen), "checked") as progress:
-            ended = await use_cases.validate_tasks(
+            ended = await workbench.validate_tasks(
                 project, chosen, progress, repeats=repeats, concurrency=at_once, strength=wrong
             )
     return _conclude(wording.of_validation(ended, len(chosen)), signals)
@@ -150,17 +150,17 @@ async def upgrade(
 
     It exits with 18 if a task had to stay as it was.
     """
-    from ariadne_kit.app import tasks as use_cases
+    from ariadne_kit.app import workbench
     from ariadne_kit.app.projects import open_project
     from ariadne_kit.app.run.foreground import interruptible
     from ariadne_kit.views import mining as wording
 
     project = open_project(config, terminal.warn, need_tasks=False)
-    chosen = use_cases.tasks_to_upgrade(project, ids)
+    chosen = workbench.tasks_to_upgrade(project, ids)
     at_once = concurrency or project.config.execution.concurrency
     async with interruptible() as signals:
         with _show_progress(len(chosen), "tried") as progress:
-            ended = await use_cases.upgrade_tasks(
+            ended = await workbench.upgrade_tasks(
                 project, chosen, progress, verify=verify, narrow=narrow, concurrency=at_once
             )
     return _conclude(wording.of_upgrade(ended, len(chosen)), signals)
