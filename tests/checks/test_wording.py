@@ -1,5 +1,8 @@
-"""What a reader is shown of a check that failed."""
+"""What a reader is shown of an attempt's checks and files."""
 
+from types import SimpleNamespace
+
+from ariadne_kit.attempt.attention import _left_out
 from ariadne_kit.checks import Case
 from ariadne_kit.text import short_command
 from ariadne_kit.views.checks import _unbuilt
@@ -29,3 +32,14 @@ def test_a_long_command_loses_its_variables_before_its_program():
     line = "env -u VIRTUAL_ENV POETRY_VIRTUALENVS_IN_PROJECT=true poetry run pytest"
     assert short_command(line, 40) == "env … poetry run pytest"
     assert short_command(line, 80) == line
+
+
+def test_ignored_files_need_attention_unless_a_build_made_them():
+    def flagged(*paths):
+        capture = SimpleNamespace(left_out=SimpleNamespace(paths=paths), change_artifact=None)
+        return " ".join(_left_out(SimpleNamespace(capture=capture)))
+
+    built = ("packages/core/dist/index.mjs", "build/lib/a.py", "coverage/lcov.info", ".coverage")
+    assert not flagged(*built)
+    assert flagged(*built, "lib/a.js", "src/build/b.py").startswith("It made lib/a.js")
+    assert "src/build/b.py" in flagged("src/build/b.py")

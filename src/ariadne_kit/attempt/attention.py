@@ -39,6 +39,10 @@ _LOSSES = {
     },
 }
 _MOST_NAMED = 3
+# What any agent leaves that builds the project or runs its tests. Under `src/`, it may be source.
+_BUILT = re.compile(
+    r"^(?!(.*/)?src/)(.*/)?(dist|build|out|coverage|htmlcov)/|\.tsbuildinfo$|(^|/)\.coverage$"
+)
 _READ_BY_PYTEST = re.compile(r"pytest_|pytestmark|collect_ignore")
 _SKIPS = re.compile(r"\b(?:(?:importor)?skip|xfail)\(")
 _MARKER = re.compile(rb"(?m)^(?:<{7}|\|{7}|>{7}) ")
@@ -88,8 +92,8 @@ def _markers(content: bytes | None) -> int:
 
 def _left_out(findings: Findings) -> Iterator[str]:
     capture = findings.capture
-    if capture and capture.left_out:
-        names = listed([shortened(path, 200) for path in capture.left_out.paths])
+    ignored = capture.left_out.paths if capture and capture.left_out else ()
+    if names := listed([shortened(path, 200) for path in ignored if not _BUILT.search(path)]):
         yield f"It made {names}, which Git ignores and no commit will hold."
     if artifact := capture and capture.change_artifact:
         if artifact.omitted_sensitive:
