@@ -94,7 +94,7 @@ def replay(checkout: Checkout, repository: pygit2.Repository, tree: str, revisio
     """`tree` with the change of one result commit. Raises MergeConflict."""
     result = get_commit(repository, revision)
     before = result.parents[0].tree_id
-    if str(before) == tree:
+    if tree in (str(before), str(result.tree_id)):  # There is nothing to merge.
         return str(result.tree_id)
     index = _merge_result(checkout, tree, result)
     if index.conflicts is None:
