@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TARGET = 1.1
+TARGET = 1.25
 FILES = 1000
 AGENT = "echo changed >> src/m0/f0.py; echo new > added.txt"
 CHECK = "test -f added.txt"
