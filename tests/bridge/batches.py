@@ -52,7 +52,7 @@ def running(project, *flags, agents=1):
         assert process.poll() is None, process.communicate()
         return list(project.root.glob(".ariadne/batches/*/events.jsonl"))
 
-    with project.start("run", "--all", "--json", *flags) as process:
+    with project.fork("run", "--all", "--json", *flags) as process:
         try:
             batch = LiveBatch(project, process, wait_until(journals)[0].parent)
             batch.wait_for("process.started", agents)

@@ -21,7 +21,7 @@ def unconfigured(tmp_path, **options):
 
 def test_the_demo_runs_a_real_workflow_whose_result_can_be_applied(tmp_path):
     project = Project(tmp_path, git=False)
-    assert "DEMO_FOLDER_NOT_EMPTY" in project.ariadne("demo", ".").err
+    assert "DEMO_FOLDER_NOT_EMPTY" in project.inline("demo", ".").err
     project.env["TMPDIR"] = str(project.outside)
     done = project.ariadne("demo")
     assert done.code == 0, done.out + done.err
@@ -37,13 +37,13 @@ def test_the_demo_runs_a_real_workflow_whose_result_can_be_applied(tmp_path):
     [apply] = [line.split()[1:3] for line in done.out.splitlines() if "ariadne apply" in line]
     tests = [ARIADNE[0], "-m", "unittest", "tests.test_invoice", "tests.test_dates"]
     assert subprocess.run(tests, cwd=root, capture_output=True).returncode == 1
-    assert project.ariadne(*apply, cwd=root).code == 0
+    assert project.inline(*apply, cwd=root).code == 0
     assert subprocess.run(tests, cwd=root, capture_output=True).returncode == 0
 
 
 def test_plain_init_runs_as_it_stands_and_never_overwrites(tmp_path):
     project = unconfigured(tmp_path, files={"Makefile": "test:\n\tfalse\n"})
-    refused = project.ariadne("init", "--custom")
+    refused = project.inline("init", "--custom")
     assert (refused.code, (project.root / ".ariadne").exists()) == (2, False)
     created = project.ariadne("init", "--json").json
     assert (created["kind"], created["taskIds"]) == ("created", ["example"])
@@ -125,7 +125,7 @@ def test_interrupting_verify_ends_its_commands_and_removes_its_worktree(tmp_path
     project = Project(tmp_path)
     project.task("a")
     project.configure(isolation="worktree", verify=['echo $$ > "$OUTSIDE/pid"; exec sleep 100'])
-    process = project.start("doctor", "--verify")
+    process = project.fork("doctor", "--verify")
     note = project.outside / "pid"
     wait_until(lambda: note.exists() and note.read_text())
     process.send_signal(signal.SIGINT)

@@ -71,7 +71,7 @@ def test_a_result_that_cannot_be_printed_is_a_failure(tmp_path):
     # A file in the way stands for any folder that cannot be written, and stops root too.
     (project.root / ".ariadne/latest-report.html").unlink()
     (project.root / ".ariadne/latest-report.html").mkdir()
-    report = project.ariadne("report")
+    report = project.inline("report")
     assert (report.code, "Status: passed" in report.out, "not written" in report.err) == (
         0,
         True,

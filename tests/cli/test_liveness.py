@@ -22,12 +22,12 @@ def rename_host(project):
 
 
 def answers(project):
-    (row,) = project.ariadne("list", "--json").json
-    (pruned,) = project.ariadne("prune", "--keep=0", "--dry-run", "--json").json["batches"]
+    (row,) = project.inline("list", "--json").json
+    (pruned,) = project.inline("prune", "--keep=0", "--dry-run", "--json").json["batches"]
     return {
         "list": row["status"],
-        "ps": [batch["status"] for batch in project.ariadne("ps", "--json").json["batches"]],
-        "cancel": project.ariadne("cancel", "latest", "--json").json["error"]["code"],
+        "ps": [batch["status"] for batch in project.inline("ps", "--json").json["batches"]],
+        "cancel": project.inline("cancel", "latest", "--json").json["error"]["code"],
         "prune": pruned.get("reason") == "It is running.",
     }
 
@@ -45,13 +45,13 @@ def test_after_a_crash_and_a_change_of_host_name_every_command_agrees(tmp_path):
         fcntl.flock(lock, fcntl.LOCK_EX)
         elsewhere = {"list": "running", "ps": ["running"], "cancel": "BRIDGE_NOT_FOUND"}
         assert answers(project) == {**elsewhere, "prune": True}
-        assert "still running" in project.ariadne("resume").err
+        assert "still running" in project.inline("resume").err
 
     over = {"list": "abandoned", "ps": [], "cancel": "BATCH_NOT_RUNNING", "prune": False}
     assert answers(project) == over
-    (shown,) = project.ariadne("ps", "latest", "--json").json["batches"]
+    (shown,) = project.inline("ps", "latest", "--json").json["batches"]
     assert (shown["status"], shown["actors"]) == ("abandoned", [])
-    followed = project.ariadne("events", "--follow")
+    followed = project.inline("events", "--follow")
     assert (followed.out, "was abandoned" in followed.err) == (batch.journal, True)
 
     async def story(user):
@@ -59,7 +59,7 @@ def test_after_a_crash_and_a_change_of_host_name_every_command_agrees(tmp_path):
 
     use(project, story)
 
-    resuming = project.start("resume", "--json")
+    resuming = project.fork("resume", "--json")
     try:
         wait_until(lambda: f":{resuming.pid}," in (batch.folder / "owner").read_text())
         assert not is_running(batch.folder)  # Its lock is held again, but by its successor.

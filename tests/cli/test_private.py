@@ -54,7 +54,7 @@ def test_it_has_the_history_but_its_own_refs_and_settings(project):
         "refs/tags/v1",
     ]
     assert not Path(project.record(finished.tasks["first"])["workspace"]["workspacePath"]).exists()
-    assert project.ariadne("apply", "second").code == 0
+    assert project.inline("apply", "second").code == 0
     assert project.read("a") == project.read("b") == "new\n"
     project.git("fsck", "--strict")
 
@@ -115,7 +115,7 @@ def test_without_private_a_build_is_fresh_and_the_agents_own_files_stay(project)
     }
     assert project.record(finished.tasks["reuses"])["workspace"]["rounds"][0]["reused"]
     assert "again for the checks, because a changed" in " ".join(
-        project.ariadne("report", "--run=edits").out.split()
+        project.inline("report", "--run=edits").out.split()
     )
 
 
@@ -146,8 +146,8 @@ def test_a_kept_worktree_is_where_the_projects_tests_do_not_look(project, privat
     kept = project.root / workspace["workspacePath"]
     assert kept.is_relative_to(project.root) == tests.endswith(".py")
     assert project.git("-C", kept, "status", "--porcelain") == "M a"
-    assert project.ariadne("discard", "t").code == 0
-    assert project.ariadne("worktree", "remove", workspace["workspaceId"]).code == 0
+    assert project.inline("discard", "t").code == 0
+    assert project.inline("worktree", "remove", workspace["workspaceId"]).code == 0
     assert not kept.exists()
     assert len(project.git("worktree", "list").splitlines()) == 1
 
@@ -156,14 +156,14 @@ def test_a_killed_run_is_cleared_away_and_resumed(project):
     configure(project, "mkdir node_modules", cache=True)
     note = project.outside / "at"
     project.task("t", f'touch new; [ -e "{note}" ] || {{ pwd > x; mv x "{note}"; sleep 100; }}')
-    process = project.start("run", "t")
+    process = project.fork("run", "t")
     wait_until(note.exists, 60)
     process.send_signal(signal.SIGKILL)
     process.communicate()
     assert project.ariadne("resume", "latest").code == 0
     assert not Path(note.read_text().strip()).parents[2].exists()
     assert project.git("for-each-ref", "refs/ariadne/bases") == ""
-    listed = json.dumps(project.ariadne("worktree", "list", "--json").json)
+    listed = json.dumps(project.inline("worktree", "list", "--json").json)
     assert "running" not in listed
 
 
@@ -172,7 +172,7 @@ def test_apply_does_not_run_a_filter_that_the_agent_planted(project):
     plant = "git config filter.x=y.{} 'touch \"$OUTSIDE/ran\"; cat'".format
     project.task("t", f"{plant('smudge')}; {plant('clean')}; echo '* filter=x=y' > .gitattributes")
     assert KEY in project.run("t").tasks["t"]["warnings"][0]
-    applied = project.ariadne("apply", "t")
+    applied = project.inline("apply", "t")
     assert applied.code == 0
     assert "The Git filter x=y may be the agent's" in applied.out + applied.err
     assert list(project.outside.iterdir()) == []

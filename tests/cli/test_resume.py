@@ -50,7 +50,7 @@ def test_resume_keeps_successes_also_after_the_project_has_moved(failed, tmp_pat
     assert run.json["relation"] == {"kind": "resume", "sourceBatchId": failed.first.json["batchId"]}
     assert run.tasks["a"]["runId"] == failed.first.tasks["a"]["runId"]
     assert [attempt["attempt"] for attempt in run.tasks["b"]["history"]] == [1, 2]
-    assert error_of(failed.ariadne("resume", "latest", "--json")) == (3, "BATCH_ALREADY_SUCCEEDED")
+    assert error_of(failed.inline("resume", "latest", "--json")) == (3, "BATCH_ALREADY_SUCCEEDED")
 
 
 def test_a_success_whose_result_is_gone_runs_again(failed):
@@ -60,14 +60,14 @@ def test_a_success_whose_result_is_gone_runs_again(failed):
 
 def test_a_refusal_names_what_changed(failed):
     failed.commit()
-    assert error_of(failed.ariadne("resume", "--json")) == (4, "RESUME_HEAD_CHANGED")
+    assert error_of(failed.inline("resume", "--json")) == (4, "RESUME_HEAD_CHANGED")
     failed.configure(isolation="worktree", concurrency=3, verify=["true"])
     failed.task("a", "other")
     failed.task("new")
-    run = failed.ariadne("resume", "--json")
+    run = failed.inline("resume", "--json")
     assert error_of(run) == (2, "RESUME_CONFIG_CHANGED")
     assert "verification (changed), task a (changed), task new (added)." in run.err
-    assert error_of(failed.ariadne("resume", "nope", "--json")) == (3, "BATCH_NOT_FOUND")
+    assert error_of(failed.inline("resume", "nope", "--json")) == (3, "BATCH_NOT_FOUND")
 
 
 def test_a_commit_by_the_agent_in_a_shared_checkout_is_not_a_moved_head(tmp_path):
@@ -92,9 +92,9 @@ def test_a_result_that_was_recorded_but_never_announced_is_kept(failed):
 def test_a_running_batch_cannot_be_resumed(tmp_path):
     project = Project(tmp_path)
     project.task("a", NOTE + "sleep 100")
-    process = project.start("run")
+    process = project.fork("run")
     wait_until((project.outside / "ran").exists)
-    refused = project.ariadne("resume", "--json")
+    refused = project.inline("resume", "--json")
     process.terminate()
     project.finish(process)
     assert error_of(refused) == (3, "BATCH_NOT_RESUMABLE") and str(process.pid) in refused.err
@@ -124,9 +124,9 @@ def test_rerun_starts_afresh_with_todays_configuration(failed):
     run = failed.ariadne("rerun", batch, "--failed", "--json")
     assert (run.code, list(run.tasks), run.json["relation"]["kind"]) == (0, ["a", "b"], "rerun")
     assert list(failed.ariadne("rerun", batch, "--blocked", "--json").tasks) == ["a", "b", "c"]
-    assert error_of(failed.ariadne("rerun", "--failed", "--json")) == (3, "RERUN_SELECTION_EMPTY")
-    assert error_of(failed.ariadne("rerun", "-t", "z", "--json")) == (3, "RERUN_TASK_NOT_IN_BATCH")
-    assert error_of(failed.ariadne("rerun", "--all", "--failed", "--json")) == (2, "USAGE")
+    assert error_of(failed.inline("rerun", "--failed", "--json")) == (3, "RERUN_SELECTION_EMPTY")
+    assert error_of(failed.inline("rerun", "-t", "z", "--json")) == (3, "RERUN_TASK_NOT_IN_BATCH")
+    assert error_of(failed.inline("rerun", "--all", "--failed", "--json")) == (2, "USAGE")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -135,7 +135,7 @@ def test_a_forbidden_file_left_in_the_checkout_does_not_pass_unnoticed_on_resume
     project.configure(checks={"forbidden_files": [".env"]})
     project.task("a", "test -e .env || { echo x > .env; sleep 100; }")
     project.task("b", dependsOn=["a"])
-    process = project.start("run")
+    process = project.fork("run")
     wait_until((project.root / ".env").exists)
     process.send_signal(stop)
     project.finish(process)

@@ -191,7 +191,7 @@ def test_a_dirty_base_needs_consent_and_a_later_edit_is_a_warning(project):
 
 def test_a_second_run_in_the_same_checkout_is_refused(project):
     project.task("a", "touch $OUTSIDE/started; until [ -f $OUTSIDE/go ]; do sleep 0.02; done")
-    first = project.start("run")
+    first = project.fork("run")
     wait_until((project.outside / "started").exists)
     second = project.run()
     (project.outside / "go").touch()
@@ -216,7 +216,7 @@ def test_a_refusal_is_explained_and_writes_nothing(tmp_path, arguments, code, wo
     project.configure(checks={"max_changed_files": 1})
     project.task("first")
     before = sorted(project.root.rglob("*"))
-    run = project.ariadne("--json", *arguments)
+    run = project.inline("--json", *arguments)
     assert run.code == code and words in run.err
     assert run.err.startswith(f"[{run.json['error']['code']}] ")
     assert sorted(project.root.rglob("*")) == before
@@ -225,7 +225,7 @@ def test_a_refusal_is_explained_and_writes_nothing(tmp_path, arguments, code, wo
 def test_a_wrong_folder_points_to_the_root_and_stays_empty(project):
     (nested := project.root / "src").mkdir()
     for command in ("run", "list"):
-        run = project.ariadne(command, cwd=nested)
+        run = project.inline(command, cwd=nested)
         assert run.code == 2 and str(project.root) in run.err
     assert not list(nested.iterdir())
 
@@ -234,11 +234,11 @@ def test_a_plan_shows_levels_and_groups_and_runs_nothing(project):
     for name in ("b", "a", "other"):
         project.task(name, "touch ran", workspaceMode="read-only")
     project.task("c", dependsOn=["B", "a"])
-    plan = project.ariadne("plan", "C", "--concurrency", "2", "--json").json
+    plan = project.inline("plan", "C", "--concurrency", "2", "--json").json
     assert (plan["order"], plan["selectedRoots"]) == (["a", "b", "c"], ["c"])
     assert plan["levels"] == plan["concurrencyGroups"] == [["a", "b"], ["c"]]
     assert {"from": "a", "to": "c"} in plan["edges"] and len(plan["planId"]) == 24
-    assert ["shown once" in project.ariadne("plan").out for _ in range(2)] == [True, False]
+    assert ["shown once" in project.inline("plan").out for _ in range(2)] == [True, False]
     assert not (project.root / "ran").exists()
     assert not list((project.root / ".ariadne/batches").iterdir())
 

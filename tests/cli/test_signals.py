@@ -17,7 +17,7 @@ def start_stubborn(project):
     project.task("a", "touch partial\n" + TREE + "trap '' TERM; sleep 100", retry={"attempts": 3})
     project.task("b", dependsOn=["a"])
     project.task("c")
-    process = project.start("run", "--json")
+    process = project.fork("run", "--json")
     wait_until(lambda: len(pids_in(project.outside / "a")) == TREE_SIZE)
     descendants = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     return process, descendants + pids_in(project.outside / "a")
@@ -44,11 +44,11 @@ def test_nothing_survives_sigkill_and_the_records_say_abandoned(tmp_path):
     process.kill()
     project.finish(process)
     wait_until(lambda: not alive(descendants), seconds=20)
-    assert [row["status"] for row in project.ariadne("list", "--json").json] == ["abandoned"]
-    report = project.ariadne("report", "--json")
+    assert [row["status"] for row in project.inline("list", "--json").json] == ["abandoned"]
+    report = project.inline("report", "--json")
     assert (report.json["batchStatus"], report.states["a"]) == ("abandoned", "incomplete")
     for command in (["list"], ["ps", "latest"], ["report"]):
-        shown = project.ariadne(*command).out
+        shown = project.inline(*command).out
         assert "abandoned" in shown
         assert "incomplete" not in shown
 
@@ -91,7 +91,7 @@ def test_time_spent_suspended_does_not_count_against_a_limit(tmp_path):
     project = Project(tmp_path)
     waits = 'touch "$OUTSIDE/began"; until [ -e "$OUTSIDE/stopped" ]; do sleep 0.02; done'
     project.task("a", waits, timeoutMs=3000)
-    process = project.start("run", "--json")
+    process = project.fork("run", "--json")
     wait_until((project.outside / "began").exists)
     process.send_signal(signal.SIGSTOP)
     (project.outside / "stopped").touch()

@@ -27,7 +27,7 @@ def project(tmp_path):
 
 
 def error_of(project, *arguments):
-    finished = project.ariadne(*arguments, "--json")
+    finished = project.inline(*arguments, "--json")
     return finished.code, finished.json["error"]["code"]
 
 
@@ -43,10 +43,10 @@ def test_cancelling_one_task_of_ten_ends_its_tree_blocks_its_dependents_and_spar
 
     with running(project, agents=10) as batch:
         wait_until(lambda: len(pids_in(pids)) == TREE_SIZE)
-        cancelled = project.ariadne("cancel", batch.id[-6:], "--task", "T")
+        cancelled = project.inline("cancel", batch.id[-6:], "--task", "T")
         assert alive(pids_in(pids)) == []
         assert cancelled.out == "Cancelled task t.\nBlocked: child, grandchild.\n"
-        [activity] = project.ariadne("ps", "--json").json["batches"]
+        [activity] = project.inline("ps", "--json").json["batches"]
         assert activity["counts"] == {"running": 9, "interrupted": 1, "blocked": 2}
         assert len(alive(actor["pid"] for actor in activity["actors"] if actor.get("pid"))) == 9
         assert error_of(project, "cancel", "latest", "--task", "t") == (3, "TASK_NOT_RUNNING")
@@ -66,7 +66,7 @@ def test_ps_shows_the_tree_and_cancel_takes_a_waiting_task_an_actor_or_the_batch
         project.task(name, WAIT)
     project.task("later", depends_on=["b"])
     with running(project, agents=2) as batch:
-        heading, counts, _, _, *rows = project.ariadne("ps").out.splitlines()
+        heading, counts, _, _, *rows = project.inline("ps").out.splitlines()
         assert heading == f"Batch {batch.id}, process {batch.process.pid}, {batch.live['url']}"
         assert counts == "Tasks: 1 waiting, 2 running"
         addresses = [row[: row.index("batch")] + row.split()[0] for row in rows]
@@ -85,17 +85,17 @@ def test_ps_shows_the_tree_and_cancel_takes_a_waiting_task_an_actor_or_the_batch
         assert error_of(project, "cancel", "latest", "--task", "") == (3, "TASK_NOT_FOUND")
         assert error_of(project, "cancel", "latest", "--actor", "bat") == (3, "ACTOR_NOT_FOUND")
         assert error_of(project, "cancel", "latest", "--actor", "") == (2, "USAGE")
-        assert project.ariadne("cancel", "latest", "--task", "later", "--json").json == {
+        assert project.inline("cancel", "latest", "--task", "later", "--json").json == {
             "batchId": batch.id,
             "cancelled": "batch/later",
             "blocked": [],
         }
-        assert project.ariadne("cancel", "latest", "--actor", "batch/a/1").code == 0
-        assert project.ariadne("cancel", "latest").out == f"Cancelled batch {batch.id}.\n"
+        assert project.inline("cancel", "latest", "--actor", "batch/a/1").code == 0
+        assert project.inline("cancel", "latest").out == f"Cancelled batch {batch.id}.\n"
         assert project.events()[-1]["type"] == "batch.finished"
         finished = project.finish(batch.process)
     assert finished.states == dict.fromkeys(("a", "b", "later"), "interrupted")
-    assert project.ariadne("ps", "--json").json == {"batches": []}
+    assert project.inline("ps", "--json").json == {"batches": []}
     assert error_of(project, "cancel", "latest") == (3, "BATCH_NOT_RUNNING")
 
 
@@ -107,8 +107,8 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
         assert stat.S_IMODE((batch.folder / "live.json").stat().st_mode) == 0o600
         assert (live.keys(), live["pid"]) == ({"url", "token", "pid"}, batch.process.pid)
         followers = [
-            project.start("events", "--follow"),
-            project.start("events", "-f", "--type", "batch.*", "--output", "batch/a/1"),
+            project.fork("events", "--follow"),
+            project.fork("events", "-f", "--type", "batch.*", "--output", "batch/a/1"),
             *(
                 subprocess.Popen(
                     [sys.executable, *program], cwd=project.root, stdout=subprocess.PIPE, text=True
@@ -130,7 +130,7 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
         whole, with_output, example, sample = outputs
 
     assert (received, outsider.close_code) == (project.events(), 1000)
-    assert whole == batch.journal == project.ariadne("events").out
+    assert whole == batch.journal == project.inline("events").out
     started, *spoken, ended = map(json.loads, with_output.splitlines())
     assert (started["type"], ended["type"]) == ("batch.started", "batch.finished")
     assert "".join(event["text"] for event in spoken) == "[REDACTED]\nspoken\n"
@@ -144,20 +144,20 @@ def test_every_kind_of_follower_gets_the_journal_and_the_token_is_recorded_nowhe
     assert [path for path in files if live["token"].encode() in path.read_bytes()] == []
     assert live["token"] not in finished.out + finished.err + with_output
 
-    tail = project.ariadne("events", batch.id, "--follow", "--since", "3", "--actor", "batch/a")
+    tail = project.inline("events", batch.id, "--follow", "--since", "3", "--actor", "batch/a")
     wanted = [event for event in received[3:] if event["actor"].startswith("batch/a/")]
     assert [json.loads(line) for line in tail.out.splitlines()] == wanted
 
 
 def test_without_a_bridge_ps_and_events_work_and_cancel_says_what_to_do(project):
     project.task("a", WAIT)
-    with running(project, "--no-bridge") as batch, project.start("events", "-f") as follower:
+    with running(project, "--no-bridge") as batch, project.fork("events", "-f") as follower:
         first = follower.stdout.readline()
         assert not (batch.folder / "live.json").exists()
-        shown = project.ariadne("ps").out
+        shown = project.inline("ps").out
         assert "no bridge" in shown
         assert "batch/a/1/agent" in shown
-        refused = project.ariadne("cancel", "latest")
+        refused = project.inline("cancel", "latest")
         assert (refused.code, f"kill -INT {batch.process.pid}" in refused.err) == (3, True)
         assert batch.finish().code == 0
         assert first + follower.stdout.read() == batch.journal
@@ -165,9 +165,9 @@ def test_without_a_bridge_ps_and_events_work_and_cancel_says_what_to_do(project)
 
 def test_a_killed_batch_ends_its_followers_and_is_shown_as_abandoned(project):
     project.task("a", WAIT)
-    with running(project) as batch, project.start("events", "-f") as follower:
+    with running(project) as batch, project.fork("events", "-f") as follower:
         first = follower.stdout.readline()
-        with project.start("events", "-f") as impatient:
+        with project.fork("events", "-f") as impatient:
             impatient.stdout.readline()
             impatient.send_signal(signal.SIGINT)
             assert project.finish(impatient).code == 130
@@ -177,21 +177,21 @@ def test_a_killed_batch_ends_its_followers_and_is_shown_as_abandoned(project):
 
     journal = batch.journal
     (batch.folder / "events.jsonl").write_text(journal + '{"type":"cut off')
-    assert project.ariadne("events").out == journal
-    listed = project.ariadne("ps")
+    assert project.inline("events").out == journal
+    listed = project.inline("ps")
     assert listed.out == "No batch is running.\n"
     assert f"ariadne resume {batch.id}" in listed.err
-    [activity] = project.ariadne("ps", "latest", "--json").json["batches"]
+    [activity] = project.inline("ps", "latest", "--json").json["batches"]
     assert (activity["status"], activity["actors"]) == ("abandoned", [])
     assert error_of(project, "cancel", "latest") == (3, "BATCH_NOT_RUNNING")
 
     one, two, _, *rest = journal.splitlines(keepends=True)
     (batch.folder / "events.jsonl").write_text("".join([one, two, "damaged\n", *rest]))
-    damaged = project.ariadne("events")
+    damaged = project.inline("events")
     assert (damaged.code, damaged.out) == (3, one + two)
     assert "events.jsonl:3" in damaged.err
-    assert project.ariadne("events", "--since", "3").out == "".join(rest)
-    mistyped = project.ariadne("events", "--type", "tsak.*", "--type", "tool.*").err
+    assert project.inline("events", "--since", "3").out == "".join(rest)
+    mistyped = project.inline("events", "--type", "tsak.*", "--type", "tool.*").err
     assert "No event has the type 'tsak.*'" in mistyped and "tool" not in mistyped
 
 

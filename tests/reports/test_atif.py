@@ -24,7 +24,7 @@ def exported(tmp_path):
         project.task("builtin", "Read.", agent="builtin")
         tasks = project.run().tasks
     project.task("plain", "echo another prompt")
-    files = project.ariadne("export", "--json", "-o", str(project.outside / "atif")).json["files"]
+    files = project.inline("export", "--json", "-o", str(project.outside / "atif")).json["files"]
     assert len(files) == len(tasks)
     return project, {name: project.outside / f"atif/{t['runId']}.json" for name, t in tasks.items()}
 
@@ -56,5 +56,5 @@ def test_each_kind_of_agent_is_exported_with_only_what_is_known(tmp_path):
     asked, said = (step["message"] for step in found["plain"]["steps"])
     assert (asked.strip(), said) == ("echo hello", "hello\n")
 
-    assert project.ariadne("export", "codex").json == found["codex"]
-    assert project.ariadne("export", "nothing").code == 3
+    assert project.inline("export", "codex").json == found["codex"]
+    assert project.inline("export", "nothing").code == 3

@@ -136,8 +136,8 @@ def test_a_pass_that_needs_attention_and_a_cancelled_task(records):
 def test_output_replaces_only_an_earlier_report(original):
     original.write("out/calc.py", "unsaved = True\n")
     for command in ("report", "list"):
-        assert "OUTPUT_EXISTS" in original.ariadne(command, "--output", "out/calc.py").err
-        assert [original.ariadne(command, "-o", f"out/{command}").code for _ in "12"] == [0, 0]
+        assert "OUTPUT_EXISTS" in original.inline(command, "--output", "out/calc.py").err
+        assert [original.inline(command, "-o", f"out/{command}").code for _ in "12"] == [0, 0]
     assert original.read("out/calc.py") == "unsaved = True\n"
     shutil.rmtree(original.root / "out")
 
@@ -293,7 +293,7 @@ def test_a_failed_render_leaves_the_old_report(tmp_path):
 def test_an_applied_result_says_where_it_went(original):
     records = Pages(original.root)
     records.path = original.outside / "report.html"
-    assert original.ariadne("apply", records.run("follow").run_id).code == 0
+    assert original.inline("apply", records.run("follow").run_id).code == 0
     try:
         text = records.text()
     finally:
@@ -315,7 +315,7 @@ def test_a_batch_that_is_running_then_killed_then_resumed(tmp_path):
     project.task("first", "echo shared > file")
     wait = '[ -e "$OUTSIDE/began" ] || { touch "$OUTSIDE/began"; sleep 100; }'
     project.task("second", wait, dependsOn=["first"])
-    process = project.start("run")
+    process = project.fork("run")
     try:
         wait_until((project.outside / "began").exists)
         records = Pages(project.root)
@@ -337,9 +337,11 @@ def test_a_batch_that_is_running_then_killed_then_resumed(tmp_path):
 
 
 def test_agent_text_stays_text_in_a_browser(records, browser):
-    for record in (records.batch, records.run("hostile")):
-        records.text(record)
-        with open_page(browser, records.path) as page:
+    records.text()
+    with open_page(browser, records.path) as page:
+        for record in (records.batch, records.run("hostile")):
+            records.text(record)
+            page.reload()
             assert page.locator("img, main script").count() == 0
             assert page.locator(".log pre", has_text="expected").text_content() == (
                 f"{MARKUP}\nexpected 42\ufffd"

@@ -123,6 +123,22 @@ class Project:
             return Finished(*finished)
         return self.finish(self.start(*arguments, cwd=cwd))
 
+    def inline(self, *arguments, cwd=None):
+        """Like `ariadne`, in this process: for what a command says when it starts no attempt."""
+        if not self.warm:
+            return self.ariadne(*arguments, cwd=cwd)
+        from tests.support.inline import run_inline
+
+        return Finished(*run_inline(arguments, cwd or self.root, self.env))
+
+    def fork(self, *arguments):
+        """Like `start`, without the imports that are most of its cost."""
+        if not (self.warm and self.warm.suits(self.env)):
+            return self.start(*arguments)
+        from tests.support.forked import Forked
+
+        return Forked(self.warm, arguments, self.root, self.env)
+
     def run(self, *arguments):
         return self.ariadne("run", "--json", *arguments)
 

@@ -15,12 +15,16 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 # Python and our libraries read these as they are imported, so a fork could not take new values.
 _READ_AT_IMPORT = ("PYTHON", "LANG", "LC_", "TZ", "TMP", "HOME", "XDG_", "GIT_CONFIG", "SSL_")
 _PACKAGES = ("cli.commands", "app", "attempt", "benchmark", "reports", "views", "documents")
-_OTHERS = ("pygit2", "rich.console", "rich.live", "rich.table", "ariadne_kit.cli.display")
+_OTHERS = (
+    *("pygit2", "wcmatch.glob", "rich.console", "rich.live", "rich.table"),
+    *("ariadne_kit.cli.display", "ariadne_kit.cli.running", "ariadne_kit.cli.answers"),
+)
 _SECONDS = 100
 
 
@@ -56,7 +60,12 @@ class WarmAriadne:
             self._server.communicate()
             self._server = None
 
-    def _ask(self, request):
+    def detach(self, request):
+        """Start a command without waiting for it. `Forked` says what the request holds."""
+        with self._busy:
+            self._send(request)
+
+    def _send(self, request):
         self._server = server = self._server or subprocess.Popen(
             [sys.executable, "-P", __file__],
             env=self._env,
@@ -66,6 +75,10 @@ class WarmAriadne:
             start_new_session=True,
         )
         print(json.dumps(request, default=os.fspath), file=server.stdin, flush=True)
+        return server
+
+    def _ask(self, request):
+        server = self._send(request)
         try:
             self.pid = int(server.stdout.readline())
             answer = server.stdout.readline()
@@ -81,8 +94,13 @@ class WarmAriadne:
 def _serve():
     """Returns only in a fork, with the request that it is to carry out."""
     for line in sys.stdin:
+        with suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)  # A detached command's parent may have ended.
+        request = json.loads(line)
         if not (pid := os.fork()):
-            return json.loads(line)
+            return _detached(request) if request[4:] else request
+        if request[4:]:
+            continue
         print(pid, flush=True)
 
         def give_up(*_, pid=pid):
@@ -98,6 +116,19 @@ def _serve():
         for number in (signal.SIGALRM, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         print(code, flush=True)
+    os._exit(0)
+
+
+def _detached(request):
+    """Forks again. The parent stays to write the command's id, and then its exit code."""
+    *command, status = request
+    for descriptor in (0, 1):  # The server's own pipes must close when it ends.
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    if not (pid := os.fork()):
+        return command
+    with suppress(BrokenPipeError), open(status, "w") as file:
+        print(pid, file=file, flush=True)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), file=file)
     os._exit(0)
 
 
@@ -118,6 +149,7 @@ def _main():
     for descriptor, path in enumerate([os.devnull, *outputs]):
         with open(path, "w" if descriptor else "r") as file:
             os.dup2(file.fileno(), descriptor)
+    sys.stderr = os.fdopen(2, "w", buffering=1)  # The old one may believe that it can seek.
     sys.argv[1:] = arguments
     importlib.import_module("ariadne_kit.cli").main()
 

@@ -18,4 +18,4 @@ def project(tmp_path, monkeypatch):
     yield project
     release(project)
     for batch_id in running_batches(History(Store(project.root))):
-        project.ariadne("cancel", batch_id)
+        project.inline("cancel", batch_id)

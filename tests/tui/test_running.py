@@ -72,7 +72,7 @@ def test_a_planned_batch_is_watched_steered_and_outlives_the_interface(project):
 
 def test_a_benchmark_from_elsewhere_is_attached_to_and_cancelled(project):
     project.task("slow", f"echo trial $ARIADNE_TRIAL here; {WAIT}", verify=["true"])
-    process = project.start("benchmark", "slow", "--trials", "2", "--concurrency", "2")
+    process = project.fork("benchmark", "slow", "--trials", "2", "--concurrency", "2")
 
     async def story(user):
         await user.sees("● running benchmark: slow")
@@ -197,7 +197,7 @@ def test_failures_are_rerun_after_a_preview(project):
 
 def test_a_batch_whose_process_dies_is_shown_as_abandoned(project):
     project.task("slow", WAIT)
-    process = project.start("run", "--no-bridge")
+    process = project.fork("run", "--no-bridge")
     wait_until(lambda: pids_in(project.outside / "slow"))
 
     async def story(user):

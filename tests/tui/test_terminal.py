@@ -81,7 +81,7 @@ def test_a_broken_configuration_is_explained_and_noticed_when_mended(project):
 
 @pytest.mark.parametrize("flags", [(), ("--json",), ("--quiet",)])
 def test_redirected_it_exits_2_without_escapes(project, flags):
-    finished = project.ariadne("tui", *flags)
+    finished = project.inline("tui", *flags)
     assert finished.code == 2
     assert "\x1b" not in finished.out + finished.err
     assert ("neither --json nor --quiet" if flags else "needs a terminal") in finished.err

@@ -44,7 +44,7 @@ def pages(project):
 
 
 def printed(project, *commands):
-    finished = (project.ariadne(*command.split()) for command in commands)
+    finished = (project.inline(*command.split()) for command in commands)
     return [each.out + each.err for each in finished]
 
 
@@ -53,7 +53,7 @@ def test_a_result_that_is_decided_is_offered_nowhere(project, command, state):
     offer = f"ariadne apply {project.good[-10:]}"
     readings = ("report", "report --run good", "changes good", "status good")
     assert all(offer in text for text in (*printed(project, *readings), *pages(project)))
-    assert project.ariadne(command, "good").code == 0
+    assert project.inline(command, "good").code == 0
 
     stored = pages(project)  # Nobody has asked for them to be written again.
     assert len(stored) == 5
@@ -88,7 +88,7 @@ def test_a_status_is_stated_once_and_in_the_same_words_everywhere(project, origi
         assert user.words.count("partially failed") == 1 and not STORED_WORDS.search(user.words)
 
     use(project, story)
-    batch = project.ariadne("report", "--json")
+    batch = project.inline("report", "--json")
     assert (batch.json["batchStatus"], batch.states["good"]) == ("partially_failed", "succeeded")
 
 
@@ -104,11 +104,12 @@ def test_a_pages_headline_has_the_word_that_the_terminal_has(project, status):
 
 
 def test_a_failed_attempt_never_shows_a_full_score(project):
-    assert project.ariadne("report", "--run", "wrong", "--json").tasks["wrong"]["score"] == 100
-    assert "Policy score: 100" in project.ariadne("report", "--run", "good").out
+    assert project.inline("report", "--run", "wrong", "--json").tasks["wrong"]["score"] == 100
+    assert "Policy score: 100" in project.inline("report", "--run", "good").out
     shutil.rmtree(project.root / ".ariadne/batches")
     shutil.rmtree(project.root / ".ariadne/runs")
-    shown = printed(project, "run wrong", "benchmark wrong --trials 1", "report --run wrong")
+    runs = [project.ariadne("run", "wrong"), project.ariadne("benchmark", "wrong", "--trials=1")]
+    shown = [*(run.out + run.err for run in runs), *printed(project, "report --run wrong")]
     lists = ("list", "list --wide", "list --md", "list --batches", "list --batches --md")
     shown += [*printed(project, *lists), *pages(project)]
     assert [text for text in shown if FULL_SCORE.search(text)] == []
@@ -129,8 +130,8 @@ def test_a_batch_that_was_continued_is_not_offered_for_resuming_again(tmp_path):
     project.task("a", 'test -e "$OUTSIDE/mended"')
     project.task("b")
     first = project.run().json["batchId"][-10:]
-    assert f"ariadne resume {first}" in project.ariadne("report").err
+    assert f"ariadne resume {first}" in project.inline("report").err
     (project.outside / "mended").touch()
     second = project.ariadne("resume", "--json").json["batchId"][-10:]
-    advice = project.ariadne("report", first).err
+    advice = project.inline("report", first).err
     assert f"ariadne report -b {second}" in advice and not re.search("resume|rerun", advice)

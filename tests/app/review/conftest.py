@@ -85,9 +85,10 @@ class Project:
             "git diff HEAD; git for-each-ref; find . -type d -not -path './.*' | sort"
         )
 
-    def ariadne(self, *arguments):
-        """Run a command in a process of its own, as one that starts an attempt must be."""
-        return Scratch.at(self.root).ariadne(*arguments)
+    @property
+    def apart(self):
+        """For a command that needs a process of its own, as one that starts an attempt does."""
+        return Scratch.at(self.root)
 
     def start(self, *arguments, **options):
         return subprocess.Popen([*ARIADNE, *arguments], cwd=self.root, **options)
@@ -104,9 +105,9 @@ def finished_batch(tmp_path_factory):
     (root / ".ariadne/tasks").mkdir(parents=True)
     for name, task in TASKS.items():
         (root / f".ariadne/tasks/{name}.yml").write_text(json.dumps(task))
-    done = subprocess.run([*ARIADNE, "run", "--json"], cwd=root, capture_output=True)
-    assert done.returncode == 12, done.stderr.decode()
-    return root, {task["id"]: task["runId"] for task in json.loads(done.stdout)["tasks"]}
+    done = Scratch.at(root).run()
+    assert done.code == 12, done.err
+    return root, {name: task["runId"] for name, task in done.tasks.items()}
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -30,15 +29,16 @@ def apply_held(project, tmp_path, moment):
     )
     wrapper.chmod(0o755)
     project.sh("mkdir -p .git/info; echo '*.slow filter=slow' > .git/info/attributes")
-    env = {**os.environ, "PATH": f"{wrapper.parent}:{os.environ['PATH']}"}
-    process = project.start("apply", "kinds", env=env, stderr=subprocess.DEVNULL)
+    apart = project.apart
+    apart.env["PATH"] = f"{wrapper.parent}:{os.environ['PATH']}"
+    process = apart.fork("apply", "kinds")
     try:
         wait_until(lambda: held.exists() or process.poll() is not None)
         assert held.exists()
         yield process
     finally:
         process.kill()
-        process.wait()
+        process.communicate()
 
 
 @pytest.mark.parametrize("moment", MOMENTS)

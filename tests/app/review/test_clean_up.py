@@ -78,10 +78,10 @@ def test_prune_keeps_unapplied_results_unless_told(project):
 
 
 def test_prune_by_count_spares_what_a_resumed_batch_builds_on(project):
-    assert project.start("resume", "latest", "--quiet").wait() == 12
+    assert project.apart.ariadne("resume", "latest", "--quiet").code == 12
     [old] = project.json("prune", "--keep", "1", "--include-unapplied")["batches"]
     assert old["reason"].startswith("It shares attempts with")
-    assert project.start("run", "nothing", "--quiet").wait() == 0
+    assert project.apart.ariadne("run", "nothing", "--quiet").code == 0
     outcomes = project.json("prune", "--keep", "1", "--include-unapplied")["batches"]
     assert [each["result"] for each in outcomes] == ["removed", "removed"]
     assert project.json("changes", "latest")["state"] == "empty"

@@ -1,7 +1,6 @@
 import json
 import os
 import pty
-import subprocess
 
 from ariadne_kit.app.records import Records
 from ariadne_kit.app.review.diffs import compare_results
@@ -50,10 +49,8 @@ def test_export_never_overwrites_without_force(project):
         project.json("diff", "left", "-o", path, code=2)["error"]["code"] == "EXPORT_TARGET_EXISTS"
     )
     assert (project.root / path).read_bytes() == exported
-    assert (
-        project.start("diff", "kinds", "-o", "-", stdout=subprocess.PIPE).communicate()[0]
-        == exported
-    )
+    with project.apart.fork("diff", "kinds", "-o", "-") as piped:
+        assert piped.stdout.buffer.read() == exported
     project.sh(f"git update-index -q --refresh; git apply --index {path}")
     assert project.sh("git write-tree") == project.sh(
         f"git rev-parse refs/ariadne/results/{project.runs['kinds']}^{{tree}}"
@@ -67,7 +64,7 @@ def test_export_never_overwrites_without_force(project):
 
 def test_a_shared_attempt_has_no_result(project):
     project.sh("echo 'prompt: echo x > x' > .ariadne/tasks/here.yml")
-    assert project.start("run", "here", "--isolation", "shared", "--quiet").wait() == 0
+    assert project.apart.ariadne("run", "here", "--isolation", "shared", "--quiet").code == 0
     assert project.refusal("changes", "latest") == "CHANGE_ARTIFACT_MISSING"
     assert project.refusal("apply", "latest") == "RESULT_NOT_APPLICABLE"
     assert project.promotion("latest") == "not-applicable"

@@ -55,12 +55,12 @@ def test_a_green_night_is_flagged_and_revised(tmp_path):
     assert {name: codes(task) for name, task in done.tasks.items()} == {
         "asks": ["no-change"], "deletes": ["tests-removed"], "later": [], "moves": [],
     }  # fmt: skip
-    report = project.ariadne("report")
+    report = project.inline("report")
     assert "passed; 2 need attention" in report.out and "| Which API do you want?" in report.out
     offered = [line.split()[2] for line in report.err.splitlines() if "ariadne apply" in line]
     assert offered == [done.tasks["moves"]["runId"][-10:]]
     removed = "deletes: It removed 1 test: tests/test_b.sh."
-    assert removed in project.ariadne("apply", "later", "--dry-run").out
+    assert removed in project.inline("apply", "later", "--dry-run").out
 
     idle = project.ariadne("revise", "deletes", "true", "--json")
     assert codes(idle.tasks["deletes"]) == ["no-change", "tests-removed"]
@@ -70,14 +70,14 @@ def test_a_green_night_is_flagged_and_revised(tmp_path):
     prompt = (project.outside / "prompt").read_text()
     assert prompt.startswith("git rm -q") and "earlier attempts\n\ntrue\n" in prompt
     first, last = done.tasks["deletes"]["runId"], mended.tasks["deletes"]["runId"]
-    assert project.ariadne("status", first, "--json").json["promotion"] == "revised"
-    assert project.ariadne("apply", first, last, "--json").json["error"]["code"] == "RESULT_REVISED"
+    assert project.inline("status", first, "--json").json["promotion"] == "revised"
+    assert project.inline("apply", first, last, "--json").json["error"]["code"] == "RESULT_REVISED"
 
     # What built on the first version takes the revision along.
-    applied = project.ariadne("apply", "later", "--json").json
+    applied = project.inline("apply", "later", "--json").json
     assert (applied["includedRunIds"][0], applied["attention"]) == (last, [])
     assert project.git("diff", "--name-only", "HEAD~").split() == ["later", "new"]
-    assert project.ariadne("apply", first, "--json").json["error"]["code"] == "RESULT_REVISED"
+    assert project.inline("apply", first, "--json").json["error"]["code"] == "RESULT_REVISED"
 
 
 def test_only_what_passes_together_lands(tmp_path):
@@ -93,7 +93,7 @@ def test_only_what_passes_together_lands(tmp_path):
     )
     start = project.git("rev-parse", "HEAD")
     note, rename, rival, use = (task["runId"][-10:] for task in done.tasks.values())
-    advice = project.ariadne("report").err
+    advice = project.inline("report").err
     assert f"ariadne apply {note} {rename} {use} --verify" in advice
     assert re.search(f"revise {rival} +# Have the agent resolve rival's conflict in notes", advice)
     refused = project.ariadne("apply", "use", "rename", "note", "--verify", "--json")
@@ -105,7 +105,7 @@ def test_only_what_passes_together_lands(tmp_path):
     assert "hi: " in refused.err and project.git("rev-parse", "HEAD") == start
     assert any((project.root / refused.json["verification"]["logs"]).iterdir())
     assert len(list((project.root / ".ariadne/runs").glob("2*"))) == len(done.tasks)
-    conflict = project.ariadne("apply", "note", "rival", "use", "--json")
+    conflict = project.inline("apply", "note", "rival", "use", "--json")
     assert "rival conflicts with that of note in notes" in conflict.err
     assert conflict.json["includedRunIds"] == [done.tasks["rival"]["runId"]]
 
@@ -142,18 +142,18 @@ def test_resume_and_rerun_do_no_applied_work_again(tmp_path):
         },
     )
     batch = done.json["batchId"]
-    project.ariadne("apply", "good", "more")
+    project.inline("apply", "good", "more")
     project.git("commit", "-q", "--amend", "--no-edit", "--date=2001-01-01")
     project.ariadne("revise", "wrong", "echo mended > mended")
     ran(project)
     assert project.ariadne("resume", batch).code == 10
     assert ran(project) == ["next"]
 
-    project.ariadne("apply", "wrong")
+    project.inline("apply", "wrong")
     (project.outside / "go").touch()
     assert project.ariadne("rerun", "--failed").code == 0
     assert ran(project) == ["next"]
-    project.ariadne("apply", "next")
+    project.inline("apply", "next")
     assert project.read("seen").split() == ["one", "2", "mended"]
     assert "nothing to resume" in project.ariadne("resume", batch).err
 
@@ -166,11 +166,11 @@ def test_a_prompt_is_a_task_that_can_be_resumed_and_revised(tmp_path):
     (batch,) = project.root.glob(".ariadne/batches/*/brief.json")
     # Another prompt with the same id does not stand for it.
     project.run("--prompt", "# Add a flag\ntouch unrelated")
-    assert project.ariadne("apply", "latest").code == 0
+    assert project.inline("apply", "latest").code == 0
     (project.outside / "go").touch()
     assert project.ariadne("resume", batch.parent.name).code == 0
     assert project.ariadne("revise", "latest", "touch other").code == 0
-    project.ariadne("apply", "latest")
+    project.inline("apply", "latest")
     assert project.git("show", "--format=%s", "--name-only").split("\n") == [
         "Add a flag",
         "",
@@ -228,5 +228,5 @@ def test_a_failed_verification_says_what_is_known_of_its_cause(project, tmp_path
     config["verification"] = {"commands": [shell(check.format(tmp_path))]}
     (project.root / "ariadne.yml").write_text(json.dumps(config))
     # In a process of its own, since running checks makes a command adopt orphans.
-    failed = project.ariadne("apply", "base", "right", "--verify")
+    failed = project.apart.ariadne("apply", "base", "right", "--verify")
     assert (failed.code, said in failed.err) == (15, True), failed.err

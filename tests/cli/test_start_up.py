@@ -1,0 +1,40 @@
+"""What a command imports as it starts, which is most of what a short one costs."""
+
+import subprocess
+
+import pytest
+
+from tests.support.project import ARIADNE, Project
+
+# Each of these belongs to another command, or to a feature that a plain run does not use.
+UNUSED_BY_RUN = """
+    anthropic openai httpx mcp numpy scipy sympy pint distributed tree_sitter wsproto statistics
+    textual rich prompt_toolkit questionary docstring_parser cyclopts.completion.install pygit2
+    ariadne_kit.solver ariadne_kit.cluster ariadne_kit.tui ariadne_kit.reports.benchmark
+    ariadne_kit.views.benchmark ariadne_kit.benchmark.mining ariadne_kit.benchmark.judge
+    ariadne_kit.app.review.apply ariadne_kit.app.review.prune ariadne_kit.app.init
+"""
+
+
+def imports_of(project, *arguments):
+    command = [ARIADNE[0], "-X", "importtime", *ARIADNE[1:], *arguments]
+    done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
+def test_help_imports_only_the_command_line(tmp_path, arguments):
+    modules = imports_of(Project(tmp_path, git=False), *arguments)
+    ours = {name.split(".")[1] for name in modules if name.startswith("ariadne_kit.")}
+    assert ours == {"cli", "errors", "text"}
+    assert not modules & {"trio", "msgspec", "yaml"}
+
+
+def test_a_plain_run_imports_nothing_of_the_other_commands(tmp_path):
+    project = Project(tmp_path, git=False)
+    project.task("a", verify=["true"])
+    (project.root / ".ariadne/promotions").mkdir()  # So it looks for an apply that was killed.
+    modules = imports_of(project, "run")
+    assert "ariadne_kit.app.review.management" in modules
+    assert modules & set(UNUSED_BY_RUN.split()) == set()
