@@ -9,7 +9,6 @@ from contextlib import suppress
 import trio
 
 from ariadne_kit.attempt import AttemptRequest
-from ariadne_kit.benchmark.trials import awaiting_reference
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Project
@@ -68,6 +67,8 @@ def _showable(patch: bytes, forbidden: Globs) -> bytes:
 
 async def try_references(sealer: Sealer, state: BatchState, run: Runner) -> None:
     """Run as the batch's actor, once its trials are over. Each verdict goes on the journal."""
+    from ariadne_kit.benchmark.trials import awaiting_reference  # A plain run has no trials.
+
     waiting = iter(awaiting_reference(sealer.project, state))
 
     async def work() -> None:
