@@ -432,12 +432,14 @@ class BatchView:
         hindered = hindrances(results, self.promotions) if results else {}
         remedies = [*dict.fromkeys(hindered.values())][:_MOST_RESULTS_OFFERED]
         clear = [view for view in ready if view.attempts[-1].run_id not in hindered]
+        if not clear:
+            return remedies
+        # An agent meets a conflict only once the other side has landed.
+        remedies = [NextStep(f"Then {why[0].lower()}{why[1:]}", line) for why, line in remedies]
         if len(tips := _tips(clear)) == 1:
             is_built_on = any(each.promotion == "unapplied" for each in tips[0].needs)
             why = f"Commit {tips[0].label}{' and what it builds on' if is_built_on else ''}"
             return [NextStep(why, f"ariadne apply {tips[0].run_name}"), *remedies]
-        if not clear:
-            return remedies
         # Each is named, so that each task has a commit of its own.
         runs, plan = " ".join(view.run_name for view in clear), self.record.plan
         verify = " --verify" if plan and any(task.verification for task in plan.tasks) else ""

@@ -73,7 +73,7 @@ def test_a_conflict_names_the_files_and_changes_nothing(project):
     project.sh("echo mine >> a.txt; git commit -qam mine")
     for command, offered in ((["report"], {"kinds"}), (["status", "top"], set())):
         assert (project(*command), project.offered()) == (0, offered)
-        assert "Have the agent resolve base's conflict in a.txt" in project.err
+        assert "the agent resolve base's conflict in a.txt" in project.err
     index = (project.root / ".git/index").read_bytes()
     record = project.json("apply", "top", code=15)
     assert (project.root / ".git/index").read_bytes() == index
@@ -186,7 +186,7 @@ def test_what_was_reverted_comes_back_only_by_name(project):
     assert [row["task_id"] for row in project.json("list", "--reverted")] == ["base"]
     for command in (["report"], ["status", "left"]):
         project(*command)
-        assert "Send base back: it was reverted" in project.err
+        assert "base back: it was reverted" in project.err
         assert project.offered() <= {"kinds"}
     assert project.refusal("apply", "left") == "DEPENDENCY_RESULT_REVERTED"
     assert project("apply", "base", "left") == 0

@@ -95,7 +95,7 @@ def test_only_what_passes_together_lands(tmp_path):
     note, rename, rival, use = (task["runId"][-10:] for task in done.tasks.values())
     advice = project.inline("report").err
     assert f"ariadne apply {note} {rename} {use} --verify" in advice
-    assert re.search(f"revise {rival} +# Have the agent resolve rival's conflict in notes", advice)
+    assert re.search(f"revise {rival} +# Then have the agent resolve rival's conflict", advice)
     refused = project.ariadne("apply", "use", "rename", "note", "--verify", "--json")
     assert "No check fails on main with use, but one does once rename is added." in refused.err
     assert f"apply {use} {note} --verify`. Then have the agent mend it" in refused.err

@@ -83,7 +83,7 @@ class Checker:
             if not self._checks(count):
                 passing = count
                 continue
-            self._tell(f"They fail. To find what is to blame, trying {self._describe(count)}.")
+            self._tell(f"To find why the combination fails, trying {self._describe(count)}.")
             probe = await self._run(count)
             if probe.outcome in UNSCORED:
                 return found, *self._undecided(count, probe)
