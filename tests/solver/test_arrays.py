@@ -162,7 +162,9 @@ def test_bratu_is_proved_and_its_replies_stay_small():
         [0.1405391] * 3, rel=1e-6
     )
     replies = [toolkit.call("explain", {"name": name}) for name in ("u", "u[5]", "top")]
+    (compiled,) = toolkit.graph._model.questions.values()
     replies += [empty, state, toolkit.call("sweep", {"name": "k", "values": [0.5, 2]})]
+    assert [block is compiled for block in toolkit.graph._model.questions.values()] == [True]
     replies += [toolkit.call("set_values", {"values": {"top": 0.2}})]
     assert ["k"] in empty["options"]
     assert replies[-1]["issues"]

@@ -124,6 +124,7 @@ _PLAIN_KEYS = {
     **dict.fromkeys(("min", "max", "guess", "default"), (int, float)),
     **dict.fromkeys(("type", "domain", "description"), (str,)),
     "askable": (bool,),
+    "shape": (int,),
 }
 _LARGE = 20_000
 # Beyond these the full reader applies its limits.
@@ -241,12 +242,14 @@ def _plain_variable(name: str, spec: Any) -> Variable | None:
 def _plain_equation(spec: dict[str, Any]) -> Equation | None:
     """None for any other relation, and for one that has a fault."""
     id, expr, description = spec.get("id"), spec.get("expr"), spec.get("description", "")
-    if spec.get("kind") != "equation" or len(spec) != 3 + ("description" in spec):
+    loops = spec.get("for")
+    known_keys = 3 + ("description" in spec) + (type(loops) is str)
+    if spec.get("kind") != "equation" or len(spec) != known_keys:
         return None
     if not (type(id) is type(expr) is type(description) is str and id.strip()):
         return None
     try:
-        return Equation(id, expr, description=description)
+        return Equation(id, expr, description=description, for_=loops)
     except GraphError:
         return None
 
