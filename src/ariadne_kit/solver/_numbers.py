@@ -82,8 +82,8 @@ def wide(value: Real) -> Real:
     if type(value) is Precise:
         return value.wide
     if type(value) is Fraction:
-        return mp().mpf(value.numerator) / value.denominator
-    return mp().mpf(value) if isinstance(value, int | float) else value
+        return mp().convert(value)
+    return mp().mpf(value) if isinstance(value, (int, float)) else value
 
 
 def decimal(value: float) -> Exact:
@@ -122,7 +122,7 @@ def bits(value: Exact) -> int:
 
 def store(value: Real) -> Number:
     """The form in which a variable holds a result."""
-    if isinstance(value, int | Fraction):
+    if type(value) in _EXACT_TYPES:
         if value.numerator.bit_length() > 1000 and magnitude(value) > _LARGEST:
             raise TooLarge
         return tidy(value) if bits(value) <= EXACT_BITS else float(value)
@@ -157,7 +157,7 @@ def _comparable(value: Real) -> Real:
 
 def settle(value: Real) -> Exact:
     """What to round or compare: `log10(1000)` must not be a hair under 3."""
-    return value if isinstance(value, int | Fraction) else decimal(float(store(value)))
+    return value if is_exact(value) else decimal(float(store(value)))
 
 
 def add(terms: Iterable[Real]) -> Real:
@@ -200,7 +200,10 @@ def multiply(factors: Iterable[Real]) -> Real:
         inexact = wide(factor) if inexact is None else inexact * wide(factor)
     if inexact is None or numerator == 0:
         return numerator if denominator == 1 else tidy(Fraction(numerator, denominator))
-    return inexact if numerator == denominator else inexact * numerator / denominator
+    if numerator == denominator:
+        return inexact
+    inexact = inexact if numerator == 1 else inexact * numerator
+    return inexact if denominator == 1 else inexact / denominator
 
 
 def reciprocal(value: Real) -> Real:
@@ -229,7 +232,7 @@ def power(base: Real, exponent: Real) -> Real:
         count = exponent.numerator
         if root is not None and (bits(root) - 1) * abs(count) <= EXACT_BITS and bits(count) < 64:
             return root**count if count >= 0 else reciprocal(root**-count)
-    if base < 0 and not is_whole(exponent):
+    if not is_whole(exponent) and base < 0:
         raise Undefined("a fractional power of a negative number")
     base, exponent = wide(base), wide(exponent)
     if mp().mag(exponent) < 32 and abs(mp().mag(base)) < 2**32:

@@ -134,7 +134,7 @@ def _measure(node: Node, values: Mapping[str, Real], using: _Arithmetic) -> _Mea
             return value, size, size * _CARRIED_ERROR
         if isinstance(given, float) and using.stored_error:
             return value, size, size * using.stored_error + _TINY
-        return value, size, size * using.rounding + using.underflow if given else 0
+        return value, size, size * using.rounding + using.underflow if value or given else 0
     if op == "+":
         total = largest = error = 0
         for arg in node.args:

@@ -34,7 +34,7 @@ class Session:
         self._given: dict[str, Fact] = {}
         self._solution: Solution | None = None
         self._turn = threading.Lock()
-        self._cancelled = threading.Event()
+        self._cancelled: threading.Event | None = None
 
     @property
     def asserted(self) -> dict[str, Value]:
@@ -78,7 +78,8 @@ class Session:
 
     def cancel(self) -> None:
         """From any thread: make the solve that is under way raise `SolveCancelled`."""
-        self._cancelled.set()
+        if self._cancelled is not None:
+            self._cancelled.set()
 
     def explain(self, name: str) -> str:
         """The tree of values that `name` rests on, and how each was found."""
@@ -103,8 +104,11 @@ class Session:
             raise InputError(f"the source {source!r} is reserved for the solver's own values")
         scope, facts = self._model.variables, {}
         for name, given in values.items():
+            if type(given) in (int, float) and name in scope.numeric:
+                facts[name] = Fact(scope[name].read(given), source)
+                continue
             read = scope.read(name, given)
-            warnings = scope.warnings(name, given) if isinstance(given, str | list | tuple) else {}
+            warnings = scope.warnings(name, given) if isinstance(given, (str, list, tuple)) else {}
             for each, value in read.items():
                 facts[each] = Fact(value, source, warning=warnings.get(each, ""))
         return facts

@@ -158,7 +158,7 @@ def _admit(model: Model, point: Point, *, precise: bool = False) -> Values | str
 
 
 def _stored(value: Real) -> Stored:
-    return value if isinstance(value, str | bool) else store(value)
+    return value if isinstance(value, (str, bool)) else store(value)
 
 
 def _satisfies(model: Model, equations: list[Equation], values: Values) -> bool:

@@ -308,7 +308,9 @@ class Variable:
     def _read_number(self, given: object) -> Exact:
         if isinstance(given, float) and math.isfinite(given):
             return decimal(float(given))
-        if isinstance(given, str | Decimal):
+        if type(given) is int:
+            value: Exact = given
+        elif isinstance(given, str | Decimal):
             value = self._read_text(str(given).strip())
         elif isinstance(given, numbers.Rational) and not isinstance(given, bool):
             value = tidy(Fraction(int(given.numerator), int(given.denominator)))

@@ -27,12 +27,15 @@ class _NotInvertible(Exception):
 
 
 def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
-    """The candidates, or None if an operation on the way, such as `floor`, has no inverse."""
+    """The candidates. None unless the unknown appears once, and only under operations that have
+    an inverse, as `floor` has not."""
+    if len(paths := _paths_to(residual, name)) != 1:
+        return None
     inversion = _Inversion(domain, known)
     node = residual
     targets: list[Real] = [0]
     try:
-        for index in reversed(_path_to(residual, name) or []):
+        for index in paths[0]:
             targets = inversion.undo(node, index, targets)
             node = node.args[index]
     except _Anything:
@@ -47,15 +50,15 @@ def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number
     return Roots([{name: target} for target in targets], "inversion", inversion.extent)
 
 
-def _path_to(node: Node, name: str) -> list[int] | None:
-    """The argument to follow at each level, innermost first."""
+def _paths_to(node: Node, name: str, above: tuple[int, ...] = ()) -> list[tuple[int, ...]]:
+    """For each use of the name, the argument to follow at each level."""
+    if node.op == "var":
+        return [above] if node.value == name else []
+    paths = []
     for index, arg in enumerate(node.args):
-        if arg.op == "var" and arg.value == name:
-            return [index]
-        if arg.args and (path := _path_to(arg, name)) is not None:
-            path.append(index)
-            return path
-    return None
+        if arg.args or arg.value == name:
+            paths += _paths_to(arg, name, (*above, index))
+    return paths
 
 
 class _Inversion:

@@ -164,7 +164,7 @@ def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | Non
 
 
 def _inverted(f: Node, name: str, domain: Domain, known: Mapping[str, Number]) -> Roots | None:
-    roots = invert(f, name, domain, known) if occurrences(f).count(name) == 1 else None
+    roots = invert(f, name, domain, known)
     # The first few periods say little about which whole numbers are roots.
     return None if roots and domain.integer and roots.extent is not Extent.ALL else roots
 
