@@ -38,6 +38,11 @@ def test_an_attempt_with_many_files_is_listed_shown_and_applied_whole(tmp_path):
     assert project.ariadne("apply", "many").code == 0
     assert len(list((project.root / "o").iterdir())) == FILES
 
+    # A listing never opens the whole record, so its memory does not grow with the change.
+    (project.root / stored["shortened"]["wholeArtifact"]).unlink()
+    for listing in (project.inline("list"), project.inline("list", "--json")):
+        assert (listing.code, listing.err) == (0, "") and "many" in listing.out
+
 
 @pytest.mark.limit("`run.json`")
 def test_any_long_list_or_mapping_is_cut_and_read_back(tmp_path):

@@ -23,7 +23,9 @@ _BATCH_FILTERS: dict[str, Callable[[BatchView, bool], bool]] = {
     "all": lambda batch, _: True,
     "running": lambda batch, _: batch.status == "running",
     "failed, not rerun": lambda batch, redone: batch.status.endswith("failed") and not redone,
-    "cut short, not resumed": lambda batch, redone: batch.status in CUT_SHORT and not redone,
+    "cut short, not resumed": lambda batch, redone: (
+        batch.status in CUT_SHORT and not redone and batch.is_worth_resuming
+    ),
     "passed": lambda batch, _: batch.status.startswith("succeeded"),
     "benchmarks": lambda batch, _: batch.is_benchmark,
 }
