@@ -245,6 +245,13 @@ def test_a_pending_task_can_be_cancelled_without_stopping_even_a_fail_fast_batch
     assert list(run.states.values()) == ["succeeded", "interrupted", "blocked", "succeeded"]
 
 
+def test_cancelling_a_task_that_waits_to_be_retried_wakes_the_batch():
+    tasks = [task("a", attempts=2, delay_ms=20_000), task("b", "a")]
+    run = simulate(tasks, {"a": [("fail", 1)]}, cancels=[(2, "batch/a")])
+    assert run.states == {"a": "interrupted", "b": "blocked"}
+    assert max(now for now, _ in run.log) < 3
+
+
 def test_one_attempts_bug_is_its_own():
     run = simulate([task("a", attempts=3), task("b")], {"a": [("crash", 1)]})
     assert run.states == {"a": "failed", "b": "succeeded"}

@@ -67,3 +67,6 @@ def test_after_a_crash_and_a_change_of_host_name_every_command_agrees(tmp_path):
         release(project)
     assert project.finish(resuming).states == {"a": "succeeded"}
     assert not list((project.root / ".ariadne/scratch").iterdir())
+    # Whether to resume is the report's to say, and this batch has been resumed already.
+    advice = project.inline("cancel", batch.id).err
+    assert f"ariadne report {batch.id}" in advice and "resume" not in advice

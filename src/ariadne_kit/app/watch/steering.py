@@ -100,7 +100,7 @@ def _running_owner(folder: Path) -> Owner:
         message, correction = "is not running.", "`ariadne ps` shows the batches that are."
     elif not is_running(folder):
         message = f"is not running: its process, {owner.pid}, ended before it did."
-        correction = f"Continue it with `ariadne resume {folder.name}`."
+        correction = f"`ariadne report {folder.name}` says how to go on."
     else:
         return owner
     raise AriadneError(
