@@ -1,5 +1,6 @@
 """Kills, outages and broken set-up: nothing finished is lost, and no failure gets a second roll."""
 
+import re
 from xml.etree import ElementTree
 
 from tests.benchmark.scripted import BOTH, Bench, agents_of
@@ -88,3 +89,5 @@ def test_a_budget_stops_it_and_cost_per_success_counts_the_failures(tmp_path):
     assert cost == first["costUsd"] > 0
     whole = agents_of(bench.ariadne("resume", "--json"))["a"]  # The third trial reports no cost.
     assert (whole["costUsdPerSuccess"], whole["costUsdPerSuccessAtLeast"]) == (None, 2 * cost)
+    assert whole["costIsLowerBound"] and "costIsLowerBound" not in first
+    assert re.search(r"Cost reported in all +at least \$", bench.inline("report").out)

@@ -89,7 +89,9 @@ def test_what_a_killed_attempt_spent_is_counted_once_after_resume(project):
         doomed = Doomed(project, "run", "--max-cost=5")
         doomed.wait_for((project.outside / "once").exists)
         doomed.kill()
+        killed = project.inline("report", "--run", "a")
         resumed = project.ariadne("resume")
+    assert "at least 2,020 tokens, at least $0.0020" in killed.out
     model.check(project)
     assert "killed after spending at least $0.0020 of its $5.00. This one has no cap" in resumed.err
     assert "at least 4,040 tokens" in resumed.out

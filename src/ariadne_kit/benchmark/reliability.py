@@ -77,6 +77,8 @@ class AgentReliability(Record, frozen=True, kw_only=True):
     tokens_per_success_at_least: int | None = None
     cost_usd: float | None
     """All that it reported spending, on lost attempts too."""
+    cost_is_lower_bound: bool = False
+    """Whether some attempt's cost is unknown, as after a kill, so that `cost_usd` may lack it."""
     commands_seen: bool = False
     """Whether it reports the commands that it runs, and so can be seen to run a forbidden one."""
     judge: JudgeScores | None = None
@@ -153,7 +155,9 @@ def _agent(
     rate = pass_rate(counts)
     scored = [trial for trial in trials if trial.standing != "unscored"]
     usage = Usage.sum(trial.usage for trial in scored)
-    spent = at_least(a.partial_usage or a.usage for trial in trials for a in trial.attempts)
+    attempts = [attempt for trial in trials for attempt in trial.attempts]
+    spent = at_least(attempt.partial_usage or attempt.usage for attempt in attempts) or Usage()
+    lacks_a_cost = any(attempt.usage and attempt.usage.cost_usd is None for attempt in attempts)
     known = at_least(trial.known_usage for trial in scored) or Usage()
     times = [each.time for trial in scored if (each := trial.scored) and each.time]
 
@@ -198,11 +202,12 @@ def _agent(
         tokens_per_success_at_least=whole_per_success(
             known.total_tokens if usage.total_tokens is None else None
         ),
-        cost_usd=spent.cost_usd if spent else None,
+        cost_usd=spent.cost_usd,
+        cost_is_lower_bound=lacks_a_cost and spent.cost_usd is not None,
         commands_seen=any(trial.commands_seen for trial in trials),
         judge=_judge_scores(by_task.values(), judgements) if judgements else None,
         agent_ms_per_trial=round(fmean(times)) if times else None,
-        identity=identity_of(setup, (attempt for trial in trials for attempt in trial.attempts)),
+        identity=identity_of(setup, attempts),
     )
 
 

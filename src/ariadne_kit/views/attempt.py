@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ariadne_kit.agent import Usage
 from ariadne_kit.documents import VersionError, read_versioned
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.causes import cause_of
@@ -167,11 +168,6 @@ class AttemptView:
         self.weak_check = weak and f"The check is weak. {weak}"
         self.agent_version = result.agent_version if result else None
         self.models_used = ", ".join(result.models) if result else ""
-        self.usage = result.usage if result else None
-        self.partial_usage = result.partial_usage if result else None
-        self.spent = None
-        if self.usage:
-            self.spent = describe(self.usage, self.partial_usage) + table_note(self.usage)
         self.edits: Changes | None = trace.task_changes if trace else None
         """All that it changed, forbidden files included. None if that was never measured."""
         self.edits_by_checks: Changes = trace.verification_changes if trace else ()
@@ -187,6 +183,30 @@ class AttemptView:
         rounds = workspace.rounds if workspace else None
         self.preparation = " ".join(map(_told, rounds)) if rounds else None
         """Each time that its workspace was prepared, and why."""
+
+    @cached_property
+    def _spending(self) -> tuple[Usage | None, Usage | None]:
+        """A killed attempt left no result, but its batch's journal has what it spent until then."""
+        if self.verdict == "abandoned" and self.batch_id:
+            with suppress(AriadneError):
+                tasks = self._history.batch(self.batch_id).tasks
+                for own in (a for t in tasks for a in t.attempts if a.run_id == self.run_id):
+                    return own.usage, own.partial_usage
+        result = self.record.result
+        return (result.usage, result.partial_usage) if result else (None, None)
+
+    @property
+    def usage(self) -> Usage | None:
+        return self._spending[0]
+
+    @property
+    def partial_usage(self) -> Usage | None:
+        return self._spending[1]
+
+    @property
+    def spent(self) -> str | None:
+        usage, partial = self._spending
+        return describe(usage, partial) + table_note(usage) if usage else None
 
     @cached_property
     def whole(self) -> "AttemptView":

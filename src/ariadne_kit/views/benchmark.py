@@ -206,7 +206,7 @@ def agents_table(reliability: Reliability) -> TextTable:
         "Time per success": lambda a: _shown(a.duration_ms_per_success, duration),
         "Cost per success": _cost_per_success,
         "Tokens per success": _tokens_per_success,
-        "Cost reported in all": lambda a: _shown(a.cost_usd, dollars),
+        "Cost reported in all": _cost_in_all,
         "Judge's mean score": _judge_score,
     }
     cells = {label: [cell(agent) for agent in reliability.agents] for label, cell in rows.items()}
@@ -396,6 +396,11 @@ def _tallied(counts: Mapping[str, int]) -> str:
 
 def _shown(value: float | None, show: Callable[[float], str]) -> str | None:
     return None if value is None else show(value)
+
+
+def _cost_in_all(agent: AgentReliability) -> str | None:
+    cost = _shown(agent.cost_usd, dollars)
+    return f"at least {cost}" if agent.cost_is_lower_bound else cost
 
 
 def _cost_per_success(agent: AgentReliability) -> str | None:
