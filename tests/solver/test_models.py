@@ -248,6 +248,16 @@ def test_conditions_in_a_loop_on_text_and_on_a_branch_that_is_not_taken():
     assert (solution["gross"], solution.records["gross"].proved, solution.issues) == (200, True, ())
 
 
+def test_tax_bands_are_solved_backwards_at_a_kink_and_beyond_the_top_rate():
+    taxed = "taxed = max(0, pay - max(0, 12570 - max(0, pay - 100000)/2))"
+    tax = "tax = 0.2*min(taxed, 37700) + 0.4*max(0, taxed - 37700) + 0.05*max(0, taxed - 125140)"
+    variables = "pay: {min: 0}, taxed: , tax: , share: "
+    session = model(variables, taxed, tax, "share = tax/pay").session()
+    kink, beyond = session.sweep("share", ["42516/125140", 0.46])
+    assert (kink["pay"], kink.records["pay"].proved) == (125_140, True)
+    assert [(issue.kind, issue.proved) for issue in beyond.issues] == [("no_solution", True)]
+
+
 def test_a_choice_is_found_with_the_number_on_its_branch():
     variables = "plan: {type: string, choices: [a, b]}, fee: , quote: "
     solution = model(variables, "fee = quote if plan == 'b' else 5").session().set("fee", 7)

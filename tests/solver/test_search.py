@@ -18,6 +18,7 @@ from ariadne_kit.solver._methods.pruning import packed
 from ariadne_kit.solver._methods.search import Search
 from ariadne_kit.solver._methods.system import System
 from ariadne_kit.solver._residual import holds
+from ariadne_kit.solver._tree import ZERO, Node, call
 from tests.solver.support import between, chain, graph_of
 
 WAVES = "sin(x)*cos(y) + 2*cos(x)*sin(y) = 0; cos(x)*sin(y) + 2*sin(x)*cos(y) = 0"
@@ -144,3 +145,7 @@ def test_a_grid_that_is_solved_for_a_parameter_is_proved_if_it_rises_with_it(
     )
     x, is_proved = solve_once(system)
     assert (system.satisfied_by(x, 1e-9), is_proved) == (True, proved)
+
+
+def test_a_point_that_has_run_off_to_infinity_is_no_root_of_a_max():
+    assert not holds(call("max", ZERO, Node("var", (), "x")), {"x": math.inf}, 1e-9)

@@ -180,11 +180,10 @@ def _measure_function(node: Node, args: list[_Measure], using: _Arithmetic) -> _
     point = [value for value, _, _ in args]
     if OPERATORS[op].form == "extreme":
         result = function(*point)
-        return (
-            result,
-            abs(result),
-            max(error for value, _, error in args if abs(value - result) <= 2 * error),
-        )
+        errors = [error for value, _, error in args if abs(value - result) <= 2 * error]
+        if not errors:  # A search has run off to infinity.
+            raise _Unsure
+        return result, abs(result), max(errors)
     if op in ("log", "log10", "tan") or (op == "**" and point[1] < 0):
         distance = using.functions["cos"](point[0]) if op == "tan" else point[0]
         if abs(distance) <= 2 * args[0][2]:

@@ -6,7 +6,7 @@ from itertools import accumulate, repeat
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ._clock import Clock, OutOfTime
-from ._methods.branches import solve_branches
+from ._methods.branches import solve_bands, solve_branches
 from ._methods.joint import INLINE_NODES, solve
 from ._methods.problem import Extent, NeedsWorker, Roots
 from ._model import BULK_ROWS, Model
@@ -118,9 +118,9 @@ class Context:
                     step, values, Shooting(model, step, values, self.try_here, self.clock).run()
                 )
             method = solve_branches if _has_branches(model, step) else solve
-            return self.accept(
-                step, values, method(as_problem(model, step, values), self.clock, inline=True)
-            )
+            problem = as_problem(model, step, values)
+            roots = solve_bands(problem, self.clock) or method(problem, self.clock, inline=True)
+            return self.accept(step, values, roots)
         except NeedsWorker:
             return None
         except OutOfTime:

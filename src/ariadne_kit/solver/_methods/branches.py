@@ -9,6 +9,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from functools import reduce
 from itertools import compress, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from .._clock import Clock, OutOfTime
 from .._evaluate import decide, evaluate, fold, has_conditions, truth_of
 from .._matching import peel
 from .._numbers import Precise, Real, TooLarge, Undefined, is_exact, store
+from .._operators import OPERATORS
 from .._residual import holds
 from .._tree import LOGIC, ONE, ZERO, Node, call, const, names_in, swap, walk
 from .._variables import Domain
@@ -40,6 +42,8 @@ _INLINE_BRANCHES = 1_024
 _MAX_EQUATIONS = 200
 _MAX_SWITCHES = 30
 _FEW_SIGNS = 3
+_FEW_KINKS = 8
+_NONLINEAR = OPERATORS.keys() - {"+", "*", "neg", "inv", "const", "var"}
 _SIGN_BRANCHES = 3**6
 _MAX_LISTED = 2_000
 _SAMPLES = 6
@@ -86,6 +90,34 @@ def solve_branches(problem: Problem, clock: Clock, *, inline: bool) -> Roots:
         clock.check()
         results.append(_solve_branch(branch, problem, clock, inline))
     return _union(results, problem) if is_split else results[0]
+
+
+def solve_bands(problem: Problem, clock: Clock) -> Roots | None:
+    """Solves a few `min` and `max`, as in tax bands, as conditions. A search stalls at their kinks.
+
+    None unless that quickly gives a complete list of whole roots.
+    """
+    if not 1 < len(problem.unknowns) == len(problem.equations) <= FEW_CONTENDERS:
+        return None
+    nodes = (node for tree in problem.equations for node in walk(tree) if node.op in _NONLINEAR)
+    kinks = [node for node in nodes if not problem.known.keys() >= set(names_in(node))]
+    is_straight = all(node.op in ("min", "max") for node in kinks)
+    if not is_straight or not 0 < sum(len(node.args) - 1 for node in kinks) <= _FEW_KINKS:
+        return None
+    split = replace(problem, equations=tuple(map(_extreme_as_condition, problem.equations)))
+    with suppress(NeedsWorker):
+        roots = solve_branches(split, clock, inline=True)
+        is_whole = all(len(point) == len(problem.unknowns) for point in roots.points)
+        return roots if is_whole and roots.extent is Extent.ALL else None
+    return None
+
+
+def _extreme_as_condition(node: Node) -> Node:
+    args = tuple([_extreme_as_condition(arg) for arg in node.args])
+    if node.op not in ("min", "max"):
+        return Node(node.op, args, node.value)
+    wins = ("<=" if node.op == "min" else ">=",)
+    return reduce(lambda a, b: call("if", Node("compare", (a, b), wins), a, b), args)
 
 
 def _solve_extreme(node: Node, problem: Problem, clock: Clock) -> Roots:
