@@ -206,8 +206,10 @@ def test_the_rows_of_an_array_have_one_warning_and_a_mean_of_readings_has_none()
     assert len(session.set("C", 2).warnings) == 1
 
 
-def test_check_gives_the_guess_behind_a_test_that_fails():
+def test_check_gives_the_guess_behind_a_test_that_fails_and_once_for_those_that_pass():
     heat = model(HEAT, "Q = C*rise", settings="{units: convert}")
-    tests = [an.Example({"rise": 10}, {"Q": 20})]
+    tests = [an.Example({"rise": 10}, {"Q": 20}), *[an.Example({"rise": 10}, {"Q": 566.3})] * 2]
     tested = an.Graph(heat.variables.values(), heat.relations, settings=heat.settings, tests=tests)
-    assert "delta_degC" in an.check(tested).failures[0].problems[-1]
+    report = an.check(tested)
+    assert "delta_degC" in report.failures[0].problems[-1]
+    assert (len(report.failures), report.warnings) == (1, report.failures[0].problems[-1:])

@@ -34,6 +34,7 @@ def graph(expr, units, mode="convert", **options):
         ("212 degF", "degC", 100),
         ("2 ton", "ton", 2),
         ("2 k€", "EUR", 2000),
+        ("1 m/(l/s)**2", "m*s**2/l**2", 1),
         ("100 mbarg", "kPa", 111.325),
     ],
 )
@@ -48,6 +49,7 @@ def test_the_spellings_of_the_trade(given, unit, expected):
     [
         ("2 ton", "kg", "'ton' is ambiguous; write tonne, short_ton or long_ton"),
         ("2 MBtu", "kWh", "'MBtu' is ambiguous"),
+        ("60 1/min", "rad/s", "ambiguous whether a turn is 1 or 2"),
         ("60 rpm", "1/s", "ambiguous whether a turn is 1 or 2"),
         ("20 C", "K", "write degC"),
         ("5 delta_degC", "degC", "a difference is not a temperature"),
@@ -141,6 +143,11 @@ def test_units_that_fit_get_no_warning(expr, units):
         ("y = rho*9.81*h", "y:kPa rho:kg/m3 h:m", "as a variable with a default"),
         ("y = n*r", "y:m/s n:rpm r:m", "ambiguous whether a turn of n is 1 or 2"),
         ("y = x", "y:EUR x:USD", "rate of exchange"),
+        ("y = x + 2*z", "y:EUR x:EUR z:USD", "rate of exchange"),
+        ("y = p*E*(1 + vat)", "y:EUR p:cent/kWh E:kWh vat:", "rate of exchange"),
+        ("y = M*n", "y:W M:Nm n:1/min", "whether 1/min counts turns"),
+        ("y = p*(1 + r)**n", "y:EUR p:EUR r:%/year n:", "1 is added to a rate in %/year"),
+        ("y = p*(r + 2)", "y:EUR p:EUR r:%", "may be in % or a fraction"),
         ("y = x", "y:kg x:ton", "'ton' is ambiguous"),
         ("y = M*n/9550", "y:kW M:Nm n:rpm", "already holds the factor 9549.29"),
         ("y = n*pi/30", "y:rad/s n:rpm", "already holds the factor"),
@@ -160,3 +167,23 @@ def test_what_can_be_read_in_two_ways_is_not_converted(expr, units, message):
     with pytest.raises(an.GraphError, match=message):
         graph(expr, units)
     assert graph(expr, units, convert=False)
+
+
+@pytest.mark.parametrize(
+    ("expr", "units", "quiet", "warned", "message"),
+    [
+        ("y = x", "y:psig x:psig", "30 psia", "30 psi", "it would be 30 psig if both are gauge"),
+        ("y = min(x, 0.3)", "y:% x:%", 0.2, 25, "takes 0.3 to be in %, not a fraction"),
+    ],
+)
+def test_a_doubtful_reading_is_told_where_it_matters(expr, units, quiet, warned, message):
+    session = graph(expr, units).session()
+    assert not session.set("x", quiet).warnings
+    assert message in session.set("x", warned).warnings[0]
+
+
+def test_a_power_that_varies_is_taken_in_si_units_and_says_so_unless_the_units_cancel():
+    leak = graph("y = x**n", "y: x:kPa n:").session().update({"x": 10, "n": 0.5})
+    assert (leak["y"], "in SI units" in leak.warnings[0]) == (100, True)
+    gas = graph("y*V**k = p*W**k", "y:bar V:l k: p:bar W:l").session()
+    assert not gas.update({"V": 1, "k": 1.5, "p": 1, "W": 4}).warnings

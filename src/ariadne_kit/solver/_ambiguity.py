@@ -66,8 +66,18 @@ def doubt(given: str, declared: str) -> str | None:
     if ours != theirs:
         return ambiguity(given) or ambiguity(declared)
     if given != declared.strip() and _power_of_turn(measure(given), measure(declared)) is None:
-        return "it is ambiguous whether a turn is 1 or 2*pi; use Hz or rad/s"
+        return "it is ambiguous whether a turn is 1 or 2*pi; use rpm, Hz or rad/s"
     return None
+
+
+def as_gauge(value: Exact, given: str, declared: str) -> Exact | None:
+    """What a pressure would be if `psi` or `bar`, against a gauge unit, meant a gauge's too."""
+    source, target = measure(given), measure(declared)
+    if source.dimensions != PRESSURE or bool(source.offset) == bool(target.offset):
+        return None
+    if (target if source.offset else source).name in ("psia", "bara"):
+        return None
+    return convert(value, source._replace(offset=0), target._replace(offset=0), Fraction(0))
 
 
 def as_difference(value: Exact, given: str, declared: str) -> Exact | None:
@@ -83,9 +93,10 @@ def _power_of_turn(source: Measure, target: Measure) -> Fraction | None:
     ratio = source.over(target)
     if ratio.cycles == -ratio.power_of("#angle"):
         return ratio.cycles
-    # 1/min is how many a data sheet writes rpm, but 1/s is as often an angular speed.
-    is_rpm = any(unit.scale == Fraction(1, 60) and not unit.marks for unit in (source, target))
-    return None if ratio.power_of("#turn") and ratio.cycles and not is_rpm else Fraction(0)
+    # 1/min stands for rpm, but 1/s is as often an angular speed.
+    is_rpm = source.is_per_minute or target.is_per_minute
+    is_unclear = ratio.power_of("#angle") if is_rpm else ratio.power_of("#turn") and ratio.cycles
+    return None if is_unclear else Fraction(0)
 
 
 def read_quantity(name: str, value: Exact, given: str, unit: str | None, *, strict: bool) -> Exact:
@@ -151,6 +162,11 @@ class Doubts:
         `target` is the unit of the variables beside them.
         """
         bare = [term.value for term in terms if term.unit is None and term.value != 0]
+        if target.dimensions == {"time": -1} and not (target.marks or balanced) and 1 in bare:
+            self.refusals.append(
+                f"1 is added to a rate in {target.name or 'a unit of time'}; multiply the rate by "
+                "a period, or declare it in %"
+            )
         if target.dimensions != {} or target.scale == 1 or target.labels or not bare:
             return target
         if target.marks.keys() - {"#pi"}:
@@ -158,9 +174,26 @@ class Doubts:
         units = [term.unit for term in terms if term.unit is not None]
         if balanced and len(units) == 1:
             return target
-        if (balanced and all(unit.name for unit in units)) or 1 / Fraction(target.scale) in bare:
+        is_unclear = target.name and any(value not in (1, -1) for value in bare)
+        is_unclear = is_unclear or 1 / Fraction(target.scale) in bare
+        if is_unclear or (balanced and all(unit.name for unit in units)):
             self.refusals.append(f"a number may be in {target.name} or a fraction; {AS_VARIABLE}")
         return PURE
+
+    def scale_of_numbers(self, values: Sequence[Exact | None], target: Measure) -> Real:
+        """The factor for numbers that are compared with a percentage, or may stand in for one."""
+        is_share = target.name and target.dimensions == {} and target.scale < 1 and not target.marks
+        if is_share and (sizes := [abs(value) for value in values if value]) and max(sizes) <= 1:
+            guess = f"takes {show(max(sizes))} to be in {target.name}, not a fraction"
+            self.guesses[f"{guess}: to settle it, {AS_VARIABLE}"] = None
+            return numbers.divide(1, target.scale) if self._rival else 1
+        return 1
+
+    def raises_in_si(self, names: Sequence[str]) -> bool:
+        """Whether a value is in SI units under an exponent that varies, as in `p*V**k`."""
+        remedy = "divide it by a value in the unit that is meant, or set 'convert: false'"
+        self.guesses[f"raises {', '.join(names)} to a power in SI units: {remedy}"] = None
+        return not self._rival
 
     def read_sum(
         self,
@@ -232,6 +265,7 @@ class Doubts:
         tells those apart, so this is always a guess, and is refused where it is a poor one.
         """
         readings = [name for name, each in self._units.items() if each.offset]
+        readings = [name for name in readings if self._units[name].agrees_with(unit)] or readings
         names = [name for name in readings if name in names] or readings
         name, listed, units = names[0], ", ".join(names), self._units.values()
         is_alone = sum(each.dimensions == unit.dimensions for each in units) == 1
@@ -259,6 +293,12 @@ class Doubts:
         turning = [name for name, unit in self._units.items() if unit.cycles]
         names = sorted(turning, key=lambda name: name not in names)
         turns, cycles = ratio.power_of("#turn"), ratio.cycles
+        per_minute = sum(power for unit, power in ratio.factors if unit.is_per_minute)
+        # With a torque, an angle or a radius, 1/min is a shaft's speed and not just a rate.
+        is_shaft = ratio.power_of("#torque") or ratio.power_of("#angle")
+        is_shaft = is_shaft or abs(sum(_lengths(ratio))) == 1
+        if per_minute and is_shaft and not (cycles or ratio.power_of("#pi")):
+            self.refusals.append("it is ambiguous whether 1/min counts turns; write rpm or Hz")
         if cycles and cycles == -ratio.power_of("#angle"):
             # Turns or cycles stand against radians, so 2*pi is due unless it is written.
             if ratio.power_of("#pi") == cycles:

@@ -34,26 +34,31 @@ class CheckReport:
 
 def check(graph: Graph) -> CheckReport:
     """Run the graph's tests, and warn of units that do not fit and of unused variables."""
-    failures = [
-        FailedTest(number, test, tuple(problems))
-        for number, test in enumerate(graph.tests, 1)
-        if (problems := _run(graph, test))
-    ]
     scope = graph._model.variables
     warnings = [r._unit_warning(scope) for r in graph.relations if isinstance(r, Written)]
+    failures = []
+    for number, test in enumerate(graph.tests, 1):
+        problems, guesses = _run(graph, test)
+        if problems:
+            failures.append(FailedTest(number, test, (*problems, *guesses)))
+        else:
+            warnings += guesses
     for v in graph.variables.values():
         warnings += map(v._warning, (v.default, v.min, v.max))
     used = {stem(name) for relation in graph.relations for name in relation.variables}
     warnings += [f"no relation uses {name}" for name in graph.variables if name not in used]
-    return CheckReport(len(graph.tests), tuple(failures), tuple(filter(None, warnings)))
+    return CheckReport(
+        len(graph.tests), tuple(failures), tuple(dict.fromkeys(filter(None, warnings)))
+    )
 
 
-def _run(graph: Graph, test: Example) -> list[str]:
+def _run(graph: Graph, test: Example) -> tuple[list[str], tuple[str, ...]]:
+    """What is wrong, and the guesses about units that the test's solution rests on."""
     try:
         solution = graph.session().update(test.given)
         problems = [_compare_all(graph, solution, name, test) for name in test.expect]
     except InputError as error:
-        return [error.message]
+        return [error.message], ()
     kinds = {issue.kind for issue in solution.issues}
     problems += [f"expected an issue of kind {k}" for k in test.expect_issues if k not in kinds]
     problems += [
@@ -61,9 +66,7 @@ def _run(graph: Graph, test: Example) -> list[str]:
         for issue in solution.issues
         if issue.kind not in test.expect_issues
     ]
-    found = list(filter(None, problems))
-    # A test that passes confirms any guess about a unit. In one that fails, it may be the cause.
-    return found and [*found, *solution.warnings]
+    return list(filter(None, problems)), solution.warnings
 
 
 def _compare_all(graph: Graph, solution: Solution, name: str, test: Example) -> str | None:

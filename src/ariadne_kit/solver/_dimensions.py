@@ -287,6 +287,8 @@ class _Units:
         is_guess = unit.offset and not is_sure
         if is_guess and not self.doubts.counts_from_true_zero(declared_in(node), unit):
             unit = unit._replace(offset=0)
+        if base and unit.dimensions and unit.scale != 1:
+            unit = unit if self.doubts.raises_in_si(declared_in(node)) else unit._replace(scale=1)
         target = unit._replace(offset=0, scale=1 if base else unit.scale, name="")
         return self._converted((node, unit), target, node), target
 
@@ -345,6 +347,9 @@ class _Units:
         if target is None:
             return [node for node, _ in parts], None
         self._compare(nodes, parts)
+        bare = [_constant(node) for node, unit in parts if unit is None]
+        factor = numbers.rational(self.doubts.scale_of_numbers(bare, target))
+        parts = [(node if unit else _times(node, factor), unit) for node, unit in parts]
         if target.offset:
             names = declared_in(call("list", *nodes))
             parts = [(n, u and self.doubts.beside_reading(u, target, names)) for n, u in parts]
@@ -405,16 +410,19 @@ class _Units:
             # A number, or a variable without a unit, may be what turns one label into another.
             names = declared_in(call("+", first, other))
             is_plain = all(self._variables[name].unit for name in names) and not self._literals
+            ours, theirs = set(a.currencies), set(b.currencies)
             if not a.agrees_with(b):
                 problem = against.format(_show(a.dimensions), _show(b.dimensions))
                 self.clashes += [] if a.is_vague or b.is_vague else [problem]
                 has_label = is_plain and (a.labels or b.labels)
                 if has_label or (a.scale, a.offset) != (b.scale, b.offset):
                     self._refuse(f"{problem}; give each variable a unit, and {AS_VARIABLE}")
-            elif is_plain and a.labels and b.labels and a.currencies != b.currencies:
+            elif (ours - theirs and theirs - ours) or (
+                is_plain and a.labels and b.labels and a.currencies != b.currencies
+            ):
                 problem = against.format(_show(a.labels), _show(b.labels))
-                self.clashes += [problem] if a.currencies and b.currencies else []
-                self._refuse(f"{problem}; multiply by a rate of exchange")
+                self.clashes += [problem] if is_plain and ours and theirs else []
+                self._refuse(f"{problem}; multiply by a rate of exchange that has a unit")
 
     def _converted(self, part: _Part, target: Measure, original: Node, by_hand: Exact = 1) -> Node:
         """`by_hand` is the factor that the expression already gives this term."""

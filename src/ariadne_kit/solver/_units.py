@@ -13,7 +13,8 @@ from ._numbers import Exact, Real, tidy
 
 # pint evaluates arithmetic in a unit, so `m**9**9**9` must never reach it.
 _WORD = r"(?:[^\W\d]|[%°$€£¥])[\w°$€£¥]*+"
-_FACTOR = rf"\(?{_WORD}(?: ?(?:\*\*|\^) ?-?[0-9](?:\.[0-9])?)?\)?"
+_POWER = r" ?(?:\*\*|\^) ?-?[0-9](?:\.[0-9])?"
+_FACTOR = rf"\(?{_WORD}(?:{_POWER}\)?|\)(?:{_POWER})?)?"
 _UNIT = re.compile(rf"(?:1 ?/ ?)?{_FACTOR}(?:(?: ?[*/·] ?| ){_FACTOR}){{0,8}}")
 _MAX_UNIT = 80
 _MAX_LABELS = 9
@@ -46,7 +47,7 @@ _SPELLINGS = {
 _ATMOSPHERE = 101_325
 _GAUGES = ("psig", "barg", "mbarg", "kPag", "MPag")
 _SIGNS = {"€": "EUR", "£": "GBP"}
-_CURRENCY = re.compile(r"([kM]?)([A-Z]{3}|[$€£¥])")
+_CURRENCY = re.compile(r"([kM]?)([A-Z]{3}|[$€£¥]|cents?|pence)")
 _TURNS = re.compile(r"[a-z]*(turn|revolutions_per_[a-z]+)")
 
 TEMPERATURE = {"temperature": Fraction(1)}
@@ -88,6 +89,11 @@ class Measure(NamedTuple):
     @property
     def cycles(self) -> Fraction:
         return self.power_of("#turn") + self.power_of("#hertz")
+
+    @property
+    def is_per_minute(self) -> bool:
+        """Whether it is `1/min`, which is how many a data sheet writes rpm."""
+        return self.dimensions == {"time": -1} and self.scale == Fraction(1, 60) and not self.marks
 
     def power_of(self, mark: str) -> Fraction:
         return Fraction(self.marks.get(mark, 0))

@@ -14,7 +14,7 @@ import msgspec
 
 from ariadne_kit.errors import closest
 
-from ._ambiguity import as_difference, doubt, read_quantity
+from ._ambiguity import as_difference, as_gauge, doubt, read_quantity
 from ._errors import GraphError, InputError, quote
 from ._evaluate import MAX_STRING, compare
 from ._numbers import Exact, Number, Scalar, Stored, TooLarge, decimal, public, show, store, tidy
@@ -184,8 +184,11 @@ class Variable:
             return None
         why = doubt(match[3], self.unit)
         why = why and f"{why}. With 'units: convert' in the settings it is refused"
+        number = self._read_text(match.string[: match.start(3)])
+        if (gauge := as_gauge(number, match[3], self.unit)) is not None:
+            why = f"it would be {float(gauge):.6g} {self.unit} if both are gauge pressures; "
+            why += "write psig or barg for those, and psia or bara for an absolute one"
         if self._is_strict:
-            number = self._read_text(match.string[: match.start(3)])
             rise = as_difference(number, match[3], self.unit)
             # Bounds that rule the difference out have settled which is meant.
             if rise is not None and rise in self.allowed:
