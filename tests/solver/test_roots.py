@@ -280,3 +280,12 @@ def test_counts_have_no_tolerance():
 def test_underflow_is_not_a_lack_of_solutions():
     (issue,) = solve("y = exp(-x)", {"x": 1000}, every=POSITIVE).issues
     assert issue.kind == "error" and "too small" in issue.message
+
+
+def test_a_sparse_lu_does_not_take_dependent_rows_for_regular():
+    from ariadne_kit.solver._methods.sparse import _solve
+
+    # The third row is the sum of the first two, and rounding leaves its pivot not quite zero.
+    rows = [([0, 1, 2], row, -sum(row)) for row in ([10, 3, 3], [7, 2, -1], [17, 5, 2])]
+    rows += [([3], [1], -1), *(([i - 1, i], [1, -1], 0) for i in range(4, 60))]
+    assert _solve(rows) is None

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.sparse import csc_matrix, diags
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.sparse.linalg import LinearOperator, onenormest, splu
+from scipy.sparse.linalg import splu
 
 from .. import _numbers as numbers
 from .._numbers import Exact
@@ -17,6 +17,7 @@ from .problem import Roots
 
 # Past this, floats cannot vouch for the rank, and exact elimination takes over.
 _MAX_CONDITION = 1e12
+_PROBES = 4
 _REFINEMENTS = 8
 _Row = tuple[list[int], list[int], int]
 """Columns, their factors and the constant, scaled to integers."""
@@ -69,8 +70,10 @@ def _solve(rows: list[_Row]) -> list[float] | None:
     column_scales = 1 / abs(matrix).max(axis=0).toarray().ravel()
     matrix = (matrix @ diags(column_scales)).tocsc()
     factors = splu(matrix)
-    inverse = LinearOperator(matrix.shape, factors.solve, lambda v: factors.solve(v, "T"))
-    if not onenormest(inverse, t=1) * abs(matrix).sum(axis=0).max() < _MAX_CONDITION:
+    # If the rows depend on each other, only rounding keeps the inverse finite, and it blows up
+    # almost any vector. The usual estimators try tidy vectors, which a tidy dependence can miss.
+    probes = np.random.default_rng(0).standard_normal((count, _PROBES))
+    if not np.linalg.norm(factors.solve(probes)) * abs(matrix).sum(axis=0).max() < _MAX_CONDITION:
         return None
     # The solution is kept as integers over one power of two, so each residual is exact.
     totals, shift = [0] * count, 0
