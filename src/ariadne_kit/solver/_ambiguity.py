@@ -19,6 +19,7 @@ from ._units import (
     PRESSURE,
     PURE,
     RADIANS,
+    RATE,
     TEMPERATURE,
     Measure,
     convert,
@@ -162,7 +163,7 @@ class Doubts:
         `target` is the unit of the variables beside them.
         """
         bare = [term.value for term in terms if term.unit is None and term.value != 0]
-        if target.dimensions == {"time": -1} and not (target.marks or balanced) and 1 in bare:
+        if target.dimensions == RATE and not (target.marks or balanced) and 1 in bare:
             self.refusals.append(
                 f"1 is added to a rate in {target.name or 'a unit of time'}; multiply the rate by "
                 "a period, or declare it in %"
@@ -183,8 +184,9 @@ class Doubts:
     def scale_of_numbers(self, values: Sequence[Exact | None], target: Measure) -> Real:
         """The factor for numbers that are compared with a percentage, or may stand in for one."""
         is_share = target.name and target.dimensions == {} and target.scale < 1 and not target.marks
-        if is_share and (sizes := [abs(value) for value in values if value]) and max(sizes) <= 1:
-            guess = f"takes {show(max(sizes))} to be in {target.name}, not a fraction"
+        largest = max((numbers.magnitude(value) for value in values if value), default=0)
+        if is_share and 0 < largest <= 1:
+            guess = f"takes {show(largest)} to be in {target.name}, not a fraction"
             self.guesses[f"{guess}: to settle it, {AS_VARIABLE}"] = None
             return numbers.divide(1, target.scale) if self._rival else 1
         return 1
@@ -295,7 +297,7 @@ class Doubts:
         turns, cycles = ratio.power_of("#turn"), ratio.cycles
         per_minute = sum(power for unit, power in ratio.factors if unit.is_per_minute)
         # With a torque, an angle or a radius, 1/min is a shaft's speed and not just a rate.
-        is_shaft = ratio.power_of("#torque") or ratio.power_of("#angle")
+        is_shaft = bool(ratio.power_of("#torque") or ratio.power_of("#angle"))
         is_shaft = is_shaft or abs(sum(_lengths(ratio))) == 1
         if per_minute and is_shaft and not (cycles or ratio.power_of("#pi")):
             self.refusals.append("it is ambiguous whether 1/min counts turns; write rpm or Hz")

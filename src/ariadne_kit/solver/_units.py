@@ -51,6 +51,7 @@ _CURRENCY = re.compile(r"([kM]?)([A-Z]{3}|[$€£¥]|cents?|pence)")
 _TURNS = re.compile(r"[a-z]*(turn|revolutions_per_[a-z]+)")
 
 TEMPERATURE = {"temperature": Fraction(1)}
+RATE = {"time": Fraction(-1)}
 PRESSURE = {"mass": Fraction(1), "length": Fraction(-1), "time": Fraction(-2)}
 
 
@@ -93,7 +94,7 @@ class Measure(NamedTuple):
     @property
     def is_per_minute(self) -> bool:
         """Whether it is `1/min`, which is how many a data sheet writes rpm."""
-        return self.dimensions == {"time": -1} and self.scale == Fraction(1, 60) and not self.marks
+        return self.dimensions == RATE and self.scale == Fraction(1, 60) and not self.marks
 
     def power_of(self, mark: str) -> Fraction:
         return Fraction(self.marks.get(mark, 0))
