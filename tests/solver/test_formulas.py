@@ -152,6 +152,15 @@ def test_with_no_usual_reading_the_graph_is_refused(expr, units, remedy):
         graph(expr, dict(each.split(":") for each in units.split()))
 
 
+@pytest.mark.parametrize(
+    ("expr", "unit", "given", "factor"),
+    [("y = Q*dp/540", "kW", "Q=60:l/min dp=180:bar", 540), ("y = 72/r", "", "r=6:%", 72)],
+)
+def test_a_rule_of_thumb_whose_number_may_convert_already_is_warned_of(expr, unit, given, factor):
+    (warning,) = solved(expr, unit, given).warnings
+    assert f"its factor {factor} may do that already: set 'convert: false'" in warning
+
+
 def test_a_reading_cannot_be_asked_for_without_converting():
     with pytest.raises(an.GraphError, match=r"absolute\(\) says how to convert"):
         graph("y = absolute(T)", {"y": "K", "T": "degC"}, "label")

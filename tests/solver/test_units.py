@@ -63,7 +63,12 @@ def test_an_ambiguous_unit_is_refused_by_name(given, unit, message):
 
 @pytest.mark.parametrize(
     ("given", "unit", "released"),
-    [("2 ton", "kg", 1814.36948), ("63 gallon", "bbl", 2), ("60 rpm", "1/s", math.tau)],
+    [
+        ("2 ton", "kg", 1814.36948),
+        ("63 gallon", "bbl", 2),
+        ("60 rpm", "1/s", math.tau),
+        ("5 kVA", "W", 5000),
+    ],
 )
 def test_without_convert_an_ambiguous_unit_keeps_its_meaning_and_warns(given, unit, released):
     plain = an.Graph([an.Variable("x", unit=unit, default=given), an.Variable("y")])

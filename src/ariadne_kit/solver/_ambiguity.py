@@ -41,6 +41,7 @@ _AMBIGUOUS = {
 }
 _NEVER_MEANT = frozenset({"mt", "MT", "mBtu", "Nm3"})
 """Of those, the ones that pint reads as no trade does, such as `mt` for a millitonne."""
+_KIND_OF_POWER = re.compile(r"^[mkMG]?(W|VA|var)h?$")
 _PER_DEGREE = re.compile(r"(?<!delta_)(deg|°)[CF]\b")
 _NAMES_A_DIFFERENCE = re.compile(r"d_?[TtPp](?![a-z])|(?i:delta)|Δ")
 # A smaller conversion factor, such as 12, is as likely to be part of the formula.
@@ -66,6 +67,8 @@ def doubt(given: str, declared: str) -> str | None:
     )
     if ours != theirs:
         return ambiguity(given) or ambiguity(declared)
+    if len({kind for unit in (given, declared) for kind in _KIND_OF_POWER.findall(unit)}) > 1:
+        return "it is ambiguous without a power factor, since W, VA and var are different powers"
     if given != declared.strip() and _power_of_turn(measure(given), measure(declared)) is None:
         return "it is ambiguous whether a turn is 1 or 2*pi; use rpm, Hz or rad/s"
     return None
@@ -355,6 +358,23 @@ class Doubts:
             f"it is ambiguous whether a turn of {', '.join(names)} is 1 or 2*pi: "
             f"{_say_which(names)}"
         )
+
+    def converts_despite(self, by_hand: Exact, names: str) -> bool:
+        """Whether a term is converted although its own constant may do that already.
+
+        A rule of thumb such as `Q*dp/540` or `72/r` has the conversion folded into its number.
+        The large numbers of pure formulas, such as a beam's 5/384, come from halving.
+        """
+        if not by_hand or (size := Fraction(_upright(by_hand))) <= _TELLING_FACTOR:
+            return True
+        if all(whole // (whole & -whole) in (1, 3, 5) for whole in size.as_integer_ratio()):
+            return True
+        remedy = "set 'convert: false' if so, or else make that number a variable with a default"
+        guess = (
+            f"converts {names}, though its factor {float(size):.6g} may do that already: {remedy}"
+        )
+        self.guesses[guess] = None
+        return not self._rival
 
     def refuse_double_factor(
         self, names: str, factor: Exact, by_hand: Exact, literals: set[Exact], ratio: Measure

@@ -439,6 +439,7 @@ class _Units:
         if factor != 1:
             names = _names(original)
             self.doubts.refuse_double_factor(names, factor, by_hand, self._literals, ratio)
+            factor = factor if self.doubts.converts_despite(by_hand, names) else 1
         if factor != 1 and (by_hand == 1 or not is_near(factor, by_hand)):
             self.changes.append(
                 f"the part with {_names(original)} needs a factor of {float(factor):.6g}"
