@@ -1,6 +1,7 @@
 """`tasks mine`, `tasks validate` and `tasks upgrade`."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
@@ -37,6 +38,8 @@ NarrowFlag = Annotated[
     Parameter(help="For a slow suite: require only the test files that the commit changed."),
 ]
 _MOST_SHOWN = 12
+# After this long without a line, a log gets the next step, so that slow work does not look hung.
+_QUIET_SECONDS = 30
 
 
 @tasks.command
@@ -186,12 +189,15 @@ class TaskProgress:
         self._total, self._counted_as, self._show = total, counted_as, show
         self._done = 0
         self._steps: dict[str, str] = {}
+        self._noted_at = time.monotonic()
 
     def trying(self, name: str, step: str) -> None:
         from ariadne_kit.views.mining import STEPS
 
-        if not self._show and (terminal.verbose or name not in self._steps):
+        is_quiet = time.monotonic() - self._noted_at > _QUIET_SECONDS
+        if not self._show and (terminal.verbose or is_quiet or name not in self._steps):
             terminal.note(f"{name}: {STEPS[step]}")
+            self._noted_at = time.monotonic()
         self._steps[name] = STEPS[step]
         self.refresh()
 
