@@ -155,7 +155,7 @@ def test_a_check_that_names_no_tests_passes_nothing(project):
     add_task(project, verify=["true"])
     result = trial(project, "t", FIX).result
     (failure,) = result.failures
-    assert failure.message.endswith("No check named any test.")
+    assert failure.message.startswith("No check named any test.")
     assert result.verification[0].status == "failed"
 
 
