@@ -86,4 +86,7 @@ def _tokens(spender):
 
 def half_cached(folder):
     """The preparations below `folder` that are being stored."""
-    return list(folder.glob("**/prepared/*.partial"))
+    try:
+        return list(folder.glob("**/prepared/*.partial"))
+    except FileNotFoundError:  # A running batch removed some other folder during the walk.
+        return []
