@@ -19,7 +19,7 @@ from pathlib import Path
 
 from ariadne_kit.project.config import Exec, ProcessSpec, Shell
 from ariadne_kit.repo import is_direct, remove_tree
-from ariadne_kit.runtime import Confinement, base_python
+from ariadne_kit.runtime import Confinement, base_python, temporary_prefix
 
 from .recognition import Recognition
 from .reports import Reading
@@ -61,7 +61,7 @@ class Listener:
         self._found, self._root, self._inherited = found, root, inherited
         self._pattern = spec.report or None
         self._set_aside: list[Path] = []
-        self._folder = Path(tempfile.mkdtemp(prefix="ariadne-check-", dir=parent))
+        self._folder = Path(tempfile.mkdtemp(prefix=temporary_prefix("check"), dir=parent))
         self._reports = self._folder / "reports"
 
     def install(self, *, complete: bool) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import timestamp
+from ariadne_kit.runtime import abandoned_temporaries, timestamp
 
 from .administration import (
     UNSAVED_WORK,
@@ -107,6 +107,7 @@ async def remove_stale_workspaces(root: Path) -> list[str]:
     """
     removed = []
     await remove_idle_folders(root)
+    await trio.to_thread.run_sync(_remove_temporaries)
     for name in await trio.to_thread.run_sync(dead_claims, root):
         with suppress(OSError):
             found = find_workspace(root, name)
@@ -116,6 +117,12 @@ async def remove_stale_workspaces(root: Path) -> list[str]:
             elif await trio.to_thread.run_sync(_remove_claimed, root, name):
                 removed.append(name)
     return removed
+
+
+def _remove_temporaries() -> None:
+    for folder in abandoned_temporaries():
+        with suppress(OSError):
+            remove_tree(folder)
 
 
 def _remove_claimed(root: Path, name: str) -> bool:

@@ -14,6 +14,7 @@ from uuid import uuid4
 import trio
 
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import temporary_prefix
 from ariadne_kit.text import listed
 
 from .checkout import Checkout, find_checkout, missing_error, shown_path
@@ -130,7 +131,7 @@ async def merge_with_markers(checkout: Checkout, tree: str, revision: str) -> st
     for ancestor, ours, theirs in conflicts:
         if ours and theirs and not {ours.mode, theirs.mode} & {SYMLINK, GITLINK}:
             texts = [repository[e.id].read_raw() if e else b"" for e in (ours, ancestor, theirs)]
-            with tempfile.TemporaryDirectory(prefix="ariadne-") as folder:
+            with tempfile.TemporaryDirectory(prefix=temporary_prefix("merge")) as folder:
                 files = [Path(folder, name) for name in ("branch", "before", "your change")]
                 for file, text in zip(files, texts, strict=True):
                     file.write_bytes(text)
@@ -149,7 +150,7 @@ def _merging(checkout: Checkout) -> Iterator[pygit2.Repository]:
     import pygit2
 
     flags = pygit2.enums.RepositoryOpenFlag
-    with tempfile.TemporaryDirectory(prefix="ariadne-") as folder:
+    with tempfile.TemporaryDirectory(prefix=temporary_prefix("merge")) as folder:
         Path(folder, "HEAD").write_text("ref: refs/heads/main\n")
         Path(folder, "commondir").write_bytes(os.fsencode(checkout.common_dir) + b"\n")
         yield pygit2.Repository(folder, flags.NO_SEARCH | flags.BARE)

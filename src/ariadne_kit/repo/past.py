@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self, final
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.runtime import temporary_prefix
 
 from .checkout import Checkout, checkout_at, missing_error, require_checkout
 from .deltas import GITLINK, SYMLINK, tree_entries
@@ -193,7 +194,7 @@ class Past:
         if not (patches := [patch for patch in patches if patch.stat().st_size]):
             return {}
         prefix, files = self._checkout.prefix, {}
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(prefix=temporary_prefix("git")) as folder:
             git = self._checkout.git.using(
                 GIT_INDEX_FILE=f"{folder}/index",
                 GIT_OBJECT_DIRECTORY=folder,

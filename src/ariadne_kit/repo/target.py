@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
+from ariadne_kit.runtime import temporary_prefix
 
 from .checkout import Checkout, require_checkout, shown_path
 from .deltas import GITLINK, Delta, TreeEntry, describe, diff_trees
@@ -246,7 +247,7 @@ class Target:
 
     async def _deviations(self, paths: list[str]) -> dict[str, TreeEntry | None]:
         """What is on disk at each of `paths` that differs from HEAD."""
-        with tempfile.TemporaryDirectory(prefix="ariadne-") as folder:
+        with tempfile.TemporaryDirectory(prefix=temporary_prefix("git")) as folder:
             git = self._git.using(GIT_INDEX_FILE=f"{folder}/index")
             await git.run("read-tree", "HEAD")
             await _stage(git, paths)

@@ -53,7 +53,11 @@ from ._events import (
 )
 from ._journal import Cursor, Entry, Journal
 from ._log import OutputLog as OutputLog, Preview as Preview
-from ._owner import Owner as Owner
+from ._owner import (
+    Owner as Owner,
+    abandoned_temporaries as abandoned_temporaries,
+    temporary_prefix as temporary_prefix,
+)
 from ._process import (
     Command,
     Dialogue as Dialogue,

@@ -1,7 +1,10 @@
-"""Who is working on a record, and whether they still are."""
+"""Who is working on a record or in a temporary folder, and whether they still are."""
 
 import os
 import socket
+import tempfile
+import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -53,6 +56,30 @@ class Owner(Struct, frozen=True, rename="camel", omit_defaults=True):
         # A `resume` takes over the lock of the batch that it continues.
         holder = Owner.read(lock)
         return holder is None or holder.started_at == self.started_at
+
+
+def temporary_prefix(kind: str) -> str:
+    """How a short-lived temporary folder's name begins, so that it can be found after a kill."""
+    return f"ariadne-{kind}-{_pid_space()}-{os.getpid()}-"
+
+
+def abandoned_temporaries() -> Iterator[Path]:
+    """This user's folders with a `temporary_prefix` whose process is gone. This blocks."""
+    space = _pid_space()
+    for folder in Path(tempfile.gettempdir()).glob(f"ariadne-*-{space}-*"):
+        pid = folder.name.partition(f"-{space}-")[2].partition("-")[0]
+        with suppress(OSError, ValueError):
+            is_ours = folder.lstat().st_uid == os.getuid() and not folder.is_symlink()
+            if is_ours and _identity(int(pid)) is None:
+                yield folder
+
+
+def _pid_space() -> str:
+    """Names the place where our process ids hold, since containers may share a temporary folder."""
+    place = socket.gethostname()
+    with suppress(OSError):
+        place += os.readlink("/proc/self/ns/pid")
+    return f"{zlib.crc32(os.fsencode(place)):08x}"
 
 
 @cache

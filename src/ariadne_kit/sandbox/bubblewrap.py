@@ -14,7 +14,13 @@ import trio
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import SandboxSettings
-from ariadne_kit.runtime import HOLDER_SCRIPTS, HolderLink, base_python, open_holder
+from ariadne_kit.runtime import (
+    HOLDER_SCRIPTS,
+    HolderLink,
+    base_python,
+    open_holder,
+    temporary_prefix,
+)
 
 from .view import ShownFiles
 
@@ -160,7 +166,7 @@ async def open_bubblewrap(
 async def probe(view: ShownFiles | None = None) -> None:
     """Start a real sandbox, and end it. Raises AriadneError, with the remedy, if that fails."""
     _find_bubblewrap()
-    with tempfile.TemporaryDirectory(prefix="ariadne-") as own:
+    with tempfile.TemporaryDirectory(prefix=temporary_prefix("probe")) as own:
         folder = Path(own).resolve() / "attempt"
         (folder / "tmp").mkdir(parents=True)
         layout = Layout(view or ShownFiles(os.environ, ()), {})

@@ -24,7 +24,7 @@ from ariadne_kit.project.config.programs import (
     program_in,
     with_arguments,
 )
-from ariadne_kit.runtime import Command, Confinement, run_program
+from ariadne_kit.runtime import Command, Confinement, run_program, temporary_prefix
 from ariadne_kit.sandbox.variables import is_secret
 from ariadne_kit.text import plain, shortened
 
@@ -168,7 +168,7 @@ async def version_of(
     with (
         trio.move_on_after(_VERSION_SECONDS),
         suppress(OSError),
-        tempfile.TemporaryDirectory(prefix="ariadne-") as nowhere,
+        tempfile.TemporaryDirectory(prefix=temporary_prefix("version")) as nowhere,
     ):
         confinement = confinement or Confinement()
         command = Command(

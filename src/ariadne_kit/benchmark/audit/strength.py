@@ -12,6 +12,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.repo import Past
+from ariadne_kit.runtime import temporary_prefix
 
 from ..validation.probes import Probe, Prober, ancestors_of
 from ..validation.receipts import Strength, Survivor
@@ -50,7 +51,7 @@ async def measure_strength(
     survivors, unbuilt, unexplained = [], 0, 0
     for mutant in chosen:
         on_probe("mutant")
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(prefix=temporary_prefix("mutant")) as folder:
             patch = Path(folder, "mutant.patch")
             patch.write_bytes(solution + mutant.patch(prefix))
             probe = await prober.check(task, patch, ancestors_of(project, task), patience)
