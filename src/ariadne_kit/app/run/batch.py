@@ -259,9 +259,12 @@ def _batch_started(launch: Launch, source: Source | None, seals: dict[str, str])
 @contextmanager
 def _short_collections() -> Iterator[None]:
     """Hide modules and the plan from the garbage collector, whose scan of them stops the loop."""
+    before = gc.get_threshold()
     gc.freeze()
-    gc.set_threshold(10_000)  # The command has set it higher, for its imports.
+    # The command has set this far higher, for its imports. Here that would mean long pauses.
+    gc.set_threshold(1_000)
     try:
         yield
     finally:
         gc.unfreeze()
+        gc.set_threshold(*before)
