@@ -196,7 +196,9 @@ def test_commands_end_as_they_do_outside_and_a_limit_ends_one_attempt(project):
     project.task("tidy", 'mv "$TMPDIR" ~/old; rm -r "$TMPDIR"; true', verify=["touch /tmp/new"])
     project.task("crash", "kill -SEGV $$")
     project.task("tree", f"set -- /tmp/pids\n{STUBBORN_TREE}")
-    project.task("warden", "sleep 60 & kill -9 $(cut -d' ' -f4 /proc/$PPID/stat) $PPID; wait")
+    # Its input comes only once Ariadne has heard from the warden that the command has started.
+    kills_warden = "sleep 60 & kill -9 $(cut -d' ' -f4 /proc/$PPID/stat) $PPID; wait"
+    project.task("warden", f"cat > /dev/null; {kills_warden}")
     project.task("memory", f"echo more >> a.txt; {hog}", verify=["true"])
     project.task("processes", "for i in $(seq 60); do sleep 60 & done; wait")
     project.task("check", verify=["head -c 100M /dev/zero > /dev/shm/x; sleep 60", "true"])
