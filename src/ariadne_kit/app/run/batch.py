@@ -261,8 +261,9 @@ def _short_collections() -> Iterator[None]:
     """Hide modules and the plan from the garbage collector, whose scan of them stops the loop."""
     before = gc.get_threshold()
     gc.freeze()
-    # The command has set this far higher, for its imports. Here that would mean long pauses.
-    gc.set_threshold(1_000)
+    # What an attempt leaves has reached the oldest generation. Collecting that often keeps each
+    # pause short, and Python still skips it until the generation has grown by a quarter.
+    gc.set_threshold(2_000, 2, 1)
     try:
         yield
     finally:
