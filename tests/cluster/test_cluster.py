@@ -366,7 +366,7 @@ def test_a_local_cluster_stays_on_loopback_and_dies_with_its_caller(project):
     project.env.pop("PYTHONHASHSEED", None)
     project.task("t", f'echo "[$PYTHONHASHSEED]" > {seed}\n{prompt}')
     project.env["TMPDIR"] = str(project.outside)
-    killed = project.outside / "ariadne-cluster-killed/dask/ariadne-worker-0/private"
+    killed = project.outside / f"ariadne-cluster-{0:016}/dask/ariadne-worker-0/private"
     killed.mkdir(parents=True, mode=0o300)
     caller = project.start("benchmark", "t", "--trials=1", "--cluster=local")
     pids = started()

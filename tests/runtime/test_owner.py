@@ -1,11 +1,10 @@
-import os
 import subprocess
 import tempfile
 
 from msgspec.structs import replace
 
 from ariadne_kit.repo import remove_stale_workspaces
-from ariadne_kit.runtime import Owner, temporary_prefix
+from ariadne_kit.runtime import Owner, temporary_folder
 
 
 def test_an_owner_is_alive_only_as_the_very_same_process():
@@ -20,11 +19,13 @@ def test_an_owner_is_alive_only_as_the_very_same_process():
 
 async def test_only_a_dead_processs_temporary_folders_are_cleared_away(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    mine = temporary_prefix("check")
-    dead = mine.replace(f"-{os.getpid()}-", f"-{2**22 + 1}-")  # Past the largest process id.
-    kept = {f"{mine}a", f"ariadne-check-00000000-{2**22 + 1}-a", "ariadne-demo-a", "outside"}
-    for name in (*kept, f"{dead}a"):
-        (tmp_path / name / "reports").mkdir(parents=True)
-    (tmp_path / f"{dead}link").symlink_to("outside")
-    await remove_stale_workspaces(tmp_path / "project")
-    assert {path.parent.name for path in tmp_path.glob("*/reports")} == {*kept, f"{dead}link"}
+    dead = "ariadne-check-tmp-0123456789abcdef"
+    kept = {"ariadne-my-tmp-notes", "ariadne-worker-0123456789abcdef", "ariadne-demo-a", "outside"}
+    link = tmp_path / dead.replace("check", "link")
+    link.symlink_to("outside")
+    with temporary_folder("check") as mine:
+        for name in (*kept, dead, mine.name):
+            (tmp_path / name / "reports").mkdir(parents=True)
+        await remove_stale_workspaces(tmp_path / "project")
+        left = {path.parent.name for path in tmp_path.glob("*/reports")}
+    assert left == {*kept, link.name, mine.name} and not mine.exists()

@@ -12,14 +12,13 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from ariadne_kit.project.config import Exec, ProcessSpec, Shell
 from ariadne_kit.repo import is_direct, remove_tree
-from ariadne_kit.runtime import Confinement, base_python, temporary_prefix
+from ariadne_kit.runtime import Confinement, base_python, temporary_folder
 
 from .recognition import Recognition
 from .reports import Reading
@@ -61,7 +60,8 @@ class Listener:
         self._found, self._root, self._inherited = found, root, inherited
         self._pattern = spec.report or None
         self._set_aside: list[Path] = []
-        self._folder = Path(tempfile.mkdtemp(prefix=temporary_prefix("check"), dir=parent))
+        self._held = temporary_folder("check", parent)
+        self._folder = self._held.path
         self._reports = self._folder / "reports"
 
     def install(self, *, complete: bool) -> None:
@@ -124,6 +124,7 @@ class Listener:
                     os.rename(f"{report}{_SET_ASIDE}", report)
         with suppress(OSError):
             remove_tree(self._folder)
+        self._held.close()
 
     def _declared(self) -> list[Path]:
         """The files that the command's `report` matches."""

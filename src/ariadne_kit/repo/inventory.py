@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import abandoned_temporaries, timestamp
+from ariadne_kit.runtime import abandoned_folders, timestamp
 
 from .administration import (
     UNSAVED_WORK,
@@ -120,7 +120,7 @@ async def remove_stale_workspaces(root: Path) -> list[str]:
 
 
 def _remove_temporaries() -> None:
-    for folder in abandoned_temporaries():
+    for folder in abandoned_folders():
         with suppress(OSError):
             remove_tree(folder)
 

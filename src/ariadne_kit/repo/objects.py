@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from uuid import uuid4
 import trio
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import temporary_prefix
+from ariadne_kit.runtime import temporary_folder
 from ariadne_kit.text import listed
 
 from .checkout import Checkout, find_checkout, missing_error, shown_path
@@ -131,12 +130,12 @@ async def merge_with_markers(checkout: Checkout, tree: str, revision: str) -> st
     for ancestor, ours, theirs in conflicts:
         if ours and theirs and not {ours.mode, theirs.mode} & {SYMLINK, GITLINK}:
             texts = [repository[e.id].read_raw() if e else b"" for e in (ours, ancestor, theirs)]
-            with tempfile.TemporaryDirectory(prefix=temporary_prefix("merge")) as folder:
-                files = [Path(folder, name) for name in ("branch", "before", "your change")]
+            with temporary_folder("merge") as folder:
+                files = [folder / name for name in ("branch", "before", "your change")]
                 for file, text in zip(files, texts, strict=True):
                     file.write_bytes(text)
                 # It writes into the first file, and fails to say that there are conflicts.
-                await Git(Path(folder)).ask("merge-file", "--diff3", *(f.name for f in files))
+                await Git(folder).ask("merge-file", "--diff3", *(f.name for f in files))
                 if (marked := files[0].read_bytes()) != texts[0]:
                     theirs.id = repository.create_blob(marked)
         if kept := theirs or ours:
@@ -150,10 +149,10 @@ def _merging(checkout: Checkout) -> Iterator[pygit2.Repository]:
     import pygit2
 
     flags = pygit2.enums.RepositoryOpenFlag
-    with tempfile.TemporaryDirectory(prefix=temporary_prefix("merge")) as folder:
-        Path(folder, "HEAD").write_text("ref: refs/heads/main\n")
-        Path(folder, "commondir").write_bytes(os.fsencode(checkout.common_dir) + b"\n")
-        yield pygit2.Repository(folder, flags.NO_SEARCH | flags.BARE)
+    with temporary_folder("merge") as folder:
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")
+        (folder / "commondir").write_bytes(os.fsencode(checkout.common_dir) + b"\n")
+        yield pygit2.Repository(str(folder), flags.NO_SEARCH | flags.BARE)
 
 
 def _merge(merger: pygit2.Repository, ancestor: str, ours: str, theirs: str) -> pygit2.Index:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, final
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import temporary_prefix
+from ariadne_kit.runtime import temporary_folder
 
 from .checkout import Checkout, checkout_at, missing_error, require_checkout
 from .deltas import GITLINK, SYMLINK, tree_entries
@@ -194,10 +193,10 @@ class Past:
         if not (patches := [patch for patch in patches if patch.stat().st_size]):
             return {}
         prefix, files = self._checkout.prefix, {}
-        with tempfile.TemporaryDirectory(prefix=temporary_prefix("git")) as folder:
+        with temporary_folder("git") as folder:
             git = self._checkout.git.using(
                 GIT_INDEX_FILE=f"{folder}/index",
-                GIT_OBJECT_DIRECTORY=folder,
+                GIT_OBJECT_DIRECTORY=str(folder),
                 GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{self._checkout.common_dir}/objects"',
             )
             await git.run("read-tree", commit)

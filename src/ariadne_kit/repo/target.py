@@ -1,7 +1,6 @@
 """The user's branch as the target of `apply`: preflight in memory, then one move."""
 
 import re
-import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
-from ariadne_kit.runtime import temporary_prefix
+from ariadne_kit.runtime import temporary_folder
 
 from .checkout import Checkout, require_checkout, shown_path
 from .deltas import GITLINK, Delta, TreeEntry, describe, diff_trees
@@ -247,7 +246,7 @@ class Target:
 
     async def _deviations(self, paths: list[str]) -> dict[str, TreeEntry | None]:
         """What is on disk at each of `paths` that differs from HEAD."""
-        with tempfile.TemporaryDirectory(prefix=temporary_prefix("git")) as folder:
+        with temporary_folder("git") as folder:
             git = self._git.using(GIT_INDEX_FILE=f"{folder}/index")
             await git.run("read-tree", "HEAD")
             await _stage(git, paths)

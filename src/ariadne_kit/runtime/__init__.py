@@ -54,9 +54,10 @@ from ._events import (
 from ._journal import Cursor, Entry, Journal
 from ._log import OutputLog as OutputLog, Preview as Preview
 from ._owner import (
+    HeldFolder as HeldFolder,
     Owner as Owner,
-    abandoned_temporaries as abandoned_temporaries,
-    temporary_prefix as temporary_prefix,
+    abandoned_folders as abandoned_folders,
+    temporary_folder as temporary_folder,
 )
 from ._process import (
     Command,

@@ -1,9 +1,9 @@
 """Who is working on a record or in a temporary folder, and whether they still are."""
 
 import os
+import shutil
 import socket
 import tempfile
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -14,6 +14,8 @@ from msgspec import Struct, json
 from . import _warden
 from ._descriptors import lock_file
 from ._events import timestamp
+
+_TEMPORARY = "ariadne-*-tmp-"
 
 
 class Owner(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -58,28 +60,45 @@ class Owner(Struct, frozen=True, rename="camel", omit_defaults=True):
         return holder is None or holder.started_at == self.started_at
 
 
-def temporary_prefix(kind: str) -> str:
-    """How a short-lived temporary folder's name begins, so that it can be found after a kill."""
-    return f"ariadne-{kind}-{_pid_space()}-{os.getpid()}-"
+class HeldFolder:
+    """A new folder, locked until it is closed, so that `abandoned_folders` finds it after a kill.
+
+    A lock tells where a process id would not: containers may share a temporary folder.
+    """
+
+    def __init__(self, prefix: str, parent: Path | None = None) -> None:
+        unnamed = Path(tempfile.mkdtemp(prefix=".", dir=parent))  # So that none is found unlocked.
+        self._lock = os.open(unnamed, os.O_RDONLY | os.O_DIRECTORY)
+        lock_file(self._lock)
+        self.path = unnamed.rename(unnamed.with_name(prefix + os.urandom(8).hex()))
+
+    def close(self) -> None:
+        """Remove it. What resists is left to whoever finds it abandoned. This blocks."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._lock)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
-def abandoned_temporaries() -> Iterator[Path]:
-    """This user's folders with a `temporary_prefix` whose process is gone. This blocks."""
-    space = _pid_space()
-    for folder in Path(tempfile.gettempdir()).glob(f"ariadne-*-{space}-*"):
-        pid = folder.name.partition(f"-{space}-")[2].partition("-")[0]
-        with suppress(OSError, ValueError):
-            is_ours = folder.lstat().st_uid == os.getuid() and not folder.is_symlink()
-            if is_ours and _identity(int(pid)) is None:
-                yield folder
+def temporary_folder(kind: str, parent: Path | None = None) -> HeldFolder:
+    """A short-lived one, which holds nothing that has to be undone before it is removed."""
+    return HeldFolder(_TEMPORARY.replace("*", kind), parent)
 
 
-def _pid_space() -> str:
-    """Names the place where our process ids hold, since containers may share a temporary folder."""
-    place = socket.gethostname()
-    with suppress(OSError):
-        place += os.readlink("/proc/self/ns/pid")
-    return f"{zlib.crc32(os.fsencode(place)):08x}"
+def abandoned_folders(prefix: str = _TEMPORARY, parent: Path | None = None) -> Iterator[Path]:
+    """This user's held folders whose process is gone, each locked while the caller has it."""
+    for folder in Path(parent or tempfile.gettempdir()).glob(prefix + "[0-9a-f]" * 16):
+        with suppress(OSError):
+            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                if os.fstat(lock).st_uid == os.getuid() and lock_file(lock):
+                    yield folder
+            finally:
+                os.close(lock)
 
 
 @cache

@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ from ariadne_kit.runtime import (
     HolderLink,
     base_python,
     open_holder,
-    temporary_prefix,
+    temporary_folder,
 )
 
 from .view import ShownFiles
@@ -166,8 +165,8 @@ async def open_bubblewrap(
 async def probe(view: ShownFiles | None = None) -> None:
     """Start a real sandbox, and end it. Raises AriadneError, with the remedy, if that fails."""
     _find_bubblewrap()
-    with tempfile.TemporaryDirectory(prefix=temporary_prefix("probe")) as own:
-        folder = Path(own).resolve() / "attempt"
+    with temporary_folder("probe") as own:
+        folder = own.resolve() / "attempt"
         (folder / "tmp").mkdir(parents=True)
         layout = Layout(view or ShownFiles(os.environ, ()), {})
         layout.make_mount_points(folder)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 import tomllib
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +23,7 @@ from ariadne_kit.project.config.programs import (
     program_in,
     with_arguments,
 )
-from ariadne_kit.runtime import Command, Confinement, run_program, temporary_prefix
+from ariadne_kit.runtime import Command, Confinement, run_program, temporary_folder
 from ariadne_kit.sandbox.variables import is_secret
 from ariadne_kit.text import plain, shortened
 
@@ -168,7 +167,7 @@ async def version_of(
     with (
         trio.move_on_after(_VERSION_SECONDS),
         suppress(OSError),
-        tempfile.TemporaryDirectory(prefix=temporary_prefix("version")) as nowhere,
+        temporary_folder("version") as nowhere,
     ):
         confinement = confinement or Confinement()
         command = Command(

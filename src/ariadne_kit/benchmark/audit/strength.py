@@ -1,8 +1,6 @@
 """Tries a task's check on wrong solutions, to learn which of them it lets through."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import trio
@@ -12,7 +10,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.repo import Past
-from ariadne_kit.runtime import temporary_prefix
+from ariadne_kit.runtime import temporary_folder
 
 from ..validation.probes import Probe, Prober, ancestors_of
 from ..validation.receipts import Strength, Survivor
@@ -51,8 +49,8 @@ async def measure_strength(
     survivors, unbuilt, unexplained = [], 0, 0
     for mutant in chosen:
         on_probe("mutant")
-        with tempfile.TemporaryDirectory(prefix=temporary_prefix("mutant")) as folder:
-            patch = Path(folder, "mutant.patch")
+        with temporary_folder("mutant") as folder:
+            patch = folder / "mutant.patch"
             patch.write_bytes(solution + mutant.patch(prefix))
             probe = await prober.check(task, patch, ancestors_of(project, task), patience)
         checks = probe.result.verification

@@ -8,7 +8,6 @@ import logging
 import math
 import pickle
 import sys
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -20,7 +19,7 @@ from distributed import LocalCluster, Security
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.runtime import Command, Process, open_nursery, open_process
 
-from ..worker.storage import HeldFolder
+from ..worker.storage import ClusterFolder
 
 _SLOTS_PER_WORKER = 8
 _START_SECONDS = 120
@@ -67,7 +66,7 @@ async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
 @asynccontextmanager
 async def _scratch_folder() -> AsyncIterator[Path]:
     """Workers keep the source and the hidden tests there, and are ended too fast to remove them."""
-    folder = HeldFolder(Path(tempfile.gettempdir()), "ariadne-cluster-")
+    folder = ClusterFolder("ariadne-cluster-")
     try:
         await folder.clear_abandoned()
         yield folder.path

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import PREPARATION_CACHE, remove_stale_workspaces, vacate_slots
-from ariadne_kit.runtime import lock_file
+from ariadne_kit.runtime import HeldFolder, abandoned_folders
 
 from ..messages import InputPiece
 
@@ -19,34 +18,26 @@ KEPT_INPUT_BYTES = 4 * 2**30
 _PREFIX = "ariadne-worker-"
 
 
-class HeldFolder:
-    """A new folder, locked for as long as its process lives, so that the next can clear it up."""
+class ClusterFolder:
+    """A held folder of workers' files. Removing it removes what their attempts keep elsewhere."""
 
-    def __init__(self, parent: Path, prefix: str) -> None:
-        unnamed = Path(tempfile.mkdtemp(prefix=".", dir=parent))
-        self._prefix = prefix
-        self._lock = os.open(unnamed, os.O_RDONLY)
-        lock_file(self._lock, wait=True)
-        self.path = unnamed.rename(parent / f"{prefix}{secrets.token_hex(8)}")
+    def __init__(self, prefix: str, parent: Path | None = None) -> None:
+        self._prefix, self._held = prefix, HeldFolder(prefix, parent)
+        self.path = self._held.path
 
     async def clear_abandoned(self) -> None:
-        for folder in self.path.parent.glob(f"{self._prefix}*"):
-            with suppress(OSError):
-                lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-                try:
-                    if os.fstat(lock).st_uid == os.getuid() and lock_file(lock):
-                        await _remove(folder)
-                finally:
-                    os.close(lock)
+        for folder in abandoned_folders(self._prefix, self.path.parent):
+            await _vacate(folder)
+            await trio.to_thread.run_sync(shutil.rmtree, folder, True)
 
     async def close(self) -> None:
-        await _remove(self.path)
-        os.close(self._lock)
+        await _vacate(self.path)
+        await trio.to_thread.run_sync(self._held.close)
 
 
-class Storage(HeldFolder):
+class Storage(ClusterFolder):
     def __init__(self, parent: Path) -> None:
-        super().__init__(parent, _PREFIX)
+        super().__init__(_PREFIX, parent)
         # Inputs hold the hidden tests, which an agent that looks around must not come across.
         private = self.path / "private" / secrets.token_hex(16)
         self.inputs, self.attempts = private / "inputs", private / "attempts"
@@ -82,14 +73,13 @@ class Storage(HeldFolder):
                 path.unlink()
 
 
-async def _remove(folder: Path) -> None:
-    """With what a worker's attempts keep elsewhere. A local cluster's folder holds its workers'."""
+async def _vacate(folder: Path) -> None:
+    """Remove what attempts keep elsewhere. A local cluster's folder holds its workers'."""
     for inner in folder.glob(f"*/{_PREFIX}*"):
-        await _remove(inner)
+        await _vacate(inner)
     with suppress(OSError, AriadneError):
         (folder / "private").chmod(0o700)
         for root in folder.glob("private/*/attempts/*"):
             await remove_stale_workspaces(root)
         for cache in folder.glob(f"private/*/{Path(PREPARATION_CACHE).name}"):
             await trio.to_thread.run_sync(vacate_slots, cache)
-    await trio.to_thread.run_sync(shutil.rmtree, folder, True)
