@@ -212,11 +212,20 @@ def test_files_that_were_left_out_are_flagged(project):
     assert codes(project.json("status", "secret")) == ["files-left-out"]
 
 
+def fails_in_runs(numbers):
+    return f"echo >> {{0}}/runs; wc -l < {{0}}/runs | grep -v '[{numbers}]'"
+
+
 @pytest.mark.parametrize(
     ("check", "said"),
     [
         ("false", "They fail on main alone too, so no result is known to be to blame."),
         ("! grep -q base a.txt", "fails on main alone, but one does once base is added."),
+        # These fail only in some runs: of the whole, of base, of main alone, and then again.
+        (fails_in_runs("1"), "unsteady: on main with base, right the checks both passed and"),
+        (fails_in_runs("12"), "unsteady: on main with base the checks both passed and failed"),
+        (fails_in_runs("123"), "unsteady: on main alone the checks both passed and failed"),
+        (fails_in_runs("134"), "unsteady: on main with base the checks both passed and failed"),
         # Only the first run of the checks gets past the preparation.
         ("touch {}/stop; false", "not known: on main with base the checks could not be run."),
     ],
@@ -230,3 +239,4 @@ def test_a_failed_verification_says_what_is_known_of_its_cause(project, tmp_path
     # In a process of its own, since running checks makes a command adopt orphans.
     failed = project.apart.ariadne("apply", "base", "right", "--verify")
     assert (failed.code, said in failed.err) == (15, True), failed.err
+    assert ("ariadne revise" in failed.err) == ("is added" in said)

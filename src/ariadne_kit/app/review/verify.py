@@ -91,6 +91,16 @@ class Checker:
                 passing = count
             else:
                 found, failing = probe, count
+        # A flaky check would lead the search anywhere, so the two deciding steps must repeat.
+        for count in (failing, passing):
+            if count < 0 or not self._checks(count):
+                continue
+            self._tell(f"To be sure of that, trying {self._describe(count)} again.")
+            probe = await self._run(count)
+            if probe.outcome in UNSCORED:
+                return found, *self._undecided(count, probe)
+            if (probe.outcome == "passed") != (count == passing):
+                return probe if count == passing else found, *self._unsteady(count)
         if not failing:
             blame = f"They fail on {self._branch} alone too, so no result is known to be to blame. "
             return found, blame, f" Mend {self._branch} first, or apply without --verify."
@@ -105,6 +115,13 @@ class Checker:
         if others := self.preview.without(culprit.included[-1]):
             advice = f" Try the others with `{self._command(others)}`. Then have {revise}"
         return replace(found, blamed_run_id=culprit.result.run_id), blame, advice
+
+    def _unsteady(self, count: int) -> tuple[str, str]:
+        return (
+            f"A check is unsteady: on {self._describe(count)} the checks both passed and failed, "
+            "so no result is known to be to blame. ",
+            " Mend that check, or try again.",
+        )
 
     def _undecided(self, count: int, probe: PromotionVerification) -> tuple[str, str]:
         ending = "were stopped" if probe.outcome == "interrupted" else "could not be run"
