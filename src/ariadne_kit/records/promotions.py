@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Literal, final
 
@@ -17,7 +18,7 @@ from ariadne_kit.documents import (
     read_versioned,
     write_atomic,
 )
-from ariadne_kit.repo import Branches, Conflict, Undoing
+from ariadne_kit.repo import Branches, Conflict, Gains, Undoing, gains_since
 from ariadne_kit.runtime import Owner, timestamp
 
 from .outcomes import Outcome
@@ -202,6 +203,11 @@ class Promotions:
             branch = applied.target_branch or ""
             self._undoings[key] = self.branches.undoing(run_id, commit, branch, start)
         return self._undoings.get(key)
+
+    def gains_since(self, start: str | None) -> Gains:
+        """What HEAD has gained, without the results that were undone by hand."""
+        gains = gains_since(self._root, start)
+        return gains._replace(applied=frozenset(filterfalse(self.undoing, gains.applied)))
 
     def discarding(self, run_id: str) -> Promotion | None:
         discarded = (p for p in self.of(run_id) if p.status == "discarded" and p.run_id == run_id)

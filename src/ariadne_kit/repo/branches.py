@@ -6,7 +6,8 @@ Everything here blocks, and changes no ref and no file of the checkout.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,7 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple, final
 from ariadne_kit.errors import AriadneError
 
 from .checkout import Checkout, find_checkout, read_head
-from .objects import MergeConflict, get_commit, ref_target, replay
+from .footprints import Footprint, TreePath, changed_paths
+from .objects import MergeConflict, get_commit, ref_target, replay, result_ref
 from .records import InheritedResult
 
 if TYPE_CHECKING:
@@ -23,8 +25,6 @@ if TYPE_CHECKING:
 
 RUN_TRAILER = "Ariadne-Run"
 """Names, in the message of a commit that `apply` makes, each result that it holds."""
-
-_Path = tuple[bytes | None, ...]
 
 
 class Gains(NamedTuple):
@@ -43,7 +43,7 @@ class Undoing(NamedTuple):
     """How the user took an applied result back."""
 
     revert: str | None
-    """The commit that reverts it. None if its own commit was dropped, as by `git reset`."""
+    """The commit that takes it back. None if it was dropped from history, as by `git reset`."""
 
 
 def gains_since(root: Path, start: str | None) -> Gains:
@@ -69,7 +69,7 @@ def _gains(repository: pygit2.Repository, tip: str, start: str) -> Gains:
     return Gains(tip, frozenset(applied), is_all_applied, reverts)
 
 
-def _commits(repository: pygit2.Repository, tip: str, start: str) -> Iterable[pygit2.Commit]:
+def _commits(repository: pygit2.Repository, tip: str, start: str) -> pygit2.Walker:
     """Those that `tip` has and `start` has not, each before its parents."""
     import pygit2
 
@@ -98,23 +98,25 @@ class Branches:
         """`starts` has the commit that each apply began at, oldest first."""
         self._root, self._starts = root, starts
         self._gains: dict[str, Gains] = {}
+        self._handles: dict[int, pygit2.Repository] = {}
+        """One for each thread, kept because it holds the objects that it has read."""
 
     def undoing(self, run_id: str, commit: str, branch: str, start: str) -> Undoing | None:
         """None unless it is certain that the `commit` which an apply added to `start` is undone."""
         with _unless_unreadable():
             if not (checkout := self._checkout):
                 return None
-            repository = checkout.open()
-            tips = [*filter(None, (ref_target(repository, f"refs/heads/{branch}"), self._head))]
-            histories = [self._history(repository, tip) for tip in tips]
-            for gains in histories:
+            if (thread := threading.get_ident()) not in self._handles:
+                self._handles[thread] = checkout.open()
+            repository = self._handles[thread]
+            ends = (ref_target(repository, f"refs/heads/{branch}"), self._head)
+            tips = [*dict.fromkeys(filter(None, ends))]
+            for gains in (self._history(repository, tip) for tip in tips):
                 revert = gains.reverts.get(run_id) or gains.reverts.get(commit)
                 # One from before this apply undid an earlier apply of the same result.
                 if revert and not _holds(repository, start, revert):
                     return Undoing(revert)
-            is_held = any(run_id in gains.applied for gains in histories)
-            if not is_held and _is_dropped(repository, commit, start, tips):
-                return Undoing(None)
+            return _undone_by_hand(repository, run_id, commit, start, tips)
         return None
 
     def conflicts(self, results: Sequence[InheritedResult]) -> dict[str, list[str]]:
@@ -146,13 +148,13 @@ def _conflicts(
 ) -> dict[str, list[str]]:
     repository, found = checkout.open(), {}
     head = get_commit(repository, onto).tree
-    tree, unmerged, touched = str(head.id), list[str](), set[_Path]()
+    tree, unmerged, touched = str(head.id), list[str](), set[TreePath]()
     with _unless_unreadable():
         for result in results:
             commit = get_commit(repository, result.result_revision)
-            own = _changed(base := commit.parents[0].tree, commit.tree)
+            own = set(changed_paths(base := commit.parents[0].tree, commit.tree))
             # A merge reads whole trees, so it is put off until a result could conflict.
-            if own.isdisjoint(touched) and own.isdisjoint(_changed(base, head)):
+            if own.isdisjoint(touched) and own.isdisjoint(changed_paths(base, head)):
                 unmerged.append(result.result_revision)
             else:
                 try:
@@ -176,30 +178,36 @@ def _holds(repository: pygit2.Repository, tip: str, commit: str) -> bool:
     return tip == commit or repository.descendant_of(tip, commit)
 
 
-def _is_dropped(repository: pygit2.Repository, name: str, start: str, tips: Iterable[str]) -> bool:
-    """Whether no branch has the commit, and its files are as before: it was not merely squashed."""
-    commit, first = get_commit(repository, name), get_commit(repository, start).tree
-    own = _changed(base := commit.parents[0].tree, commit.tree)
-    for tree in (get_commit(repository, tip).tree for tip in tips):
-        # The other commits of its apply may have been dropped with it.
-        if own & _changed(base, tree) & _changed(first, tree):
-            return False
+def _undone_by_hand(
+    repository: pygit2.Repository, run_id: str, name: str, start: str, tips: Sequence[str]
+) -> Undoing | None:
+    """By the files alone, since neither an ordinary commit nor a reset says what it undid."""
+    commit = get_commit(repository, name)
+    ends = [get_commit(repository, tip) for tip in tips]
+    change = Footprint(commit)
+    if len(_runs_in(commit)) > 1 and (own := ref_target(repository, result_ref(run_id))):
+        # Its part of the commit can be undone alone, unless it is gone already or all of it is.
+        part = Footprint(get_commit(repository, own))
+        if not part.is_gone_from(commit) and not any(map(change.is_gone_from, ends)):
+            change = part
+    lacking = [end for end in ends if change.is_gone_from(end)]
+    is_dropped = len(lacking) == len(ends)
+    for end in lacking:
+        line = _commits(repository, str(end.id), start)
+        line.simplify_first_parent()
+        for each in line:
+            if each.parents and not change.is_gone_from(each.parents[0]):
+                # What a later result removes was outgrown, and not rejected.
+                if not _runs_in(each) and change.is_taken_back_by(each):
+                    return Undoing(str(each.id))
+                is_dropped = False
+                break
+            if run_id in _runs_in(each) and change.is_touched_by(each):  # It was amended.
+                is_dropped = False
+    return Undoing(None) if is_dropped and not _is_kept(repository, name) else None
+
+
+def _is_kept(repository: pygit2.Repository, commit: str) -> bool:
     branches = (ref for ref in repository.references if ref.startswith("refs/heads/"))
     ends = (str(repository.references[ref].resolve().target) for ref in branches)
-    return not any(_holds(repository, end, name) for end in ends)
-
-
-def _changed(old: pygit2.Object | None, new: pygit2.Object | None, path: _Path = ()) -> set[_Path]:
-    """The paths that differ. Unlike libgit2's diff, this never enters a folder that is the same."""
-    import pygit2
-
-    before, after = (
-        {entry.raw_name: entry for entry in side} if isinstance(side, pygit2.Tree) else {}
-        for side in (old, new)
-    )
-    paths = set() if before and after else {path}
-    for name in before.keys() | after.keys():
-        was, now = before.get(name), after.get(name)
-        if was is None or now is None or (was.id, was.filemode) != (now.id, now.filemode):
-            paths |= _changed(was, now, (*path, name))
-    return paths
+    return any(_holds(repository, end, commit) for end in ends)

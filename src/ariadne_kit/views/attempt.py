@@ -433,7 +433,7 @@ class AttemptView:
             return None
         if undoing.revert:
             return f"reverted by {undoing.revert[:12]}"
-        return "then dropped: no branch has that commit"
+        return "then dropped: no branch has that commit, and its change is gone"
 
     @property
     def next_steps(self) -> list[NextStep]:

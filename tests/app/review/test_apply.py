@@ -5,6 +5,7 @@ from ariadne_kit.app.review.apply import apply_results
 from ariadne_kit.app.review.preview import ApplyOrder, preview_apply
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.locks import hold_checkout
+from ariadne_kit.records.promotions import Promotions
 from ariadne_kit.records.store import Store
 
 
@@ -154,6 +155,7 @@ def test_a_stale_preview_is_refused(project):
 
 
 REVERT = "git revert --no-edit"
+BY_HAND, COMMIT = "sed -i '/[a-z]/d' a.txt", "git commit -qam edit"
 MERGED = "git switch -qc trunk HEAD~; git merge -q --no-ff --no-edit main"
 
 
@@ -170,6 +172,18 @@ MERGED = "git switch -qc trunk HEAD~; git merge -q --no-ff --no-edit main"
         ("git branch kept; git reset -q --hard HEAD~", "applied"),
         ("git reset -q --hard HEAD~; echo more >> b.txt; git commit -qam more", "unapplied"),
         ("rm -rf .git", "applied"),
+        (f"{BY_HAND}; {COMMIT}", "reverted"),
+        (f"sed -i 1d a.txt; {COMMIT}; {BY_HAND}; sed -i 9s/^/x/ a.txt; {COMMIT}", "reverted"),
+        (f"{BY_HAND}; {COMMIT}; echo more >> a.txt; {COMMIT}", "reverted"),
+        (f"git commit -q --amend -m squashed; {BY_HAND}; {COMMIT}", "reverted"),
+        (f"{MERGED}; {BY_HAND}; {COMMIT}", "reverted"),
+        (f"{BY_HAND}; {COMMIT}; {REVERT} HEAD", "applied"),
+        (f"git reset -q --hard HEAD~; echo more >> a.txt; {COMMIT}", "unapplied"),
+        (f"{BY_HAND}; echo x >> b.txt; git commit -qa --amend --no-edit", "unapplied"),
+        ("sed -i 's/[a-z]$/&!/' a.txt; git commit -qa --amend --no-edit", "applied"),
+        (f"sed -i 's/[a-z]$/& rewritten/' a.txt; {COMMIT}", "applied"),
+        (f"tail -n 2 a.txt >> b.txt; {BY_HAND}; {COMMIT}", "applied"),
+        (f"git mv a.txt renamed.txt; {COMMIT}", "applied"),
     ],
 )
 def test_a_result_is_applied_only_while_git_says_so(project, then, state):
@@ -193,6 +207,27 @@ def test_what_was_reverted_comes_back_only_by_name(project):
     assert "Note: base was applied before, and reverted by" in project.out
     assert project.promotion("base") == "applied"
     assert project.sh("tail -n 3 a.txt").split() == ["100", "base", "left"]
+
+
+def test_a_result_can_be_undone_by_hand_without_its_ancestor(project):
+    start = project.sh("git rev-parse HEAD")
+    project("apply", "right")
+    project.sh(f"git rm -q right; {COMMIT}")
+    undone_by = project.sh("git rev-parse HEAD")[:12]
+    project.sh(f"echo more >> b.txt; {COMMIT}")
+    assert [project.promotion(task) for task in ("base", "right")] == ["applied", "reverted"]
+    project("status", "right")
+    assert f", and reverted by {undone_by}" in project.out
+    # So `revise`, `resume` and `rerun` do not take its work to be on the branch.
+    assert Promotions(project.root).gains_since(start).applied == {project.runs["base"]}
+
+
+def test_every_kind_of_change_can_be_undone_by_hand(project):
+    project("apply", "kinds")
+    project.sh(f"echo more >> a.txt; {COMMIT}")
+    assert project.promotion("kinds") == "applied"
+    project.sh(f"git revert -n HEAD~; {COMMIT}")
+    assert project.promotion("kinds") == "reverted"
 
 
 def test_a_reverted_result_can_be_discarded(project):

@@ -18,7 +18,6 @@ from ariadne_kit.repo import (
     InheritedResult,
     Target,
     find_checkout,
-    gains_since,
     result_exists,
 )
 from ariadne_kit.runtime import Redactor
@@ -113,7 +112,7 @@ def _starting_point(records: Records, old: AttemptView, revision: Revision) -> S
     _check_revisable(old)
     if workspace is None or workspace.strategy == "shared" or not (checkout := find_checkout(root)):
         return StartingPoint(words=_words(old, revision, "Its work is in the working tree."))
-    gains = gains_since(root, workspace.source_revision)
+    gains = records.promotions.gains_since(workspace.source_revision)
     commit, inherited = workspace.source_revision, old.ancestors
     if not revision.keep_base:
         commit = gains.head

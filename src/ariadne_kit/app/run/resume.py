@@ -50,7 +50,7 @@ def launch_resume(
     began_at = started.source.head if started.source else None
     is_workflow = started.kind == "workflow"
     landed = _applied_since_first(history, batch_id) if is_workflow else frozenset()
-    gains = gains_since(root, began_at) if is_workflow else None
+    gains = Promotions(root).gains_since(began_at) if is_workflow else None
     later = _later_results(history, state, gains, brief) if gains else {}
     inherited = _inherit(history, state, landed, later)
     if started.measurement:
@@ -161,7 +161,7 @@ def _applied_since_first(history: History, batch_id: str) -> frozenset[str]:
     with suppress(AriadneError):
         while batch.relation and batch.relation.source_batch_id < batch.batch_id:
             batch = history.batch(batch.relation.source_batch_id)
-    return gains_since(history.store.root, batch.source_head).applied
+    return Promotions(history.store.root).gains_since(batch.source_head).applied
 
 
 def _results_by_task(history: History, run_ids: Iterable[str]) -> dict[str, AttemptResult]:
