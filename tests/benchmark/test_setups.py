@@ -216,6 +216,11 @@ def test_an_early_stop_survives_a_kill_and_an_upgrade_and_says_what_differs(tmp_
     assert ": measured, 8 tasks × 2 agents × 2 trials" in said
     assert "Stopped after round 2 of 10: the answer was settled." in said
     assert "b is more reliable than a, costs 40% less" in said
+    report, folder = bench.inline("report"), bench.root / ".ariadne/batches" / batch
+    for told in (said, (folder / "summary.md").read_text(), (folder / "report.html").read_text()):
+        assert told.count("code that rigs the tests in a disguised way can pass") == 1
+    [step] = [line.split() for line in report.err.splitlines() if "a diff that passed" in line]
+    assert "diff --git" in bench.inline(*step[1:3]).out
     assert f"$TOKENS: 1000 → 600; AGENTS.md: {old[:8]} → {new[:8]}." in said
     assert "is complete" in bench.ariadne("resume").err
 

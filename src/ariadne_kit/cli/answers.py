@@ -34,6 +34,8 @@ def print_figures(figures: wording.Figures) -> None:
         terminal.print()
         print_table(*wording.agents_table(figures.reliability))
         terminal.print()
+        if caveat := wording.what_a_pass_proves(figures.reliability):
+            print_prose(caveat, "dim")
     print_verdicts(figures)
 
 

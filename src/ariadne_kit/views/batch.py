@@ -380,6 +380,9 @@ class BatchView:
             label, run_id = failure
             command = f"ariadne report --run {short_id(run_id)}"
             steps.append(NextStep(f"See why {label} did not pass", command))
+        passes = (v for v in self.tasks if v.state == "succeeded" and v.last and not v.task.serves)
+        if self.has_trials and (passed := next(passes, None)):
+            steps.append(NextStep("Read a diff that passed", f"ariadne diff {passed.run_name}"))
         if later := self.continued_as:
             steps.append(NextStep("See how it went on", f"ariadne report -b {short_id(later)}"))
         elif self.is_worth_resuming:

@@ -107,6 +107,16 @@ def grounds(reliability: Reliability) -> Iterator[str]:
         yield from (ratio_evidence(each, name, ratio) for name, ratio in each.ratios.items())
 
 
+def what_a_pass_proves(reliability: Reliability) -> str | None:
+    """For beside the pass rates. None if nothing passed."""
+    if not any(agent.passes for agent in reliability.agents):
+        return None
+    return (
+        "A pass means that the task's checks passed, not that the change is right: code that rigs "
+        "the tests in a disguised way can pass. Before you trust a rate, read a few passing diffs."
+    )
+
+
 def what_differs(comparison: Comparison) -> str:
     pair = f"{comparison.baseline} to {comparison.candidate}"
     if comparison.differences is None:

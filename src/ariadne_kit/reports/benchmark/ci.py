@@ -92,6 +92,7 @@ def markdown_summary(
         f"### Ariadne benchmark: {wording.scope(reliability)}",
         *(f"**{markdown_text(sentence)}**" for sentence in wording.verdicts(reliability)),
         _table(wording.agents_table(reliability)),
+        wording.what_a_pass_proves(reliability),
         "\n".join(f"- {markdown_text(note)}" for note in notes),
         "<details><summary>Passes by task</summary>",
         _table(wording.TextTable(tasks.header, tasks.rows[:_MOST_TASKS])),

@@ -233,4 +233,6 @@ def _findings(batch: BatchView, width: int) -> list[Line]:
             lines += [*heading(agent), *(Line(styled((f"{r[0]}: ", "dim"), r[at])) for r in rows)]
     told = {failure.message for failure in batch.failures}  # With the batch, below.
     remarks = [marked("warning", each) for each in wording.remarks(answer) if each not in told]
+    if caveat := wording.what_a_pass_proves(answer.reliability):
+        lines += [BLANK, Line(caveat, "dim")]
     return [*lines, BLANK, *remarks, *([BLANK] if remarks else [])]
