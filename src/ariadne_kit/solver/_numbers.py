@@ -356,6 +356,8 @@ def asinh(value: Real) -> Real:
 
 
 def acosh(value: Real) -> Real:
+    if value < 1:
+        raise Undefined("cosh is at least 1")
     return 0 if value == 1 else mp().acosh(wide(value))
 
 

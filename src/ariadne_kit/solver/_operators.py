@@ -123,6 +123,13 @@ def _chain(slope: Callable[[Node], Node]) -> _Derivative:
     return lambda node, slopes: _product(slope(node.args[0]), slopes[0])
 
 
+def _undoing(op: str) -> _Derivative:
+    """For the inverse of `op`: one over the slope that `op` has at the result."""
+    return lambda node, slopes: _product(
+        call("inv", OPERATORS[op].derivative(call(op, node), [ONE])), slopes[0]
+    )
+
+
 def _flat(node: Node, slopes: Sequence[Node]) -> Node:
     return ZERO
 
@@ -302,16 +309,16 @@ OPERATORS: dict[str, Operator] = {
         piecewise=True,
     ),
     # Only inverses hold these four.
-    "asinh": Operator("monotone", numbers.asinh, None, "arcsinh", _flat, "pure", None),
+    "asinh": Operator("monotone", numbers.asinh, None, "arcsinh", _undoing("sinh"), "pure", None),
     "acosh": Operator(
-        "monotone", numbers.acosh, None, "arccosh", _flat, "pure", None, domain=(1.0, inf),
-        image=_NOT_NEGATIVE,
+        "monotone", numbers.acosh, None, "arccosh", _undoing("cosh"), "pure", None,
+        domain=(1.0, inf), image=_NOT_NEGATIVE,
     ),
     "atanh": Operator(
-        "monotone", numbers.atanh, None, "arctanh", _flat, "pure", None, domain=_UNIT,
+        "monotone", numbers.atanh, None, "arctanh", _undoing("tanh"), "pure", None, domain=_UNIT,
     ),
     "erfinv": Operator(
-        "monotone", numbers.erfinv, None, "erfinv", _flat, "pure", None, domain=_UNIT,
+        "monotone", numbers.erfinv, None, "erfinv", _undoing("erf"), "pure", None, domain=_UNIT,
     ),
     "pi": Operator(
         "constant", lambda: +numbers.mp().pi, lambda: math.pi, None, _flat, "pure", None,
