@@ -126,11 +126,31 @@ def test_a_large_block_is_planned_alike_with_or_without_its_rows(end):
     assert quick.steps == make_plan(graph, graph.ids, {"k"}).steps
 
 
-@pytest.mark.parametrize("given", [{}, {"k": 1}, {"u[0]": 0, "u[300]": 0}])
+@pytest.mark.parametrize(
+    "given", [{}, {"k": 1}, {"u[0]": 0, "u[300]": 0}, {"u[70]": 0.1}, {"k": 1, "u[70]": 0.1}]
+)
 def test_the_rows_of_a_grid_that_lacks_inputs_are_never_made(given):
     graph = bratu(300)
     assert graph.session().update(given).known == given
     assert "e0[5]" not in graph._model.relations
+
+
+@pytest.mark.parametrize(
+    ("given", "is_one_block"),
+    [
+        ({"u[0]", "u[70]", "u[300]"}, True),
+        ({"k", "u[0]", "u[70]"}, False),
+        ({"u[69]", "u[70]", "u[71]"}, False),
+    ],
+)
+def test_an_element_in_the_middle_is_planned_in_bulk_only_if_it_leaves_one_block(
+    given, is_one_block
+):
+    graph = bratu(300)._model
+    quick = plan_in_bulk(graph, given, ())
+    assert (quick and quick.steps) == (
+        make_plan(graph, graph.ids, given).steps if is_one_block else None
+    )
 
 
 def test_a_grid_is_solved_once_too_few_equations_have_fixed_its_input():

@@ -119,7 +119,11 @@ class _BulkPlanner(Planner):
         owned: dict[str, Sequence[str]] = {}
         for rows in self._rows:
             free = (c for c in rows.diagonals if c[0] not in owned and opened.issuperset(c))
-            if (diagonal := next(free, None)) is not None:
-                columns = [leaf for leaf in rows.leaves if not isinstance(leaf, str)]
-                owned.update(zip(diagonal, zip(*columns, strict=True), strict=True))
+            if (diagonal := next(free, None)) is None:
+                # An element in the middle is known, so its row must be about some other unknown.
+                each = (leaves for rows in self._rows for leaves in rows.each())
+                names = [sorted(opened.intersection(leaves)) for leaves in each]
+                return {name: names[row] for name, row in match(dict(enumerate(names))).items()}
+            columns = [leaf for leaf in rows.leaves if not isinstance(leaf, str)]
+            owned.update(zip(diagonal, zip(*columns, strict=True), strict=True))
         return owned
