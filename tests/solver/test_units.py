@@ -192,3 +192,46 @@ def test_a_power_that_varies_is_taken_in_si_units_and_says_so_unless_the_units_c
     assert (leak["y"], "in SI units" in leak.warnings[0]) == (100, True)
     gas = graph("y*V**k = p*W**k", "y:bar V:l k: p:bar W:l").session()
     assert not gas.update({"V": 1, "k": 1.5, "p": 1, "W": 4}).warnings
+
+
+@pytest.mark.parametrize(
+    ("expr", "units", "given", "pure", "own", "quoted"),
+    [
+        ("y = Q/P", "Q:Btu/h P:W", (12_000, 1_000), 3.51685, "Btu/h/W", 12),
+        ("Q = y*P", "Q:Btu/h P:W", (12_000, 1_000), 3.51685, "Btu/h/W", 12),
+        ("y = Q/(V*I)", "Q:Btu/h V:V I:A", (12_000, 200, 5), 3.51685, "Btu/h/W", 12),
+        ("y = round(a/b, 3)", "a:g b:kg", (16, 2), 0.008, "g/kg", 8),
+    ],
+)
+def test_a_ratio_without_a_unit_is_a_guess_that_either_unit_settles(
+    expr, units, given, pure, own, quoted
+):
+    for unit, expected in (("", pure), ("dimensionless", pure), (own, quoted)):
+        converted = graph(expr, f"{units} y:{unit}")
+        solution = converted.session().update(dict(zip(converted.variables, given, strict=False)))
+        assert solution["y"] == pytest.approx(expected, rel=1e-5)
+        told = ["declare y with the unit 'dimensionless'" in each for each in solution.warnings]
+        assert told == ([] if unit else [True])
+
+
+def test_a_ratio_that_is_held_against_a_number_is_a_guess_where_that_decides():
+    session = graph("Q/P >= 10", "Q:Btu/h P:W").session()
+    assert not session.update({"Q": 5_000, "P": 1_000}).warnings
+    assert "takes a ratio to be a pure number" in session.set("Q", 12_000).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("expr", "units"),
+    [
+        ("y = a/b", "a:kW b:kW"),
+        ("y = 1 - a/b", "a:W b:kW"),
+        ("y = exp(-a/b)", "a:s b:min"),
+        ("y = ceil(a/b)", "a:m b:cm"),
+        ("y = a*b/c", "a:m/s b:mm c:cSt"),
+        ("a = y*b*c", "a:hp b:gpm c:psi"),
+    ],
+)
+def test_a_ratio_that_can_only_be_a_pure_number_is_no_guess(expr, units):
+    converted = graph(expr, f"{units} y:")
+    solution = converted.session().update({n: 2 for n in converted.variables if n != "y"})
+    assert ("y" in solution, solution.warnings) == (True, ())

@@ -21,6 +21,7 @@ from ._units import (
     RADIANS,
     RATE,
     TEMPERATURE,
+    UNDECLARED,
     Measure,
     convert,
     degree,
@@ -376,6 +377,28 @@ class Doubts:
         self.guesses[guess] = None
         return not self._rival
 
+    def cancels_units(self, ratio: Measure, names: str, unitless: Sequence[str]) -> bool:
+        """Whether a ratio for which no unit is declared becomes a pure number.
+
+        An efficiency does. But a trade may quote a ratio in its own units, such as Btu/h per W or
+        g per kg. A group such as Reynolds' number is in doubt only if it mixes systems of units,
+        and a coefficient in a long product, as in `eta*rho*g*Q*H`, never is.
+        """
+        units = [unit for unit, _ in ratio.factors]
+        kinds = [unit.dimensions for unit in units if unit.dimensions]
+        is_pair = len(kinds) == 2 and kinds[0] == kinds[1]
+        is_mixed = len(kinds) > 2 and UNDECLARED not in units and not _is_metric(ratio.scale)
+        if not (is_pair or is_mixed) or any(unit.cycles for unit in units):
+            return True
+        subject = " or ".join(unitless) or "a variable for the ratio"
+        guess = (
+            f"takes a ratio to be a pure number, and so converts {names} by a factor of "
+            f"{float(ratio.scale):.6g}: declare {subject} with the unit 'dimensionless' if that "
+            "is meant, or else with the ratio's own unit, such as 'Btu/h/W' or 'g/kg'"
+        )
+        self.guesses[guess] = None
+        return not self._rival
+
     def refuse_double_factor(
         self, names: str, factor: Exact, by_hand: Exact, literals: set[Exact], ratio: Measure
     ) -> None:
@@ -416,6 +439,11 @@ def _is_counted(ratio: Measure) -> bool:
     """Whether a term holds only times and at most a volume, as a count or a pump's flow does."""
     kinds = {name for unit, _ in ratio.factors for name in unit.dimensions or ()}
     return kinds <= {"time"} or (kinds <= {"time", "length"} and abs(sum(_lengths(ratio))) == 3)
+
+
+def _is_metric(scale: Real) -> bool:
+    """Whether prefixes, minutes and hours make up a factor, so that it has no prime above 5."""
+    return all(30**64 % whole == 0 for whole in numbers.rational(scale).as_integer_ratio())
 
 
 def _upright(factor: Real) -> Exact:

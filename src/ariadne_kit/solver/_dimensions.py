@@ -17,13 +17,12 @@ from ._evaluate import evaluate
 from ._numbers import Exact, Real, Undefined, settle
 from ._operators import OPERATORS
 from ._tree import READINGS, Node, call, const, declared_in, holds_op, is_fixed, walk
-from ._units import PURE, RADIANS, Measure, degree, full_turn, measure, product
+from ._units import PURE, RADIANS, UNDECLARED, Measure, degree, full_turn, measure, product
 from ._variables import Variable
 
 _Part: TypeAlias = tuple[Node, Measure | None]
 """A rewritten tree and the unit that its value is in. A bare number has none."""
 
-_UNDECLARED = Measure({}, is_vague=True)
 _PI_ITSELF = Measure({}, marks={"#pi": Fraction(1)})
 _PI = call("pi")
 _RADIATION = 4
@@ -118,6 +117,17 @@ def _is_pi(value: Real) -> bool:
     return is_near(value, math.pi) or is_near(value, math.tau)
 
 
+def _in_pure_numbers(tree: Node) -> set[str]:
+    """The names in the parts that can only be pure numbers: `exp(-t/tau)`, `1 - a/b`, a count."""
+    names: set[str] = set()
+    for node in walk(tree):
+        is_function = node.op in OPERATORS and OPERATORS[node.op].dimension == "pure"
+        beside_one = node.op == "+" and any(_constant(arg) in (1, -1) for arg in node.args)
+        if is_function or beside_one or node.op in ("floor", "ceil", "//", "**"):
+            names.update(declared_in(node.args[1] if node.op == "**" else node))
+    return names
+
+
 def _linear(node: Node, weight: Exact, visit: Callable[[Node, Exact], Node]) -> Node:
     """A sum with `visit` applied to each of its terms, through signs and constant factors."""
     if node.op in ("+", "neg") and not is_fixed(node):
@@ -164,6 +174,7 @@ class _Units:
         """The remedy, if an angle in degrees is given to a function that takes radians."""
         factors = (_constant(arg) for node in walk(tree) if node.op == "*" for arg in node.args)
         self._literals = {numbers.magnitude(factor) for factor in factors if factor}
+        self._written = tree
         has_units = units or holds_op(tree, *READINGS)
         try:
             self.tree = self._whole(tree) if has_units else tree
@@ -200,7 +211,7 @@ class _Units:
                 return node, None
             if isinstance(variable.default, float) and _is_pi(variable.default):
                 return node, self._declared(node) or _PI_ITSELF
-            return node, self._declared(node) or _UNDECLARED
+            return node, self._declared(node) or UNDECLARED
         if is_fixed(node):
             return node, None
         if op in ("+", "neg") or (op == "*" and _linear(node, 1, lambda *_: _PI) != _PI):
@@ -249,7 +260,7 @@ class _Units:
     def _as_told(self, node: Node) -> _Part:
         """For `absolute(T)` and the like, which settle what would otherwise be a guess."""
         inner, unit = self._of(node.args[0], None)
-        if unit is None or unit == _UNDECLARED:
+        if unit is None or unit == UNDECLARED:
             self._refuse(f"{node.op}() takes a value that has a unit")
             return inner, unit
         if node.op == "relative":
@@ -440,6 +451,7 @@ class _Units:
             names = _names(original)
             self.doubts.refuse_double_factor(names, factor, by_hand, self._literals, ratio)
             factor = factor if self.doubts.converts_despite(by_hand, names) else 1
+            factor = factor if self._cancels(ratio, target, original) else 1
         if factor != 1 and (by_hand == 1 or not is_near(factor, by_hand)):
             self.changes.append(
                 f"the part with {_names(original)} needs a factor of {float(factor):.6g}"
@@ -447,3 +459,20 @@ class _Units:
         elif shift:
             self.changes.append(f"{_names(original)} needs an offset of {float(shift):.6g}")
         return _plus(_times(node, factor), shift)
+
+    def _cancels(self, ratio: Measure, target: Measure, term: Node) -> bool:
+        """Whether a term is converted although its factor may belong to a ratio without a unit."""
+        tree, variables = self._written, self._variables
+        is_bare = target.dimensions == {} and not target.name
+        has_unitless = any(unit == UNDECLARED for unit, _ in ratio.factors)
+        open_names = set(declared_in(term if has_unitless else tree)) - _in_pure_numbers(tree)
+        unitless = sorted(
+            n for n in open_names if variables[n].type == "number" and not variables[n].unit
+        )
+        if has_unitless:
+            is_open = bool(unitless)
+        else:
+            # A constraint can hold a ratio against a bare number.
+            is_open = bool(unitless or tree.op not in ("+", "assign"))
+            is_open = is_open and is_bare and open_names.issuperset(declared_in(term))
+        return not is_open or self.doubts.cancels_units(ratio, _names(term), unitless)

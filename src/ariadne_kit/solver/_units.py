@@ -107,6 +107,7 @@ class Measure(NamedTuple):
 
 
 PURE = Measure({})
+UNDECLARED = Measure({}, is_vague=True)
 RADIANS = Measure({}, marks={"#angle": Fraction(1)})
 
 
