@@ -60,9 +60,12 @@ def test_solve_says_why_a_value_is_left_open(ariadnet, tmp_path):
 def test_solve_and_sweep_pass_on_a_guess_about_a_unit(ariadnet, tmp_path):
     text = as_yaml("y = 2*n").replace("n: {}", "n: {unit: rpm}").replace("y: {}", "y: {unit: 1/s}")
     (tmp_path / "g.yaml").write_text(text.replace("timeout: 100", "units: convert"))
-    for command, *values in (["solve", "n=60"], ["sweep", "n", "60", "--csv"]):
-        out = ariadnet(command, tmp_path / "g.yaml", *values)[1]
-        assert "warning: e0 (y = 2*n) counts a turn of n as 1" in out
+    warning = "e0 (y = 2*n) counts a turn of n as 1"
+    assert f"warning: {warning}" in ariadnet("solve", tmp_path / "g.yaml", "n=60")[1]
+    for values, start in ((["60", "90", "--csv"], ""), (["0", "60", "90"], "where n is 60, 90: ")):
+        _, out, err = ariadnet("sweep", tmp_path / "g.yaml", "n", *values)
+        assert (out + err).count(warning) == 1
+        assert err.startswith(f"Warning: {start}{warning}")
 
 
 def test_the_graph_and_the_command_in_the_docs_work(ariadnet, tmp_path, monkeypatch):

@@ -200,8 +200,8 @@ def test_a_guess_is_told_to_a_model_just_when_a_value_or_an_issue_rests_on_it(
     assert "warnings" not in tools.call("set_values", {"values": quiet})
     replies = [tools.call("set_values", {"values": warned})]
     replies += [tools.call(tool, {"name": "Q"}) for tool in ("explain", "missing_for")]
-    replies += [tools.call("sweep", {"name": "C", "values": [2]})]
-    assert all("counts rise from absolute zero" in json.dumps(reply) for reply in replies)
+    replies += [tools.call("sweep", {"name": "C", "values": [2, 3]})]
+    assert all(json.dumps(each).count("counts rise from absolute zero") == 1 for each in replies)
 
 
 def test_the_rows_of_an_array_have_one_warning_and_a_mean_of_readings_has_none():

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ariadne_kit.solver import CheckReport, Graph, Options, Solution, Value, alike, by_stem, stem
+from ariadne_kit.solver import (
+    CheckReport,
+    Graph,
+    Options,
+    Solution,
+    Value,
+    alike,
+    by_stem,
+    stem,
+    warnings_of,
+)
 from ariadne_kit.text import counted, listed
 
 from .table import format_csv, format_table
@@ -53,7 +63,7 @@ def print_solution(
         return
     sections = [
         _values(graph, solution),
-        "\n".join(_remarks(solution)),
+        "\n".join([*(f"warning: {each}" for each in solution.warnings), *_remarks(solution)]),
         *explanations.values(),
         *(_options(name, sets, name in solution) for name, sets in options.items()),
     ]
@@ -61,7 +71,7 @@ def print_solution(
 
 
 def _remarks(solution: Solution) -> list[str]:
-    remarks = [f"warning: {warning}" for warning in solution.warnings]
+    remarks = []
     for shown, rest in alike(solution.issues):
         remarks += [f"{issue.kind}: {issue.message}" for issue in shown]
         if rest:
@@ -132,6 +142,8 @@ def print_sweep(graph: Graph, names: list[str], solutions: list[Solution], *, as
         header.append("notes")
         cells = [[*row, "; ".join(note)] for row, note in zip(cells, notes, strict=True)]
     terminal.print((format_csv if as_csv else format_table)(header, cells).removesuffix("\n"))
+    for warning in warnings_of(names[0], solutions):
+        terminal.warn(warning)
 
 
 def _notes(solution: Solution, names: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ Importing this package loads no YAML parser, Trio, numpy, scipy, sympy, FLINT, p
 import importlib
 from typing import TYPE_CHECKING
 
-# `by_stem`, `stem`, `alike` and `results_of` are for the command line, and are not public.
+# The names that are imported `as` themselves are for the command line, and are not public.
 from ._arrays import by_stem as by_stem, stem as stem
 from ._errors import ConcurrentModificationError, GraphError, InputError, SolveCancelled
 from ._graph import Example, Graph
@@ -23,7 +23,14 @@ from ._missing import Options
 from ._model import Settings
 from ._relations import Constraint, Equation, Function, Relation
 from ._session import Session
-from ._solution import Issue, Solution, Value, alike as alike, results_of as results_of
+from ._solution import (
+    Issue,
+    Solution,
+    Value,
+    alike as alike,
+    results_of as results_of,
+    warnings_of as warnings_of,
+)
 from ._tables import Table
 from ._variables import Variable
 

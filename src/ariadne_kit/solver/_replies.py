@@ -8,7 +8,7 @@ from ._arrays import FEW, abridged, by_stem, nested, span_of
 from ._errors import InputError
 from ._methods.problem import MAX_ROOTS
 from ._numbers import public
-from ._solution import ALIKE_ISSUES, CAUTION, Issue, Json, JsonObject, Solution, alike
+from ._solution import ALIKE_ISSUES, CAUTION, Issue, Json, JsonObject, Solution, alike, warnings_of
 
 MAX_VALUES = 200
 """Elements that one call may ask for."""
@@ -92,12 +92,13 @@ def sweep(
                 for issue in solution.issues[:ALIKE_ISSUES]
             ],
             "unproved": unproved,
-            "warnings": [*solution.warnings],
             "undetermined": [*dict.fromkeys(filter(None, reasons))],
         }
         known = {each: reply["value"] for each, reply in zip(shown, replies, strict=True)}
         rows.append({"value": value, "known": known, **{key: v for key, v in row.items() if v}})
         doubts |= _caution(unproved, solution.issues)
+    if warned := warnings_of(name, solutions):
+        doubts["warnings"] = [*warned]
     return {"name": name, "rows": rows, **doubts}
 
 

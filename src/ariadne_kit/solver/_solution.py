@@ -7,6 +7,8 @@ from typing import Any, Literal, TypeAlias, final
 
 import msgspec
 
+from ariadne_kit.text import listed
+
 from ._arrays import by_stem, nested, stem
 from ._errors import InputError
 from ._model import Model
@@ -227,3 +229,17 @@ def results_of(solutions: Sequence[Solution]) -> list[str]:
 
     singles = (name for name in scope.declared if name in scope)
     return [name for name in singles if any(is_result(name, each) for each in solutions)]
+
+
+def warnings_of(name: str, solutions: Sequence[Solution]) -> list[str]:
+    """Each warning in a sweep of `name` once, with the values that it holds for if not all."""
+    rows: dict[str, list[Solution]] = {}
+    for solution in solutions:
+        for warning in solution.warnings:
+            rows.setdefault(warning, []).append(solution)
+    return [
+        warning
+        if len(some) == len(solutions)
+        else f"where {name} is {listed([str(each.get(name)) for each in some])}: {warning}"
+        for warning, some in rows.items()
+    ]
