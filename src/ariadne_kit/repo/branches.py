@@ -71,7 +71,7 @@ def _gains(repository: pygit2.Repository, tip: str, start: str) -> Gains:
 
 def _commits(repository: pygit2.Repository, tip: str, start: str) -> pygit2.Walker:
     """Those that `tip` has and `start` has not, each before its parents."""
-    import pygit2
+    from .libgit2 import pygit2
 
     commits = repository.walk(tip, pygit2.enums.SortMode.TOPOLOGICAL)
     commits.hide(start)
@@ -169,7 +169,7 @@ def _conflicts(
 
 def _unless_unreadable() -> suppress:
     """Records are still shown where Git lacks an object, or a record names no real one."""
-    import pygit2
+    from .libgit2 import pygit2
 
     return suppress(AriadneError, pygit2.GitError, LookupError, ValueError, OSError)
 

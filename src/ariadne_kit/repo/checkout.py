@@ -165,7 +165,7 @@ def _holds_repository(folder: Path) -> bool:
 
 
 def _open(path: Path) -> pygit2.Repository:
-    import pygit2
+    from .libgit2 import pygit2
 
     # Whose repository may be used is for Git to say, and `inspect_source` asks it first: libgit2
     # runs no program, and misses a `safe.directory` that is set through the environment.

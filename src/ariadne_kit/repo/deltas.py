@@ -40,7 +40,7 @@ class Delta(NamedTuple):
 
 def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
     """Every file, link and submodule in a tree or a commit. This blocks."""
-    import pygit2
+    from .libgit2 import pygit2
 
     index = pygit2.Index()
     index.read_tree(checkout.open()[tree].peel(pygit2.Tree))

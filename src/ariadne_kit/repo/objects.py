@@ -68,7 +68,7 @@ def stored_results(root: Path) -> list[str]:
 
 
 def ref_target(repository: pygit2.Repository, name: str) -> str | None:
-    import pygit2
+    from .libgit2 import pygit2
 
     try:
         return str(repository.references[name].target)
@@ -77,7 +77,7 @@ def ref_target(repository: pygit2.Repository, name: str) -> str | None:
 
 
 def get_commit(repository: pygit2.Repository, revision: str) -> pygit2.Commit:
-    import pygit2
+    from .libgit2 import pygit2
 
     found = repository.get(revision)
     if not isinstance(found, pygit2.Commit):
@@ -146,7 +146,7 @@ async def merge_with_markers(checkout: Checkout, tree: str, revision: str) -> st
 @contextmanager
 def _merging(checkout: Checkout) -> Iterator[pygit2.Repository]:
     """The repository without the user's index, which libgit2 cannot read if split or sparse."""
-    import pygit2
+    from .libgit2 import pygit2
 
     flags = pygit2.enums.RepositoryOpenFlag
     with temporary_folder("merge") as folder:
@@ -156,7 +156,7 @@ def _merging(checkout: Checkout) -> Iterator[pygit2.Repository]:
 
 
 def _merge(merger: pygit2.Repository, ancestor: str, ours: str, theirs: str) -> pygit2.Index:
-    import pygit2
+    from .libgit2 import pygit2
 
     # Finding renames reads every added and deleted file, which a partial clone may not have.
     for flags in (pygit2.enums.MergeFlag.FIND_RENAMES, pygit2.enums.MergeFlag(0)):
@@ -225,7 +225,7 @@ def transplant(checkout: Checkout, base: str, deltas: Iterable[Delta]) -> tuple[
 
     Returns the tree, and the paths where preparation's edits could not be told from the agent's.
     """
-    import pygit2
+    from .libgit2 import pygit2
 
     repository = checkout.open()
     index = pygit2.Index()
@@ -271,7 +271,7 @@ def _merge_file(
 
 
 def _index_entry(entry: TreeEntry) -> pygit2.IndexEntry:
-    import pygit2
+    from .libgit2 import pygit2
 
     mode = pygit2.enums.FileMode(entry.mode)
     return pygit2.IndexEntry(entry.path, pygit2.Oid(hex=entry.object_id), mode)
@@ -286,7 +286,7 @@ async def store_result(
     shadow up to the last moment, and if a gc is at work they are also put in a pack, which it
     leaves alone because it did not see it when it began.
     """
-    import pygit2
+    from .libgit2 import pygit2
 
     def commit() -> tuple[str, list[str]]:
         repository = shadow.checkout.open()
@@ -380,7 +380,7 @@ def _added_objects(repository: pygit2.Repository, tip: str, known: str) -> Itera
 
 
 def _new_objects(top: pygit2.Tree, old_top: pygit2.Tree) -> Iterator[str]:
-    import pygit2
+    from .libgit2 import pygit2
 
     pending: list[tuple[pygit2.Object, pygit2.Object | None]] = [(top, old_top)]
     while pending:
@@ -404,7 +404,7 @@ async def delete_results(root: Path, run_ids: Iterable[str]) -> None:
 
 
 def _commit(repository: pygit2.Repository, subject: str, tree: str, parents: list[str]) -> str:
-    import pygit2
+    from .libgit2 import pygit2
 
     author = pygit2.Signature(AUTHOR_NAME, AUTHOR_EMAIL)
     return str(repository.create_commit(None, author, author, f"{subject}\n", tree, parents))

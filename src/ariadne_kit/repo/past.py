@@ -69,7 +69,7 @@ class Past:
 
     def resolve(self, revision: str) -> str | None:
         """The commit that a hash, a tag or the like names."""
-        import pygit2
+        from .libgit2 import pygit2
 
         try:
             return str(self._checkout.open().revparse_single(revision).peel(pygit2.Commit).id)
@@ -81,10 +81,11 @@ class Past:
 
         Raises AriadneError at once if one names nothing. Use the iterator in one thread at a time.
         """
-        from pygit2.enums import SortMode
+        from .libgit2 import pygit2
 
         repository = self._checkout.open()
-        walker = repository.walk(None, SortMode.TOPOLOGICAL | SortMode.TIME)
+        order = pygit2.enums.SortMode
+        walker = repository.walk(None, order.TOPOLOGICAL | order.TIME)
         for word in revisions.split() or ["HEAD"]:
             shown, hidden = self._ends(repository, word)
             for commit_id in shown:
@@ -94,7 +95,7 @@ class Past:
         return self._described(walker)
 
     def _described(self, walker: pygit2.Walker) -> Iterator[PastCommit]:
-        import pygit2
+        from .libgit2 import pygit2
 
         try:
             yield from map(self._describe, walker)
@@ -158,7 +159,7 @@ class Past:
 
     def file(self, commit: str, path: str) -> PastFile | None:
         """None if no file is there. Raises AriadneError if a partial clone lacks its content."""
-        import pygit2
+        from .libgit2 import pygit2
 
         entry = self._entry(commit, path)
         if entry is None or entry.filemode == GITLINK or not isinstance(entry, pygit2.Blob):
@@ -169,7 +170,7 @@ class Past:
             raise missing_error(f"the content of {printable(path)} at {commit[:12]}") from None
 
     def _entry(self, commit: str, path: str) -> pygit2.Object | None:
-        import pygit2
+        from .libgit2 import pygit2
 
         try:
             return self._checkout.open()[commit].peel(pygit2.Tree)[self._checkout.prefix + path]

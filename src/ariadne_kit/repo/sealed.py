@@ -104,7 +104,7 @@ class SealedWorkspace(OutsideWorkspace):
         self, repository: "pygit2.Repository", tree: str, git_dir: Path, tags: Iterable[str] = ()
     ) -> str:
         """Make the tree's commit the whole history, with the base's tags and then these."""
-        import pygit2
+        from .libgit2 import pygit2
 
         author = pygit2.Signature(AUTHOR_NAME, AUTHOR_EMAIL, _COMMIT_TIME, 0)
         commit = str(repository.create_commit(None, author, author, "Start\n", tree, []))
@@ -124,7 +124,7 @@ class SealedWorkspace(OutsideWorkspace):
 
     async def _forget_displaced(self) -> None:
         """Leave the agent's repository only what its refs lead to, and so no replaced file."""
-        import pygit2
+        from .libgit2 import pygit2
 
         git_dir = self._top / ".git"
         repository = pygit2.Repository(str(git_dir), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
@@ -143,7 +143,7 @@ class SealedWorkspace(OutsideWorkspace):
 
         Otherwise `git status` would differ between set-ups, and `git stash` would undo one.
         """
-        import pygit2
+        from .libgit2 import pygit2
 
         laid, git_dir = super()._lay_overlay(overlay), self._top / ".git"
         if laid.changes:
@@ -278,7 +278,7 @@ class SealedWorkspace(OutsideWorkspace):
         return await super().rewind(has_services=has_services, in_place=in_place)
 
     def _checked_files(self) -> tuple[Listing, Collection[str]]:
-        import pygit2
+        from .libgit2 import pygit2
 
         seal, files = self._seal, self._files(self._landing.tree)
         for path in seal.removed:

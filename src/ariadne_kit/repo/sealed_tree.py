@@ -35,7 +35,7 @@ class TreeSealer:
     def __init__(
         self, source: Checkout, staging: Path, withheld: Collection[str], *, lfs_pointers: bool
     ) -> None:
-        import pygit2
+        from .libgit2 import pygit2
 
         self._source = source
         self._staging = staging
@@ -46,7 +46,7 @@ class TreeSealer:
         self.empty_submodules: list[str] = []
 
     def seal(self, commit: str) -> str:
-        import pygit2
+        from .libgit2 import pygit2
 
         try:
             tree = self._repository[commit].peel(pygit2.Tree)
@@ -64,7 +64,7 @@ class TreeSealer:
         self, tree: pygit2.Tree, folder: str, origin: _Origin, *, lfs: bool
     ) -> pygit2.Oid | None:
         """None if nothing is left of it."""
-        import pygit2
+        from .libgit2 import pygit2
 
         lfs = lfs or (not self._lfs_pointers and b"filter=lfs" in _content(tree, ".gitattributes"))
         builder = self._repository.TreeBuilder(tree)
@@ -90,7 +90,7 @@ class TreeSealer:
 
     def _submodule(self, path: str, commit: str, parent: _Origin) -> _Origin | None:
         """None for one that the user never initialised."""
-        import pygit2
+        from .libgit2 import pygit2
 
         name = _submodule_name(parent.tree, path.removeprefix(parent.folder), self._staging)
         copies = [self._source.top / path / ".git", parent.git_dir / "modules" / name]
@@ -128,14 +128,14 @@ class TreeSealer:
 
 
 def _content(tree: pygit2.Tree, name: str) -> bytes:
-    import pygit2
+    from .libgit2 import pygit2
 
     entry = tree[name] if name in tree else None  # noqa: SIM401
     return entry.data if isinstance(entry, pygit2.Blob) else b""
 
 
 def _submodule_name(tree: pygit2.Tree, path: str, scratch: Path) -> str:
-    import pygit2
+    from .libgit2 import pygit2
 
     file = scratch / "gitmodules"
     file.write_bytes(_content(tree, ".gitmodules"))
@@ -145,7 +145,7 @@ def _submodule_name(tree: pygit2.Tree, path: str, scratch: Path) -> str:
 
 
 def _git_dir(path: Path) -> Path | None:
-    import pygit2
+    from .libgit2 import pygit2
 
     flags = pygit2.enums.RepositoryOpenFlag
     try:

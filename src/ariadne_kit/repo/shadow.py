@@ -219,7 +219,7 @@ class Shadow:
         return self._of_type("tree", tree, paths)
 
     def _of_type(self, name: str, tree: str, paths: Collection[str]) -> set[str]:
-        import pygit2
+        from .libgit2 import pygit2
 
         if not paths:
             return set()

@@ -73,7 +73,7 @@ async def registries_needed(project: Project, tasks: list[Task]) -> tuple[str, s
 
 def _added(project: Project, past: Past, task: Task) -> Iterator[str]:
     """The packages that the solution's manifests name and the base's do not."""
-    import pygit2
+    from ariadne_kit.repo.libgit2 import pygit2
 
     with suppress(OSError, ValueError, RecursionError, pygit2.GitError):
         base = past.resolve(task.base or "HEAD")
