@@ -5,7 +5,6 @@ import math
 import random
 from fractions import Fraction
 
-import numpy as np
 import pytest
 
 from ariadne_kit.benchmark import paired
@@ -41,20 +40,19 @@ def costing(*costs):
 def test_one_look_is_the_exact_sign_flip_test():
     differences = [0, 0, 1, 1, 1, 2, 1, 1, 0, 0, -1, 2, 3]
     exact = paired.sign_flip([Fraction(each) for each in differences]).value
-    assert Looks(np.array([differences], float).T / 7, [1]).p_value == exact
+    assert Looks([[each / 7 for each in differences]], [1]).p_value == exact
 
 
 def test_over_all_signs_the_looks_together_reject_no_more_often_than_their_level():
     dice = random.Random(0)
-    so_far = np.cumsum([[dice.gauss(0, 1) for _ in range(4)] for _ in range(8)], axis=1)
-    rejections = [
-        Looks(so_far[:, :looks] * np.array(signs)[:, None], [0.25, 0.5, 0.75, 1][:looks]).rejects(
-            0.1
-        )
-        for signs in itertools.product([1], *[(1, -1)] * 7)
-        for looks in (1, 2, 3, 4)
-    ]
-    assert np.reshape(rejections, (-1, 4)).any(axis=1).sum() == int(0.1 * 128)
+    tasks = [list(itertools.accumulate(dice.gauss(0, 1) for _ in range(4))) for _ in range(8)]
+
+    def is_ever_rejected(signs):
+        flipped = [[sign * each for each in task] for sign, task in zip(signs, tasks, strict=True)]
+        rounds, spent = list(zip(*flipped, strict=True)), [0.25, 0.5, 0.75, 1]
+        return any(Looks(rounds[:n], spent[:n]).rejects(0.1) for n in (1, 2, 3, 4))
+
+    assert sum(map(is_ever_rejected, itertools.product([1], *[(1, -1)] * 7))) == int(0.1 * 128)
 
 
 @pytest.mark.parametrize(("win", "loss"), [(0, 0.1), (0.02, 0.12), (0.2, 0.3)])

@@ -1,10 +1,11 @@
 """What a command imports as it starts, which is most of what a short one costs."""
 
+import json
 import subprocess
 
 import pytest
 
-from tests.support.project import ARIADNE, Project
+from tests.support.project import ARIADNE, Project, shell
 
 # Each of these belongs to another command, or to a feature that a plain run does not use.
 UNUSED_BY_RUN = """
@@ -38,3 +39,15 @@ def test_a_plain_run_imports_nothing_of_the_other_commands(tmp_path):
     modules = imports_of(project, "run")
     assert "ariadne_kit.app.review.management" in modules
     assert modules & set(UNUSED_BY_RUN.split()) == set()
+
+
+def test_a_benchmark_needs_neither_numpy_nor_the_sdk_nor_any_certificate(tmp_path):
+    project = Project(tmp_path)
+    agents = {name: {"command": shell("touch done")} for name in ("old", "new")}
+    config = {"version": 5, "agents": agents, "verification": {"commands": [shell("ls done")]}}
+    project.write("ariadne.yml", json.dumps(config))
+    project.task("a")
+    project.env |= dict.fromkeys(("SSL_CERT_FILE", "SSL_CERT_DIR"), str(tmp_path / "none"))
+    modules = imports_of(project, "benchmark", "a", "--trials=1", "--agent=old", "--agent=new")
+    assert {"pygit2", "ariadne_kit.benchmark.resources"} <= modules
+    assert not modules & {"numpy", "anyio", "ariadne_kit.agent._run"}

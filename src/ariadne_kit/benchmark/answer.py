@@ -15,6 +15,7 @@ from ariadne_kit.records.outcomes import UNSCORED
 from .gates import Gate, any_failed, no_worse_gate, pass_rate_gate, regression_gate
 from .judge import Judgement, stored_judgement
 from .reliability import Reliability, measure, rules_of
+from .stopping import why_stop
 from .suspects import Suspect, doubtful_passes, suspects_among
 from .trials import Trial, rivalries, trials_of
 
@@ -110,8 +111,6 @@ def _with_cause(history: History, trial: Trial) -> Trial:
 
 def reason_to_stop(history: History, batch: BatchRecord, last_round: int) -> str | None:
     """Why no later round is needed, as the end of a sentence. This blocks."""
-    from .stopping import why_stop
-
     assert batch.measurement is not None
     so_far = _with_commands(history, [t for t in trials_of(batch) if t.number <= last_round])
     return why_stop(rivalries(so_far, batch.measurement.agents), rules_of(batch.measurement))

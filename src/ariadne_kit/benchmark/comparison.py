@@ -15,8 +15,10 @@ from ariadne_kit.text import counted
 from . import paired
 from .arms import Arm, Pair, Rules, on_equal_terms
 from .estimates import ALPHA, Interval, Tally
+from .looks import looks_at_passes
 from .margin import MarginTest, margin_tests, pairs_needed
 from .ratios import RESOURCES, Ratio
+from .resources import compare_resources
 
 Verdict = Literal["better", "worse", "inconclusive"]
 
@@ -72,8 +74,6 @@ def compare(given: Sequence[Pair], rules: Rules = _ONE_LOOK) -> tuple[Comparison
     found = compare_passes(given, rules)
     if not any(baseline.rounds for baseline, _ in given):
         return tuple(found)
-    from .resources import compare_resources  # It needs NumPy.
-
     pairs = [on_equal_terms(*pair) for pair in given]
     tests = [None] * len(pairs) if rules.margin is None else margin_tests(pairs, rules)
     comparisons = []
@@ -134,8 +134,6 @@ def compare_passes(given: Sequence[Pair], rules: Rules) -> list[Comparison]:
 def _test(pair: Pair, rules: Rules) -> paired.PValue:
     if not rules.planned_rounds:
         return paired.sign_flip(_differences(*pair))
-    from .looks import looks_at_passes
-
     return paired.PValue(looks_at_passes(pair, rules).p_value)
 
 

@@ -6,21 +6,22 @@ among them. Its level then holds whenever the benchmark stops, and for whatever 
 
 The assignments are a subgroup of all of them, which keeps the level exact without a random draw
 (Koning and Hemerik, 2024). Up to 13 tasks, the subgroup is all of them.
+
+This is plain Python, because importing NumPy would cost a benchmark more than all the sums do.
 """
 
 import math
 import random
 from bisect import bisect_left
-from collections.abc import Collection
-from functools import cache
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import cycle, filterfalse, islice
+from operator import add, sub
 
 from .arms import Pair, Rules, Scored
 
-Table = NDArray[np.float64]
-"""A row for each task, and a column for each round. NaN is no figure."""
+Table = list[list[float]]
+"""A row for each round, and in it a figure for each task. NaN is no figure."""
 
 _BITS = 12
 _ASSIGNMENTS = 2**_BITS
@@ -28,44 +29,70 @@ _ASSIGNMENTS = 2**_BITS
 _TIE = 1e-9
 
 
+class _Look:
+    """The sum of the tasks' differences under every assignment. The first one flips nothing."""
+
+    def __init__(self, differences: Iterable[float]) -> None:
+        # Assignment n flips each task whose code shares an odd number of bits with n. So the sums
+        # are the Walsh-Hadamard transform of the differences placed at their codes.
+        sums = [0.0] * _ASSIGNMENTS
+        for code, difference in zip(cycle(_codes()), differences):
+            sums[code] += difference
+        for _ in range(_BITS):
+            even, odd = sums[::2], sums[1::2]
+            sums = [*map(add, even, odd), *map(sub, even, odd)]
+        self.real_sum = sums[0]
+        self.sizes = list(map(abs, sums))
+        self.rank = sum(map((self.sizes[0] - _TIE).__le__, self.sizes))
+
+    @cached_property
+    def largest_first(self) -> list[int]:
+        return sorted(range(_ASSIGNMENTS), key=self.sizes.__getitem__, reverse=True)
+
+
+_look = lru_cache(16)(_Look)  # After each round, all the earlier looks are needed again.
+
+
 class Looks:
-    def __init__(self, differences: Table, spent: Collection[float]) -> None:
-        """Each column of `differences` covers all rounds up to its own.
+    def __init__(self, differences: Table, spent: Sequence[float]) -> None:
+        """Each row of `differences` covers all rounds up to its own.
 
         `spent` is the share of the level that may be used by each of those looks.
         """
-        sums = _signed_sums(np.nan_to_num(differences))
-        self._sizes, self._spent = np.abs(sums), spent
-        self._ranks = np.count_nonzero(self._sizes >= self._sizes[:, :1] - _TIE, axis=1)
-        self._agrees = sums[:, 0] * sums[-1, 0] > 0
+        self._spent = spent
+        self._looks = [_look(tuple(0 if math.isnan(d) else d for d in row)) for row in differences]
 
     def rejects(self, level: float) -> bool:
         """Whether the real data have crossed, on the side where they are now."""
-        allowed = (level * np.array(self._spent) * _ASSIGNMENTS).astype(int)
-        if (self._ranks > allowed).all():
+        allowed = [int(level * share * _ASSIGNMENTS) for share in self._spent]
+        looks = list(zip(self._looks, allowed, strict=True))
+        if all(look.rank > most for look, most in looks):
             return False
-        crossed = np.zeros(_ASSIGNMENTS, bool)
-        for sizes, most, agrees in zip(self._sizes, allowed, self._agrees, strict=True):
-            room = most - np.count_nonzero(crossed)
-            waiting = np.where(crossed, -1.0, sizes)
-            crossed |= waiting > np.partition(waiting, -room - 1)[-room - 1] + _TIE
-            if crossed[0]:
-                return bool(agrees)
+        crossed: set[int] = set()
+        for look, most in looks:
+            waiting = filterfalse(crossed.__contains__, look.largest_first)
+            *crossing, first_to_stay = islice(waiting, most - len(crossed) + 1)
+            while crossing and look.sizes[crossing[-1]] <= look.sizes[first_to_stay] + _TIE:
+                crossing.pop()
+            crossed.update(crossing)
+            if 0 in crossed:
+                return look.real_sum * self._looks[-1].real_sum > 0
         return False
 
     @property
     def p_value(self) -> float:
         """The lowest level at which it rejects, and never less than one look at the end gives."""
-        levels, least = range(_ASSIGNMENTS), int(self._ranks[-1])
+        levels, least = range(_ASSIGNMENTS), self._looks[-1].rank
         found = bisect_left(levels, True, least, key=lambda n: self.rejects(n / _ASSIGNMENTS))
-        return float(found / _ASSIGNMENTS)
+        return found / _ASSIGNMENTS
 
 
 def looks_at_passes(pair: Pair, rules: Rules) -> Looks:
     """Each round may spend an equal share of the level."""
     assert rules.planned_rounds
-    old, new = map(running_means, tables(pair, "passed"))
-    return Looks(new - old, np.arange(1, old.shape[1] + 1) / rules.planned_rounds)
+    differences = gaps(*map(running_means, tables(pair, "passed")))
+    spent = [look / rules.planned_rounds for look in range(1, len(differences) + 1)]
+    return Looks(differences, spent)
 
 
 def tables(pair: Pair, figure: str) -> list[Table]:
@@ -79,39 +106,33 @@ def tables(pair: Pair, figure: str) -> list[Table]:
         return math.inf if found is None else found
 
     shared = [task for task in pair[0].rounds if task in pair[1].rounds]
-    return [np.array([[*map(value, arm.rounds[task])] for task in shared], float) for arm in pair]
+    by_task = ([arm.rounds[task] for task in shared] for arm in pair)
+    return [[[*map(value, row)] for row in zip(*side, strict=True)] for side in by_task]
+
+
+def gaps(old: Table, new: Table) -> Table:
+    return [[*map(sub, after, before)] for before, after in zip(old, new, strict=True)]
+
+
+def known(figures: Iterable[float]) -> list[float]:
+    return list(filterfalse(math.isnan, figures))
 
 
 def running_means(figures: Table) -> Table:
-    """For each task and round, the mean of its figures so far."""
-    counts = np.cumsum(~np.isnan(figures), axis=1)
-    means: Table = np.nancumsum(figures, axis=1) / np.where(counts, counts, np.nan)
+    """For each round and task, the mean of its figures so far."""
+    means: Table = [[] for _ in figures]
+    for of_task in zip(*figures, strict=True):
+        total, count = 0.0, 0
+        for row, figure in zip(means, of_task, strict=True):
+            if not math.isnan(figure):
+                total, count = total + figure, count + 1
+            row.append(total / count if count else math.nan)
     return means
 
 
-def _signed_sums(differences: Table) -> Table:
-    """For each look, the sum under every assignment. The first assignment flips nothing.
-
-    Assignment n flips each task whose code shares an odd number of bits with n. So the sums are
-    the Walsh-Hadamard transform of the differences placed at their codes, for any number of tasks.
-    """
-    tasks, looks = differences.shape
-    placed, half = np.zeros((looks, _ASSIGNMENTS)), _hadamard()
-    np.add.at(placed.T, np.resize(_codes(), tasks), differences)
-    squares = placed.reshape(looks, *half.shape)
-    return (half @ squares @ half).reshape(looks, _ASSIGNMENTS)
-
-
 @cache
-def _codes() -> NDArray[np.intp]:
+def _codes() -> list[int]:
     """One task may keep its sign, because only the size of a sum counts."""
     first = [0, *(1 << bit for bit in range(_BITS))]
     rest = [code for code in range(_ASSIGNMENTS) if code not in first]
-    return np.array(first + random.Random(0).sample(rest, len(rest)))
-
-
-@cache
-def _hadamard() -> Table:
-    side = np.arange(2 ** (_BITS // 2))
-    signs: Table = (-1.0) ** np.bitwise_count(side[:, None] & side)
-    return signs
+    return first + random.Random(0).sample(rest, len(rest))

@@ -6,16 +6,15 @@ only decide how many trials are saved, and how often a true verdict is given up 
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from statistics import NormalDist
 from typing import NamedTuple
-
-import numpy as np
 
 from . import paired
 from .arms import Arm, Pair, Rules, on_equal_terms
 from .comparison import compare_passes
 from .estimates import ALPHA
-from .looks import looks_at_passes, tables
+from .looks import gaps, known, looks_at_passes, tables
 from .margin import PairCounts, margin_p_value, margin_tests
 
 # A verdict is out of reach if the remaining rounds would have to be this many standard deviations
@@ -73,13 +72,12 @@ def _verdicts(pairs: Sequence[Pair], leads: Sequence[_Lead], rules: Rules) -> li
 
 def _lead(pair: Pair, rules: Rules, family: int) -> _Lead:
     """By the normal approximation to the sign-flip test."""
-    old, new = tables(pair, "passed")
-    gaps, planned = new - old, len(old) * (rules.planned_rounds or 0)
-    done, by_task = int(np.count_nonzero(~np.isnan(gaps))), np.nansum(gaps, axis=1)
-    if len(gaps) < paired.fewest_tasks(family) or not done:
-        return _Lead(is_clear=False, is_in_reach=len(gaps) >= paired.fewest_tasks(family))
-    lead, scatter = abs(float(by_task.sum())), float(by_task @ by_task)
-    left, variance = planned - done, _variance(float(np.nansum(gaps**2)), done)
+    tasks = [known(task) for task in zip(*gaps(*tables(pair, "passed")), strict=True)]
+    done, planned = sum(map(len, tasks)), len(tasks) * (rules.planned_rounds or 0)
+    if len(tasks) < paired.fewest_tasks(family) or not done:
+        return _Lead(is_clear=False, is_in_reach=len(tasks) >= paired.fewest_tasks(family))
+    lead, scatter = abs(sum(map(sum, tasks))), sum(sum(task) ** 2 for task in tasks)
+    left, variance = planned - done, _variance(sum(map(abs, chain(*tasks))), done)
     at_best = lead * planned / done + left * _luck(variance, done, left)
     needed = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt(scatter + left * variance)
     return _Lead(

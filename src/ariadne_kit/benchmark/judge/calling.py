@@ -120,7 +120,7 @@ def _command(project: Project, judge: Judge, folder: Path, packet: bytes) -> Com
 
 async def _ask(
     model: Builtin, judge: Judge, address: str, packet: bytes
-) -> tuple[sdk.RunResult | None, bool]:
+) -> "tuple[sdk.RunResult | None, bool]":  # Quoted, or every benchmark would load the SDK.
     """The model's answer, if it gave one, and whether time ran out."""
     answer: sdk.RunResult | None = None
     clock = trio.move_on_after(judge.timeout_ms / 1000)
