@@ -24,7 +24,7 @@ Table = list[list[float]]
 """A row for each round, and in it a figure for each task. NaN is no figure."""
 
 _BITS = 12
-_ASSIGNMENTS = 2**_BITS
+_ASSIGNMENTS = 1 << _BITS
 # Sums that are closer than this are equal but for rounding.
 _TIE = 1e-9
 

@@ -10,8 +10,9 @@ __all__ = ["pygit2"]
 
 _find_certificates = ssl.get_default_verify_paths
 # It insists on a file or a folder. A folder is searched only once a connection is made.
-_folder_only = _find_certificates()._replace(cafile=None)
-ssl.get_default_verify_paths = lambda: _folder_only._replace(capath=_folder_only.capath or "/")
+_usual = _find_certificates()
+_folder_only = _usual._replace(cafile=None, capath=_usual.capath or "/")  # type: ignore[arg-type]
+ssl.get_default_verify_paths = lambda: _folder_only
 try:
     import pygit2
 finally:

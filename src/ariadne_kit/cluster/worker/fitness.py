@@ -60,7 +60,9 @@ async def check(needs: Needs) -> Fitness:
             programs[name] = version
 
     async with open_nursery() as nursery:
-        nursery.start_soon(trio.to_thread.run_sync, lambda: import_module("pygit2"))
+        nursery.start_soon(
+            trio.to_thread.run_sync, lambda: import_module("ariadne_kit.repo.libgit2")
+        )
         for name, path in found.items():
             if path and _TELLS_ITS_VERSION.fullmatch(os.path.basename(name)):
                 nursery.start_soon(ask, name, path)
