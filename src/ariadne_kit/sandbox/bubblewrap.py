@@ -95,7 +95,8 @@ class Layout:
                 (folder / "tmp" / link.name).symlink_to(target)
 
     def arguments(self, folder: Path, own: Path) -> Iterator[str | Path]:
-        """`folder` is the attempt's, and `own` an empty one that no command can reach."""
+        """The command line. `folder` is the attempt's, and `own` one that no command can reach."""
+        yield _find_bubblewrap()
         for path in (folder / name for name in ("tmp", *self._mount_points)):
             if os.path.realpath(path) != str(path):
                 raise NotADirectoryError(0, "it was replaced by a link", str(path))
@@ -120,7 +121,7 @@ class Layout:
             yield from ("--bind", file, HOME / name)
         for script in HOLDER_SCRIPTS:
             yield from ("--ro-bind", script, f"{_SCRIPTS}/{script.name}")
-        (own / "downloads").mkdir()
+        (own / "downloads").mkdir(parents=True)
         yield from ("--bind", own / "downloads", DOWNLOADS, *_account(own))
         for path in (*sealed, Path("/")):
             yield from ("--remount-ro", path)
@@ -145,7 +146,6 @@ async def open_bubblewrap(
     layout: Layout, folder: Path, own: Path, settings: SandboxSettings, grace: float
 ) -> AsyncIterator[HolderLink]:
     """Raises AriadneError if it cannot start."""
-    program = _find_bubblewrap()
     limits = (str(settings.memory_mb or 0), str(settings.processes or 0))
     holder = (base_python(), "-I", "-S", f"{_SCRIPTS}/{HOLDER_SCRIPTS[0].name}", *limits)
     # Some builds of Python need this to start.
@@ -153,12 +153,12 @@ async def open_bubblewrap(
     async with AsyncExitStack() as stack:
         try:
             words = await trio.to_thread.run_sync(list, layout.arguments(folder, own))
-            argv = [program, *map(str, words), "--", *holder]
+            argv = [*map(str, words), "--", *holder]
             link = await stack.enter_async_context(open_holder(argv, env, grace))
         except OSError as error:
             reason = " ".join(str(error.strerror).split())
             said = f"{error.filename}: {reason}" if error.filename else reason
-            raise _unavailable(said.rstrip("."), _remedy(program, said)) from None
+            raise _unavailable(said.rstrip("."), _remedy(said)) from None
         yield link
 
 
@@ -186,7 +186,7 @@ def _find_bubblewrap() -> str:
     return program
 
 
-def _remedy(program: str, said: str) -> str:
+def _remedy(said: str) -> str:
     if "Unknown option" in said:
         return "Install bubblewrap 0.8 or newer."
     if not any(word in said for word in ("namespace", "id map", "RTM_", "mount proc", "slave")):
@@ -194,7 +194,7 @@ def _remedy(program: str, said: str) -> str:
     for name, (forbidding, remedy) in _SWITCHES.items():
         with suppress(OSError):
             if Path("/proc/sys", name).read_text().strip() == forbidding:
-                return remedy.format(os.path.realpath(program))
+                return remedy.format(os.path.realpath(_find_bubblewrap()))
     return _IN_CONTAINER
 
 

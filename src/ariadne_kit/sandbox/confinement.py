@@ -140,6 +140,7 @@ class BubblewrapSandbox(Sandbox):
         """The agent's program, if it needs its own login."""
         self._proxy = Proxy(os.environ, self._note_refusal)
         self._role: Role = "preparation"
+        self._inherited: dict[Role, Mapping[str, str]] = {}
         self._view: ShownFiles | None = None
         self._running: _LiveHolder | None = None
         self._is_stale = False
@@ -150,7 +151,9 @@ class BubblewrapSandbox(Sandbox):
         workspace.confine(self, self._furnish)
 
     def inside(self, text: str | os.PathLike[str]) -> str:
-        return os.fspath(text).replace(str(self._workspace.side_folder()), str(PLACE))
+        if "/" not in (text := os.fspath(text)):  # As most variables, which all pass through here.
+            return text
+        return text.replace(str(self._workspace.side_folder()), str(PLACE))
 
     def outside(self, path: str | os.PathLike[str]) -> str:
         folder = str(self._workspace.side_folder())
@@ -197,6 +200,8 @@ class BubblewrapSandbox(Sandbox):
                 (home / path).write_text(copies[path], errors="replace")
 
     def variables(self, environ: Mapping[str, str], role: Role) -> Mapping[str, str]:
+        if role in self._inherited:
+            return self._inherited[role]
         listed, also = self._settings.env, ""
         if role == "agent" and self._program:
             also = self._program.own_variables
@@ -210,7 +215,7 @@ class BubblewrapSandbox(Sandbox):
         allowed = self._allowed(role)
         if not any(each in allowed for each in self._registries.hosts):
             own["UV_OFFLINE"] = "1"  # uv would not use its cache without asking the registry.
-        return variables | own
+        return self._inherited.setdefault(role, variables | own)
 
     def _allowed(self, role: Role) -> tuple[str, ...]:
         settings = self._settings
@@ -293,7 +298,6 @@ class BubblewrapSandbox(Sandbox):
         own, ended = self._workspace.scratch / "sandbox", trio.Event()
         grace = self._order.config.execution.termination_grace_ms / 1000
         await trio.to_thread.run_sync(remove_tree, own)
-        own.mkdir()
         folder = self._workspace.side_folder()
         try:
             async with (

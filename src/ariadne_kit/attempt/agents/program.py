@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import AsyncExitStack, closing
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import trio
 from msgspec.structs import replace
 
 from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage, UsageReported, priced
@@ -198,6 +200,8 @@ class _ProgramRun:
     async def failure(self, process: ProcessRecord) -> AgentFailed | None:
         if process.interrupted and not self.has_bad_key:
             return None
+        if process.status == "failed":  # Loading what reads its last words would stall the loop.
+            await trio.to_thread.run_sync(import_module, "ariadne_kit.agent.readers")
         own = self.own_failure(process)
         if not self.relay or (self.events and not self.ledger):
             return own
