@@ -77,6 +77,7 @@ class Commands:
         self.observed: list[ObservedCommand] = []
         self.warnings: list[str] = []
         self._logs = logs
+        self.artifacts = request.artifacts
 
     def display(self, spec: ProcessSpec) -> str:
         return masked(spec, self.redactor).display
@@ -102,8 +103,9 @@ class Commands:
         for name in (*_PROMPT_VARIABLES, *self.withheld):
             inherited.pop(name, None)
         inherited |= {"PWD": str(self.workspace.path), **self.variables()}
-        seen = {name: self.sandbox.inside(value) for name, value in inherited.items()}
-        return seen | self._agents_own if role == "agent" else seen
+        if self.sandbox.is_closed:
+            inherited = {name: self.sandbox.inside(value) for name, value in inherited.items()}
+        return inherited | self._agents_own if role == "agent" else inherited
 
     def protection(self) -> Protection:
         """What the agent may not touch. Outside a trial, nothing."""
@@ -190,18 +192,17 @@ class Commands:
     ) -> Log:
         """A log among the artifacts, which is also the live output of the child at `address`."""
         attempt = current_actor()
-        artifact = (
-            f"{artifacts_folder(self.request.run_id, self.request.task.id)}/{name}.{stream}.log"
-        )
-        path = Path(self.request.root, artifact)
+        file = f"{name}.{stream}.log"
 
         def show(lines: bytes) -> None:
             output = ProcessOutput(stream=stream, text=lines.decode(errors="replace"))
             attempt.journal.append(output, f"{attempt.address}/{address}")
 
-        if not path.parent.is_dir():  # The agent may have run `git clean -x`.
-            path.parent.mkdir(parents=True, exist_ok=True)
+        if not self.artifacts.is_dir():  # The agent may have run `git clean -x`.
+            self.artifacts.mkdir(parents=True, exist_ok=True)
         limit = self.request.config.execution.max_log_bytes
-        log = OutputLog(path, self.redactor, limit=limit, on_lines=show if live else None)
+        log = OutputLog(
+            self.artifacts / file, self.redactor, limit=limit, on_lines=show if live else None
+        )
         self._logs.callback(log.close)
-        return Log(artifact, log)
+        return Log(f"{artifacts_folder(self.request.run_id, self.request.task.id)}/{file}", log)

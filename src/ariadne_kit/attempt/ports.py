@@ -47,12 +47,12 @@ def _listening() -> Iterator[tuple[int, int]]:
     """The inode and the port of each listening socket."""
     if sys.platform != "linux":
         return
-    for family in (socket.AF_INET, socket.AF_INET6):
-        header = (_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST)
-        with (
-            suppress(OSError),
-            socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as kernel,
-        ):
+    header = (_REQUEST.size, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST)
+    with (
+        suppress(OSError),
+        socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as kernel,
+    ):
+        for family in (socket.AF_INET, socket.AF_INET6):
             kernel.send(_REQUEST.pack(*header, family, socket.IPPROTO_TCP, _LISTENING))
             for message in _messages(kernel):
                 (inode,) = struct.unpack_from("=I", message, _INODE_OFFSET)

@@ -43,6 +43,7 @@ class Preparer:
         self._announce = announce
         self._config = commands.request.config
         self._settings = self._config.execution.worktree.preparation
+        self._has_commands = bool(self._settings.commands or self._settings.warm_up)
         self._has_services = False
         self._stop, self._stopped = trio.Event(), trio.Event()
         self._stopped.set()
@@ -50,6 +51,9 @@ class Preparer:
     @asynccontextmanager
     async def services(self) -> AsyncIterator[None]:
         """What preparation starts, such as a test database, lives at most as long as this block."""
+        if not self._has_commands:
+            yield
+            return
         async with open_nursery() as self._nursery:
             try:
                 yield
@@ -59,8 +63,7 @@ class Preparer:
     async def for_agent(self) -> bool:
         """Says whether the workspace is ready."""
         workspace = self._commands.workspace
-        has_commands = self._settings.commands or self._settings.warm_up
-        if not isinstance(workspace, IsolatedWorkspace) or not has_commands:
+        if not isinstance(workspace, IsolatedWorkspace) or not self._has_commands:
             return True
         environment = self._commands.environment("preparation")
         async with _after_the_first(workspace.shared_preparation()):

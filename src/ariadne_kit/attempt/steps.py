@@ -12,7 +12,7 @@ from ariadne_kit.records.events import AttemptPhase, Phase
 from ariadne_kit.records.run import Attention, RunRecord
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import SealedWorkspace, Snapshot, make_workspace
-from ariadne_kit.runtime import current_actor, open_nursery
+from ariadne_kit.runtime import current_actor
 from ariadne_kit.sandbox import LimitPassed
 
 from .agents import run_agent
@@ -62,9 +62,9 @@ class _Attempt:
 
     async def run(self) -> None:
         findings = self.findings
+        grace = self.request.config.execution.termination_grace_ms / 1000
         try:
-            async with open_nursery() as nursery:
-                nursery.start_soon(self.limit_winding_down, nursery.cancel_scope)
+            with self.actor.interruptible(after=grace + _WIND_DOWN_SECONDS) as winding_down:
                 async with (
                     watch_machine(self.workspace, findings),
                     self.commands.sandbox.opened(),
@@ -73,7 +73,7 @@ class _Attempt:
                     with suppress(LimitPassed):
                         await self.steps()
                 await self.note_attention()
-                nursery.cancel_scope.cancel()
+            findings.cut_short |= winding_down.cancelled_caught
         except Exception as error:
             findings.note_error(error)
         finally:
@@ -145,9 +145,9 @@ class _Attempt:
         self.enter("capturing_changes")
         after = self.findings.noted(await self.workspace.snapshot())
         self.findings.by_agent = await self.workspace.compare(before, after)
-        self.request.artifacts.mkdir(parents=True, exist_ok=True)
+        (folder := self.commands.artifacts).mkdir(parents=True, exist_ok=True)
         self.findings.capture = await self.workspace.capture(
-            before, after, self.request.artifacts, self.commands.redactor.redact
+            before, after, folder, self.commands.redactor.redact
         )
         return after
 
@@ -210,14 +210,6 @@ class _Attempt:
                 raise
             message = f"The agent left its workspace unusable: {AriadneError.of(error).message}"
             self.findings.blame("agent_failed", "WORKSPACE_WRECKED", message)
-
-    async def limit_winding_down(self, steps: trio.CancelScope) -> None:
-        with self.actor.interruptible():
-            await trio.sleep_forever()
-        grace = self.request.config.execution.termination_grace_ms / 1000
-        await trio.sleep(grace + _WIND_DOWN_SECONDS)
-        self.findings.cut_short = True
-        steps.cancel()
 
     def enter(self, phase: Phase) -> None:
         if phase.startswith("workspace") and self.request.workspace.strategy == "shared":

@@ -153,10 +153,11 @@ class _Batch:
         self.children[child] = child.emit(started)
 
     async def attempt_durably(self, unit: UnitState) -> AttemptResult:
-        result = await self.attempt(unit, self.children[current_actor()])
+        started = self.children[current_actor()]
+        result = await self.attempt(unit, started)
         try:
             # After a power cut, the attempt's record is found through its `attempt.started`.
-            await self.actor.journal.sync()
+            await self.actor.journal.sync(through=started.seq)
         except OSError as error:
             self.cannot_record(error)
         return result

@@ -1,6 +1,7 @@
 """Configuration as it may be stored and shown: with the secrets in its commands hidden."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from .config import AgentConfig, Config, Exec, McpServer, ProcessSpec, Shell
 _SURELY_SECRET = re.compile(r"(^|_)(KEY|TOKEN|SECRET|PASS|PAT)$|(APIKEY|PASSWORD|PASSWD)$", re.I)
 
 
+@lru_cache(64)  # Every attempt shows the same few commands, several times over.
 def masked(spec: ProcessSpec, redactor: Redactor) -> ProcessSpec:
     if isinstance(spec, Exec):
         file, *args = redactor.redact_arguments(spec.argv)

@@ -148,8 +148,7 @@ class Store:
 
     def _open_under(self, folder: Path, path: Path) -> BinaryIO | None:
         try:
-            resolved = path.resolve()
-            if resolved.is_relative_to(folder.resolve()) and resolved.is_file():
+            if path.is_file() and (resolved := path.resolve()).is_relative_to(folder.resolve()):
                 return resolved.open("rb")
         except (OSError, ValueError, RuntimeError):
             pass

@@ -80,7 +80,8 @@ class FileReader:
 
 
 def _stamp(info: os.stat_result) -> Stamp:
-    return Stamp(info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+    fields = (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+    return tuple.__new__(Stamp, fields)  # Twice as fast, and a checkout has many files.
 
 
 def _digest(path: str, *, link: bool) -> str:
@@ -161,7 +162,11 @@ def remove_if_empty(top: Path, folders: Iterable[str]) -> None:
 
 def remove_tree(folder: Path) -> None:
     """Remove a folder, read-only parts included. Raises OSError if anything is left."""
-    if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
+    try:
+        mode = os.lstat(folder).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not stat.S_ISDIR(mode):
         folder.unlink()
         return
     with contextlib.suppress(RecursionError):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, final
@@ -42,7 +42,8 @@ class Actor:
         self.cancel_pending: Callable[[str, CancelReason], bool] | None = None
         """Set by a supervisor to hear of cancellations below it; says if it knew the address."""
         self._trio_token = trio.lowlevel.current_trio_token()
-        self._scopes: list[trio.CancelScope] = []
+        self._scopes: dict[trio.CancelScope, float] = {}
+        """Each block that a cancel ends, and how many seconds afterwards."""
         self._nursery: trio.Nursery | None = None
         self._names: Counter[str] = Counter()
         self._gone = trio.Event()
@@ -124,8 +125,8 @@ class Actor:
         """Begin to end this subtree. Children opened from now on start out cancelled."""
         for actor in self.walk():
             actor.cancel_reason = actor.cancel_reason or reason
-            for scope in actor._scopes:
-                scope.cancel()
+            for scope, seconds in actor._scopes.items():
+                _end_within(scope, seconds)
 
     async def cancel_address(self, address: str, reason: CancelReason = "user") -> bool:
         """End everything at or below `address`, and wait until it is gone.
@@ -147,29 +148,38 @@ class Actor:
         return bool(targets) or any(claims)
 
     @contextmanager
-    def interruptible(self) -> Iterator[trio.CancelScope]:
-        """A block that ends early when this actor is cancelled, after which the actor goes on."""
+    def interruptible(self, *, after: float = 0) -> Iterator[trio.CancelScope]:
+        """A block that ends early when this actor is cancelled, or `after` that many more seconds.
+
+        The actor then goes on.
+        """
         with trio.CancelScope() as scope:
             if self.cancel_reason:
-                scope.cancel()
-            self._scopes.append(scope)
+                _end_within(scope, after)
+            self._scopes[scope] = after
             try:
                 yield scope
             finally:
-                self._scopes.remove(scope)
+                del self._scopes[scope]
 
     @asynccontextmanager
     async def _running(self, winds_down: bool) -> AsyncIterator[None]:
-        outer = _current.set(self)
-        crash: Exception | None = None
-        unwound = False
-        try:
+        with self._as_current():
             async with open_nursery() as self._nursery:
                 with nullcontext() if winds_down else self.interruptible():
                     yield
                 for child in self.children:
                     child.cancel("supervisor")
                 self._nursery.cancel_scope.cancel()
+
+    @contextmanager
+    def _as_current(self) -> Iterator["Actor"]:
+        """It leaves the tree when the block ends."""
+        outer = _current.set(self)
+        crash: Exception | None = None
+        unwound = False
+        try:
+            yield self
         except Exception as error:
             crash = error
             raise
@@ -194,6 +204,13 @@ class Actor:
 
 _current: ContextVar[Actor | None] = ContextVar("actor", default=None)
 _default_root: trio.lowlevel.RunVar[Actor] = trio.lowlevel.RunVar("default_root")
+
+
+def _end_within(scope: trio.CancelScope, seconds: float) -> None:
+    if seconds:
+        scope.deadline = min(scope.deadline, trio.current_time() + seconds)
+    else:
+        scope.cancel()
 
 
 def is_within(address: str, ancestor: str) -> bool:
@@ -237,6 +254,12 @@ async def open_actor(name: str, *, winds_down: bool = False) -> AsyncIterator[Ac
     actor = Actor(name, parent, parent.journal)
     async with actor._running(winds_down):
         yield actor
+
+
+def open_leaf(name: str) -> AbstractContextManager[Actor]:
+    """As `open_actor`, for one that winds down and spawns nothing, and so needs no nursery."""
+    parent = current_actor()
+    return Actor(name, parent, parent.journal)._as_current()
 
 
 @asynccontextmanager

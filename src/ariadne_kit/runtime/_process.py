@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Literal, final
@@ -22,6 +23,8 @@ _UNREAD_MESSAGES = 10_000
 _READ_BYTES = 65536
 # The most that a pipe can hold. Whatever comes after that was written after the exit.
 _DRAIN_READS = 2**20 // _READ_BYTES
+# As `os.fsencode` does it, which is several times slower over a whole environment.
+_FILE_NAMES = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 
 Sink = Callable[[bytes], object]
 
@@ -102,8 +105,8 @@ class Process:
 
     async def wait(self) -> int:
         """Wait until the process itself exits, whoever still holds its pipes."""
-        while self.returncode is None:
-            await self._hear_warden(lambda: self.returncode is None)
+        await self._hear_warden(lambda: self.returncode is None)
+        assert self.returncode is not None
         return self.returncode
 
     async def wait_for_descendants(self, unless: trio.Event) -> None:
@@ -138,10 +141,11 @@ class Process:
         return self.sweep or await self._sweep_without_warden()
 
     async def _wait_for_sweep(self) -> None:
-        while self.sweep is None:
-            await self._hear_warden(lambda: self.sweep is None)
+        await self._hear_warden(lambda: self.sweep is None)
 
     async def _hear_warden(self, still_waiting: Callable[[], bool]) -> None:
+        if not still_waiting():
+            return
         async with self._listening:
             while still_waiting() or (self.sweep is None and self._link.has_reply):
                 match await self._link.receive():
@@ -205,7 +209,7 @@ async def start_process(command: Command, fds: Sequence[int]) -> Process:
         "run",
         [os.fsencode(argument) for argument in command.argv],
         os.fsencode(os.path.abspath(command.cwd)),
-        {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+        {name.encode(*_FILE_NAMES): value.encode(*_FILE_NAMES) for name, value in env.items()},
         command.grace,
     )
     link = await command.warden() if isinstance(command, PlacedCommand) else WardenLink.acquire()
@@ -264,8 +268,12 @@ async def pump(
                 all(pass_on(fd, sink) for _ in range(_DRAIN_READS))
 
     if stdin and isinstance(stdin, bytes):  # Most input fits in the pipe, and needs no task.
-        with suppress(BlockingIOError, BrokenPipeError):
+        try:
             stdin = stdin[os.write(process.stdin.fileno(), stdin) :]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            stdin = b""
     async with open_nursery() as nursery:
         if stdin:
             nursery.start_soon(feed)

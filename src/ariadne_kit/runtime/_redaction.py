@@ -97,11 +97,18 @@ class Redactor:
         # Line by line, because a stream is cut at line ends.
         lines = {line.strip() for value in [*secrets, *values] for line in value.splitlines()}
         escaped = {json.dumps(line, ensure_ascii=False)[1:-1] for line in lines}
-        self._values = [
+        self._values = frozenset(
             line.encode(errors="surrogateescape")
             for line in lines | escaped
             if len(line) >= MIN_SECRET_LENGTH
-        ]
+        )
+
+    def __eq__(self, other: object) -> bool:
+        """Two are equal if they hide the same, so that what one has masked can be cached."""
+        return isinstance(other, Redactor) and self._values == other._values
+
+    def __hash__(self) -> int:
+        return hash(self._values)
 
     def redact(self, data: bytes) -> bytes:
         safe, done = bytearray(), 0

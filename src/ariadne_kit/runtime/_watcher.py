@@ -5,12 +5,12 @@ import shlex
 import signal
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext
 
 import trio
 from msgspec import Struct, structs
 
-from ._actors import Actor, open_actor, open_nursery
+from ._actors import Actor, open_leaf, open_nursery
 from ._events import ProcessExited, ProcessStarted, ProcessSwept, timestamp
 from ._process import Command, Dialogue, Process, Sink, SpawnError, Sweep, open_process, pump
 from ._wardens import grace_is_skipped
@@ -95,15 +95,25 @@ class _Watcher:
     async def watch(
         self, released: trio.Event | None, hand_over: Callable[[CommandResult], None]
     ) -> CommandResult:
-        async with open_actor(self.name, winds_down=True) as actor, AsyncExitStack() as stack:
+        with open_leaf(self.name) as actor:
             if actor.cancel_reason:
                 return structs.replace(self.result, interrupted=True)
             try:
-                process = await stack.enter_async_context(open_process(self.command))
+                async with open_process(self.command) as process:
+                    actor.emit(ProcessStarted(pid=process.pid, command=self.display))
+                    await self.follow(actor, process, released, hand_over)
             except SpawnError as error:
                 return structs.replace(self.result, spawn_error=error.strerror)
-            actor.emit(ProcessStarted(pid=process.pid, command=self.display))
-            drain = await stack.enter_async_context(pump(process, self.command.stdin, *self.sinks))
+        return self.result
+
+    async def follow(
+        self,
+        actor: Actor,
+        process: Process,
+        released: trio.Event | None,
+        hand_over: Callable[[CommandResult], None],
+    ) -> None:
+        async with pump(process, self.command.stdin, *self.sinks) as drain:
             timeout = math.inf if self.command.timeout is None else self.command.timeout
             clock = trio.move_on_after(timeout)
             cut_short = True
@@ -124,7 +134,6 @@ class _Watcher:
                         await process.wait_for_descendants(unless=released)
             finally:
                 await self.sweep(actor, process, clock.cancelled_caught, cut_short)
-        return self.result
 
     async def sweep(self, actor: Actor, process: Process, timed_out: bool, cut_short: bool) -> None:
         def on_exit() -> None:

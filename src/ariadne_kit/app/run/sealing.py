@@ -159,5 +159,6 @@ async def seal_trials(sealer: Sealer, launch: Launch) -> dict[str, str]:
 
 def _spellings(root: Path, name: str) -> frozenset[str]:
     """A path from the root, as it is written and where its links lead."""
-    paths = (Path(os.path.normpath(root / name)), (root / name).resolve())
-    return frozenset(path.relative_to(root).as_posix() for path in paths if root in path.parents)
+    top, path = os.path.join(root, ""), os.path.join(root, name)
+    paths = (os.path.normpath(path), os.path.realpath(path))
+    return frozenset(each.removeprefix(top) for each in paths if each.startswith(top))

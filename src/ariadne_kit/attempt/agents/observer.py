@@ -1,12 +1,12 @@
 """Keeps what an agent's events tell: its transcript, its commands and what it has spent."""
 
 from collections.abc import Collection
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from ariadne_kit.agent import AgentEvent, MessageDelta, ToolCalled, ToolFinished, Usage
 from ariadne_kit.records.events import AttemptUsage, MissingFigure
+from ariadne_kit.records.paths import artifacts_folder
 from ariadne_kit.records.run import ObservedCommand
 from ariadne_kit.records.transcript import PATH_KEYS, TRANSCRIPT_NAME, TranscriptWriter, fit_to_keep
 from ariadne_kit.runtime import current_actor
@@ -19,8 +19,8 @@ _MOST_COMMANDS = 1_000
 class Observer:
     def __init__(self, commands: Commands) -> None:
         request = commands.request
-        path = request.artifacts / TRANSCRIPT_NAME
-        self._artifact = path.relative_to(Path(request.root)).as_posix()
+        path = commands.artifacts / TRANSCRIPT_NAME
+        self._artifact = f"{artifacts_folder(request.run_id, request.task.id)}/{TRANSCRIPT_NAME}"
         self.transcript = TranscriptWriter(path, request.config.execution.max_log_bytes)
         self.spent: Usage | None = None
         self._missing: MissingFigure | None = None
