@@ -7,9 +7,9 @@ get two chances whenever a sibling happened to serve something.
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
 
 import trio
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ariadne_kit.records.run import Verification
@@ -25,23 +25,21 @@ _POLL_SECONDS = 0.1
 _IN_USE = re.compile(r"EADDRINUSE|AddrInUse|(address|port)\b.{0,30}\bin use", re.IGNORECASE)
 
 
-@dataclass
-class _Sighting:
+class _Sighting(Struct):
     """What was measured during one run of an attempt's checks."""
 
-    own_ports: set[int] = field(default_factory=set)
-    siblings: set[Holder] = field(default_factory=set)
-    overlapped: set[str] = field(default_factory=set)
+    own_ports: set[int] = set()
+    siblings: set[Holder] = set()
+    overlapped: set[str] = set()
     """The run ids of the siblings whose checks ran at the same time."""
     was_suspended: bool = False
 
 
-@dataclass
-class _Turns:
+class _Turns(Struct):
     """The attempts of this process that are at their checks."""
 
-    running: dict[str, _Sighting] = field(default_factory=dict)
-    waiting: set[str] = field(default_factory=set)
+    running: dict[str, _Sighting] = {}
+    waiting: set[str] = set()
     door: trio.Lock = field(default_factory=trio.Lock)
     """Everyone passes through it to begin. Whoever must be alone keeps it shut."""
     one_at_a_time: bool = False

@@ -3,8 +3,8 @@
 import math
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.agent import Usage
@@ -41,8 +41,7 @@ UNFINISHED: tuple[TaskState, ...] = (*WAITING, "running")
 _CUT_SHORT: tuple[Outcome, ...] = ("infra_failed", "interrupted", "timeout")
 
 
-@dataclass(slots=True, eq=False)
-class UnitState:
+class UnitState(Struct, eq=False):
     index: int
     spec: Unit
     task: PlannedTask
@@ -50,7 +49,7 @@ class UnitState:
     outcome: Outcome | None = None
     reason: str | None = None
     blocked_by: int | None = None
-    attempts: list[AttemptResult] = field(default_factory=list)
+    attempts: list[AttemptResult] = []
     """Finished attempts, those of the batches that this one resumes included."""
     running: AttemptStarted | None = None
     phase: Phase | None = None
@@ -65,12 +64,11 @@ class UnitState:
     spoiled_by: str | None = None
     """A read-only task that changed the shared tree while this one's last attempt was running."""
     finished_seq: int = 0
-    dependents: list[int] = field(default_factory=list)
+    dependents: list[int] = []
     unmet_needs: int = 0
 
 
-@dataclass(slots=True)
-class AgentState:
+class AgentState(Struct):
     paused_until: float = 0.0
     unavailable_since: float | None = None
     pauses: int = 0

@@ -10,11 +10,11 @@ import posixpath
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
+from msgspec import Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 STATE_FOLDER = ".ariadne"
 
 
-@dataclass(frozen=True)
-class Checkout:
+class Checkout(Struct, frozen=True):
     """Where a project sits in its repository."""
 
     top: Path

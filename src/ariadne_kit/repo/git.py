@@ -8,12 +8,12 @@ import stat
 import sys
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import trio
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
@@ -86,12 +86,11 @@ class GitError(AriadneError):
         )
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     """`git` in one folder, with variables that say which repository and index it means."""
 
     cwd: Path
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = {}
     settings: tuple[str, ...] = ()
     unfiltered: tuple[str, ...] = ()
     seconds: float = CALL_SECONDS
@@ -161,7 +160,7 @@ class Git:
         call = Command(argv=argv, cwd=self.cwd, env=env, stdin=stdin, timeout=self.seconds)
         if self.confinement:
             own = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **self.variables}
-            call = self.confinement.confine(structs.replace(call, env=own))
+            call = self.confinement.confine(replace(call, env=own))
         try:
             async with _turn(), open_nursery() as nursery:
                 nursery.start_soon(_release_from_pipes, self.cwd)

@@ -4,11 +4,11 @@ Paths start at the top of the repository, because an agent reads those above its
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import trio
+from msgspec.structs import replace
 
 from .checkout import STATE_FOLDER, Checkout, require_checkout
 from .overlay import Overlay, link_target, read_file

@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
+from msgspec import Struct
 from msgspec.structs import replace
 
 from .capture import ArtifactWriter
@@ -63,8 +63,7 @@ class SharedWorkspace(GitWorkspace):
             self.record = replace(self.record, cleanup_error=str(error))
 
 
-@dataclass(frozen=True)
-class _FileSnapshot:
+class _FileSnapshot(Struct, frozen=True):
     files: dict[str, FileState]
     tree: None = None
 

@@ -5,10 +5,10 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
+from msgspec import Struct
 
 from ariadne_kit.runtime import Confinement, open_nursery
 
@@ -44,14 +44,13 @@ _PASSED_OVER = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class TreeSnapshot:
+class TreeSnapshot(Struct, frozen=True):
     tree: str
-    ignored: dict[str, FileState] = field(default_factory=dict)
+    ignored: dict[str, FileState] = {}
     """Files outside the tree that a forbidden glob matches."""
-    in_submodules: dict[str, FileState] = field(default_factory=dict)
+    in_submodules: dict[str, FileState] = {}
     """Files that differ from their submodule's commit."""
-    set_aside: dict[str, object] = field(default_factory=dict)
+    set_aside: dict[str, object] = {}
     """A stamp for each file that Git would have put in the tree, had it not been set aside."""
     unreadable: frozenset[str] = frozenset()
     """Files, and folders with a final slash, that stay in the tree as they last were."""
@@ -61,14 +60,13 @@ class TreeSnapshot:
     """The files that Git ignores, but for known caches. See `ignored_files`."""
 
 
-@dataclass
-class _Status:
-    changed: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-    set_aside: list[str] = field(default_factory=list)
-    repositories: list[str] = field(default_factory=list)
-    dirty_submodules: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
+class _Status(Struct):
+    changed: list[str] = []
+    ignored: list[str] = []
+    set_aside: list[str] = []
+    repositories: list[str] = []
+    dirty_submodules: list[str] = []
+    unreadable: list[str] = []
 
 
 class Snapshotter:

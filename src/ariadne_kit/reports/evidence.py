@@ -5,10 +5,10 @@ A record may be damaged, or written by an agent, so files are opened only throug
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from markupsafe import Markup
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.errors import AriadneError
@@ -76,8 +76,7 @@ class AttemptDetails:
         self.policies = [(policy, _evidence_lines(policy)) for policy in attempt.policies]
 
 
-@dataclass(slots=True)
-class AttemptCard:
+class AttemptCard(Struct):
     """An attempt on a page: a heading, and its details if they can be read and have room."""
 
     run_id: str

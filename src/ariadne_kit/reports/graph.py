@@ -1,8 +1,9 @@
 """Lays out the task graph, with dependencies running from left to right."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, islice, pairwise
+
+from msgspec import Struct
 
 from ariadne_kit.views.batch import TaskView
 
@@ -16,8 +17,7 @@ _HEIGHT, _ROW_GAP, _COLUMN_GAP, _LANE = 46, 12, 44, 6
 _LEAST_WIDTH, _LONGEST_LABEL = 164, 26
 
 
-@dataclass(slots=True, eq=False)
-class GraphNode:
+class GraphNode(Struct, eq=False):
     """A task's box, or with no `row` the place where an edge passes through a column."""
 
     row: TaskView | None
@@ -26,16 +26,15 @@ class GraphNode:
     width: int = 0
     y: float = 0
     """Of its middle."""
-    before: list["GraphNode"] = field(default_factory=list)
-    after: list["GraphNode"] = field(default_factory=list)
+    before: list["GraphNode"] = []
+    after: list["GraphNode"] = []
 
     @property
     def height(self) -> int:
         return _HEIGHT if self.row else _LANE
 
 
-@dataclass(slots=True, frozen=True)
-class Drawing:
+class Drawing(Struct, frozen=True):
     width: int
     height: int
     nodes: list[GraphNode]
@@ -43,8 +42,7 @@ class Drawing:
     """A path, and whether a failure stopped what it leads to."""
 
 
-@dataclass(slots=True, frozen=True)
-class GraphLayout:
+class GraphLayout(Struct, frozen=True):
     drawing: Drawing | None
     loose: Sequence[TaskView]
     """Tasks of a small graph that have no edges, where they are the majority."""

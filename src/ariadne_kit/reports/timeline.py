@@ -2,9 +2,10 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import instant
@@ -42,14 +43,12 @@ class Bar(NamedTuple):
     phases: Sequence[Phase]
 
 
-@dataclass(slots=True)
-class TimelineRow:
+class TimelineRow(Struct):
     row: TaskView | None
-    bars: list[Bar] = field(default_factory=list)
+    bars: list[Bar] = []
 
 
-@dataclass(slots=True, frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     lines: list[TimelineRow]
     ticks: list[tuple[float, str]]
     phases: list[str]

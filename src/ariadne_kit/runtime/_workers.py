@@ -7,7 +7,6 @@ that worker and nothing else. Workers start by exec: a fork would inherit the wa
 import importlib
 import math
 import os
-import pkgutil
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -203,6 +202,8 @@ async def _receive(stream: trio.abc.ReceiveStream) -> bytes | None:
 
 def serve(preload: Sequence[str]) -> None:
     """The worker process: answers calls until its input closes."""
+    import pkgutil
+
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # A stray `print` or `input` must not touch the frames.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.attempt_result import AttemptResult
@@ -96,8 +97,7 @@ def time_taken(milliseconds: int, verdict: str) -> str:
     return f"at least {took}" if verdict == "abandoned" else took
 
 
-@dataclass(slots=True, eq=False)
-class TaskView:
+class TaskView(Struct, eq=False):
     """One task of a batch; in a benchmark, by one agent and in one trial."""
 
     task: BatchTask
@@ -107,8 +107,8 @@ class TaskView:
     """Oldest first, and with the one that is running, if any."""
     promotion: PromotionState | None = None
     """What has become of its result. None if it has none that could be applied."""
-    needs: list["TaskView"] = field(default_factory=list)
-    dependents: list["TaskView"] = field(default_factory=list)
+    needs: list["TaskView"] = []
+    dependents: list["TaskView"] = []
 
     @property
     def goal(self) -> str:

@@ -4,8 +4,9 @@ import codecs
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
 
 from ariadne_kit.repo import FileChange
 from ariadne_kit.text import counted, visible
@@ -28,12 +29,11 @@ class DiffLine(NamedTuple):
     text: str
 
 
-@dataclass(slots=True)
-class DiffSection:
+class DiffSection(Struct):
     """One file's part of a diff."""
 
     path: str
-    lines: list[DiffLine] = field(default_factory=list)
+    lines: list[DiffLine] = []
     cost: int = 0
     cut: bool = False
     _old: int = 0

@@ -19,6 +19,7 @@ from ariadne_kit.runtime import (
     open_nursery,
     open_runtime,
     skip_grace,
+    warm_up,
 )
 from ariadne_kit.text import short_id
 from ariadne_kit.views.batch import BatchView
@@ -43,6 +44,7 @@ async def run_in_foreground(
     launch: Launch, bridge: BridgeOptions, warn: Warn, show: Show | None
 ) -> BatchEnding:
     """Run a batch to its end. An AriadneError means that nothing was started."""
+    warm_up(1)  # It starts while the rest is imported.
     from .batch import run_batch
 
     signals: list[int] = []
