@@ -121,30 +121,23 @@ def scored_trials(project):
 
 
 class Doomed:
-    """A command that runs until it is killed. It starts warm if the project's commands do."""
+    """A forked command whose output is read meanwhile, and that is killed at a chosen moment."""
 
     def __init__(self, project, *arguments):
         self.descendants = []
-        self._process = None
-        if project.warm and project.warm.suits(project.env):
-            self._ending = ThreadPoolExecutor(1).submit(project.ariadne, *arguments)
-            pid = wait_until(lambda: project.warm.pid or self._ending.done())
-        else:
-            started = project.start(*arguments)
-            self._ending, pid = ThreadPoolExecutor(1).submit(project.finish, started), started.pid
-        if not self._ending.done():
-            with suppress(psutil.NoSuchProcess):
-                self._process = psutil.Process(pid)
+        self._process = project.fork(*arguments)
+        self._ending = ThreadPoolExecutor(1).submit(project.finish, self._process)
 
     def wait_for(self, moment, every=0.004):
         while not (self._ending.done() or moment()):
             time.sleep(every)
 
     def kill(self):
-        if self._process:
+        if not self._ending.done():
             with suppress(psutil.NoSuchProcess):
-                self.descendants = [each.pid for each in self._process.children(recursive=True)]
-                self._process.kill()
+                children = psutil.Process(self._process.pid).children(recursive=True)
+                self.descendants = [each.pid for each in children]
+            self._process.kill()
         return self.finish()
 
     def finish(self):
