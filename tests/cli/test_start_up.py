@@ -24,9 +24,9 @@ def imports_of(project, *arguments):
     return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
-def test_help_imports_only_the_command_line(tmp_path, arguments):
-    modules = imports_of(Project(tmp_path, git=False), *arguments)
+@pytest.mark.parametrize("command", [[], ["run"], ["list"], ["init"]])
+def test_help_imports_only_the_command_line(tmp_path, command):
+    modules = imports_of(Project(tmp_path, git=False), *command, "--help")
     ours = {name.split(".")[1] for name in modules if name.startswith("ariadne_kit.")}
     assert ours == {"cli", "errors", "text"}
     assert not modules & {"trio", "msgspec", "yaml"}

@@ -24,6 +24,7 @@ _PACKAGES = ("cli.commands", "app", "attempt", "benchmark", "reports", "views", 
 _OTHERS = (
     *("pygit2", "wcmatch.glob", "rich.console", "rich.live", "rich.table"),
     *("ariadne_kit.cli.display", "ariadne_kit.cli.running", "ariadne_kit.cli.answers"),
+    "ariadne_kit.cli.setting_up",
 )
 _SECONDS = 100
 
@@ -37,8 +38,6 @@ class WarmAriadne:
         self._env = env
         self._server = None
         self._busy = threading.Lock()
-        self.pid = None
-        """That of the command which is running."""
 
     def suits(self, env):
         return _fixed_part(env) == _fixed_part(self._env)
@@ -80,9 +79,7 @@ class WarmAriadne:
     def _ask(self, request):
         server = self._send(request)
         try:
-            self.pid = int(server.stdout.readline())
             answer = server.stdout.readline()
-            self.pid = None
             assert answer != "timeout\n", f"{request[0]} took more than {_SECONDS} s"
             return int(answer)
         except BaseException:  # Such as the test's own timeout. The next test must not get this.
@@ -101,7 +98,6 @@ def _serve():
             return _detached(request) if request[4:] else request
         if request[4:]:
             continue
-        print(pid, flush=True)
 
         def give_up(*_, pid=pid):
             os.kill(pid, signal.SIGKILL)

@@ -1,5 +1,6 @@
 """Records in the shapes that `--json` and `list` promise."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,14 +14,37 @@ from .batch import BatchView
 
 Json = dict[str, Any]
 
-RUN_COLUMNS = (
-    "started_at", "status", "outcome", "task_id", "task_name", "batch_id", "attempt",
-    "duration_ms", "score", "violations", "promotion", "run_id", "path",
-)  # fmt: skip
-BATCH_COLUMNS = (
-    "started_at", "status", "outcome", "selected_roots", "total", "succeeded", "failed", "blocked",
-    "retried", "duration_ms", "score", "relation", "batch_id", "path",
-)  # fmt: skip
+RUN_COLUMNS: dict[str, Callable[[AttemptView], object]] = {
+    "started_at": lambda run: run.started_at,
+    "status": lambda run: run.record.status,
+    "outcome": lambda run: run.record.summary.outcome,
+    "task_id": lambda run: run.task_id,
+    "task_name": lambda run: run.task_name,
+    "batch_id": lambda run: run.batch_id,
+    "attempt": lambda run: run.record.workflow and run.number,
+    "duration_ms": lambda run: run.record.duration_ms,
+    "score": lambda run: run.record.result and run.record.result.score.value,
+    "violations": lambda run: run.violations,
+    "promotion": lambda run: run.promotion,
+    "run_id": lambda run: run.run_id,
+    "path": lambda run: run.manifest,
+}
+BATCH_COLUMNS: dict[str, Callable[[BatchView], object]] = {
+    "started_at": lambda batch: batch.started_at,
+    "status": lambda batch: batch.record.batch_status,
+    "outcome": lambda batch: batch.record.outcome,
+    "selected_roots": lambda batch: ",".join(batch.roots),
+    "total": lambda batch: batch.summary.total,
+    "succeeded": lambda batch: batch.summary.succeeded,
+    "failed": lambda batch: batch.summary.failed,
+    "blocked": lambda batch: batch.summary.blocked,
+    "retried": lambda batch: batch.summary.retried,
+    "duration_ms": lambda batch: batch.record.duration_ms,
+    "score": lambda b: int(s) if (s := b.summary.score) is not None and s % 1 == 0 else s,
+    "relation": lambda b: f"{r.kind}:{r.source_batch_id}" if (r := b.relation) else "original",
+    "batch_id": lambda batch: batch.batch_id,
+    "path": lambda batch: batch.manifest,
+}
 BENCHMARK_HEAD = {"kind": "benchmark", "schemaVersion": 1}
 
 
@@ -144,47 +168,6 @@ def status_json(view: AttemptView) -> Json:
         events=view.promotions,
         attention=view.attention,
     )
-
-
-def run_row(view: AttemptView) -> Json:
-    run, result, link = view.record, view.record.result, view.record.workflow
-    values = (
-        run.started_at,
-        run.status,
-        run.summary.outcome,
-        run.task_id,
-        view.task_name,
-        view.batch_id,
-        link and link.attempt,
-        run.duration_ms,
-        result and result.score.value,
-        view.violations,
-        view.promotion,
-        run.run_id,
-        run.artifacts.manifest,
-    )
-    return dict(zip(RUN_COLUMNS, values, strict=True))
-
-
-def batch_row(view: BatchView) -> Json:
-    batch, summary, relation = view.record, view.summary, view.relation
-    values = (
-        batch.started_at,
-        batch.batch_status,
-        batch.outcome,
-        ",".join(view.roots),
-        summary.total,
-        summary.succeeded,
-        summary.failed,
-        summary.blocked,
-        summary.retried,
-        batch.duration_ms,
-        int(score) if (score := summary.score) is not None and score % 1 == 0 else score,
-        f"{relation.kind}:{relation.source_batch_id}" if relation else "original",
-        batch.batch_id,
-        batch.artifacts.manifest,
-    )
-    return dict(zip(BATCH_COLUMNS, values, strict=True))
 
 
 def _lane(task: BatchTask, task_id: str) -> tuple[object, ...]:

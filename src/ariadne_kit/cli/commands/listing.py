@@ -1,23 +1,22 @@
 """`ariadne list`, as a table, JSON, CSV or Markdown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from ariadne_kit.app.records import Records
-from ariadne_kit.documents import encode_record, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import instant, markdown_text, shortened, status_words
-from ariadne_kit.views.attempt import AttemptView
-from ariadne_kit.views.batch import BatchView
-from ariadne_kit.views.json_shapes import BATCH_COLUMNS, RUN_COLUMNS, Json, batch_row, run_row
 
 from ..table import format_csv, format_table, print_table
 from ..terminal import terminal
+
+if TYPE_CHECKING:
+    from ariadne_kit.views.attempt import AttemptView
+    from ariadne_kit.views.batch import BatchView
 
 Format = Literal["compact", "wide", "json", "csv", "markdown"]
 
@@ -57,6 +56,9 @@ async def list_records(
     ] = None,
 ) -> None:
     """List attempts or batches, newest first."""
+    from ariadne_kit.app.records import Records
+    from ariadne_kit.documents import write_atomic
+
     _at_most_one({"--tasks": tasks, "--batches": batches})
     promotion = _at_most_one(
         {
@@ -82,17 +84,14 @@ async def list_records(
         await settle_interrupted()
         records = Records.open(terminal.warn)
     is_table = chosen in ("compact", "wide")
-    # Each record becomes a row at once, so that a long list never holds many records.
-    if batches:
-        columns = _BATCH_TABLES.get(chosen, ()) or BATCH_COLUMNS
-        wanted = (_batch_row(batch, chosen) for batch in records.batches())
-    else:
-        columns = _ATTEMPT_TABLES.get(chosen, ()) or RUN_COLUMNS
-        attempts = (a for a in records.attempts() if not promotion or a.promotion == promotion[2:])
-        wanted = (_attempt_row(attempt, chosen) for attempt in attempts)
+    cells = _cells(chosen, batches=batches)
+    columns = list(cells)
+    attempts = (a for a in records.attempts() if not promotion or a.promotion == promotion[2:])
+    wanted: Iterator[object] = records.batches() if batches else attempts
     size = limit or (_PAGE_ROWS if is_table or page > 1 else None)
     rows = islice(wanted, (page - 1) * size, page * size) if size else wanted
-    shown = [[row[name] for name in columns] for row in rows]
+    # Each record becomes a row at once, so that a long list never holds many records.
+    shown = [[cell(view) for cell in cells.values()] for view in rows]
     if target:
         target.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(target, _render(columns, shown, chosen).encode())
@@ -113,50 +112,51 @@ def _at_most_one(flags: dict[str, bool]) -> str | None:
     return given[0] if given else None
 
 
-def _attempt_row(attempt: AttemptView, style: str) -> Json:
-    if style not in _ATTEMPT_TABLES:
-        row = run_row(attempt)
-        return row | {"score": attempt.policy_score} if style != "json" else row
-    is_flagged = attempt.attention and attempt.promotion == "unapplied"
-    result = "unapplied, needs attention" if is_flagged else attempt.promotion
-    return _common_cells(attempt) | {
-        "Status": status_words(attempt.verdict),
-        "Task ID": attempt.label if attempt.trial else attempt.task_id,
-        "Task Name": shortened(attempt.task_name, 48),
-        "Attempt": attempt.number,
-        "Result": None if result == "not-applicable" else result,
-        "Violations": attempt.violations,
-        "Batch": attempt.batch_id,
-        "Run ID": attempt.run_id,
-    }
+def _cells(style: str, *, batches: bool) -> dict[str, Callable[[Any], object]]:
+    """By column, what gives a view's cell."""
+    from ariadne_kit.views.json_shapes import BATCH_COLUMNS, RUN_COLUMNS
+
+    if titles := (_BATCH_TABLES if batches else _ATTEMPT_TABLES).get(style):
+        own: dict[str, Callable[[Any], object]] = {
+            "Started": _local_start,
+            "Status": lambda view: status_words(view.status if batches else view.verdict),
+            "Policy score": lambda view: view.policy_score,
+            "Duration": lambda view: view.took,
+            "Path": lambda view: view.manifest,
+            "Task ID": lambda run: run.label if run.trial else run.task_id,
+            "Task Name": lambda run: shortened(run.task_name, 48),
+            "Attempt": lambda run: run.number,
+            "Result": _result_cell,
+            "Violations": lambda run: run.violations,
+            "Batch": lambda run: run.batch_id,
+            "Run ID": lambda run: run.run_id,
+            "Passed": lambda batch: batch.passes,
+            "Roots": lambda batch: shortened(",".join(batch.roots), 48),
+            "Passed/Failed/Blocked": lambda batch: "/".join(
+                map(str, (batch.summary.succeeded, batch.summary.failed, batch.summary.blocked))
+            ),
+            "Retries": lambda batch: batch.summary.retried,
+            "Batch ID": lambda batch: batch.batch_id,
+        }
+        return {title: own[title] for title in titles}
+    stored: dict[str, Callable[[Any], object]] = {**(BATCH_COLUMNS if batches else RUN_COLUMNS)}
+    return stored if style == "json" else stored | {"score": lambda view: view.policy_score}
 
 
-def _batch_row(batch: BatchView, style: str) -> Json:
-    if style not in _BATCH_TABLES:
-        row = batch_row(batch)
-        return row | {"score": batch.policy_score} if style != "json" else row
-    summary = batch.summary
-    return _common_cells(batch) | {
-        "Status": status_words(batch.status),
-        "Passed": batch.passes,
-        "Roots": shortened(",".join(batch.roots), 48),
-        "Passed/Failed/Blocked": f"{summary.succeeded}/{summary.failed}/{summary.blocked}",
-        "Retries": summary.retried,
-        "Batch ID": batch.batch_id,
-    }
+def _result_cell(attempt: "AttemptView") -> str | None:
+    if attempt.attention and attempt.promotion == "unapplied":
+        return "unapplied, needs attention"
+    return None if attempt.promotion == "not-applicable" else attempt.promotion
 
 
-def _common_cells(view: AttemptView | BatchView) -> Json:
+def _local_start(view: "AttemptView | BatchView") -> str:
     at = instant(view.started_at)
-    return {
-        "Started": view.started_at if at is None else f"{datetime.fromtimestamp(at):%F %T}",
-        "Policy score": view.policy_score,
-        "Duration": view.took,
-        "Path": view.manifest,
-    }
+    return view.started_at if at is None else f"{datetime.fromtimestamp(at):%F %T}"
 
 
 def _render(columns: Sequence[str], rows: Sequence[Sequence[object]], style: str) -> str:
+    from ariadne_kit.documents import encode_record
+
     if style == "json":
         return encode_record([dict(zip(columns, row, strict=True)) for row in rows]).decode()
     if style == "csv":
