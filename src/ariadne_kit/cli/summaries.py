@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from ariadne_kit.text import counted, listed, short_id, status_words, without_middle
-from ariadne_kit.views.attempt import AttemptView, Attention, NextStep, Step
+from ariadne_kit.views.attempt import AttemptView, Attention, Step
 from ariadne_kit.views.batch import BatchView, TaskView
 from ariadne_kit.views.diffs import Changes, FileView, summarise
 from ariadne_kit.views.json_shapes import attempt_json, batch_json, benchmark_json
+from ariadne_kit.views.landing import NextStep
 
 from .table import format_table, print_table
 from .terminal import terminal

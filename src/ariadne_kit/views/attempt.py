@@ -26,7 +26,6 @@ from ariadne_kit.runtime import Preview
 from ariadne_kit.text import (
     command_line,
     duration,
-    listed,
     plain,
     short_id,
     status_words,
@@ -36,6 +35,7 @@ from ariadne_kit.text import (
 
 from .checks import CAUSES, case_lines, describe_check, describe_required
 from .diffs import Changes, DiffSection, FileView, read_sections
+from .landing import NextStep, hindrances
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.judge import Judgement
@@ -44,11 +44,6 @@ FULL_SCORE = 100
 _LAST_WORDS_CHARACTERS, _LAST_LINES = 4_000, 12
 ROLES = {"preparation": "prepare", "agent": "agent", "verification": "verify"}
 """How each role is called on a screen and in an actor's address, in the order of running."""
-
-
-class NextStep(NamedTuple):
-    why: str
-    command: str
 
 
 class CommandName(NamedTuple):
@@ -307,6 +302,18 @@ class AttemptView:
         return self.artifact.result_revision if self.artifact else None
 
     @property
+    def as_inherited(self) -> InheritedResult:
+        """Its result, as another attempt or an apply takes it."""
+        revision = self.revision or ""
+        return InheritedResult(task_id=self.task_id, run_id=self.run_id, result_revision=revision)
+
+    @property
+    def chain(self) -> list[InheritedResult]:
+        """Its ancestors that are not applied, and then its own result."""
+        waiting = (a for a in self.ancestors if not self._promotions.application(a.run_id))
+        return [*waiting, self.as_inherited]
+
+    @property
     def changes(self) -> Changes:
         """What there is to review: its result, or what it did to the shared checkout."""
         return self.artifact.changes if self.artifact else self.edits or ()
@@ -448,51 +455,9 @@ class AttemptView:
             is_flagged = self.attention and not self.trial
             return [revise] if is_flagged and promotion == "not-applicable" else []
         review = NextStep("Review it", f"ariadne diff {name}")
-        if hindrance := hindrances([self], self._promotions).get(self.run_id):
+        if hindrance := hindrances([self.chain], self._promotions).get(self.run_id):
             return [review, hindrance, discard]
         return [review, NextStep("Commit it", f"ariadne apply {name}"), revise, discard]
-
-
-def hindrances(results: Sequence[AttemptView], promotions: Promotions) -> dict[str, NextStep]:
-    """For each that an `apply` of these in this order could not land: what to do about it.
-
-    The cause may lie with a result that it builds on. This asks Git, and blocks.
-    """
-    chains = {result.run_id: _chain(result, promotions) for result in results}
-    members = {each.run_id: each for chain in chains.values() for each in chain}
-    states = {run_id: promotions.state(run_id, applicable=True) for run_id in members}
-    # What builds on a revised result lands on the revision, which only `apply` looks up.
-    known = (c for c in chains.values() if all(states[each.run_id] == "unapplied" for each in c))
-    conflicts = promotions.branches.conflicts([*dict.fromkeys(e for c in known for e in c)])
-
-    def hindrance(result: InheritedResult) -> NextStep | None:
-        task, revise = result.task_id, f"ariadne revise {short_id(result.run_id)}"
-        if states[result.run_id] == "reverted":
-            return NextStep(f"Send {task} back: it was reverted", f'{revise} "COMMENT"')
-        if paths := conflicts.get(result.run_id):
-            return NextStep(f"Have the agent resolve {task}'s conflict in {listed(paths)}", revise)
-        last = next(reversed(promotions.of(result.run_id)), None)
-        if last and last.verification and last.verification.blamed_run_id == result.run_id:
-            return NextStep(f"Have the agent mend {task}, which failed `apply --verify`", revise)
-        return None
-
-    firsts = {run: next(filter(None, map(hindrance, chain)), None) for run, chain in chains.items()}
-    return {run_id: step for run_id, step in firsts.items() if step}
-
-
-def _chain(result: AttemptView, promotions: Promotions) -> list[InheritedResult]:
-    """Its ancestors that are not applied, and then the result itself."""
-    own = InheritedResult(
-        task_id=result.task_id, run_id=result.run_id, result_revision=result.revision or ""
-    )
-    return [*(each for each in result.ancestors if not promotions.application(each.run_id)), own]
-
-
-def beyond_doubt(results: Sequence[AttemptView]) -> list[AttemptView]:
-    """Those that need no attention, and that would not take along one of the others which does."""
-    flagged = {result.run_id for result in results if result.attention}
-    clear = (result for result in results if result.run_id not in flagged)
-    return [r for r in clear if flagged.isdisjoint(each.run_id for each in r.ancestors)]
 
 
 def _told(prepared: PreparationRound) -> str:

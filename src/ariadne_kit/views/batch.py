@@ -27,8 +27,9 @@ from ariadne_kit.text import (
     unit_name,
 )
 
-from .attempt import AttemptView, Attention, NextStep, hindrances, shown_score
+from .attempt import AttemptView, Attention, shown_score
 from .checks import weak_checks
+from .landing import NextStep, beyond_doubt, hindrances
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.answer import Answer
@@ -403,11 +404,9 @@ class BatchView:
     @cached_property
     def ready_to_apply(self) -> list[TaskView]:
         """Those with an unapplied result that needs no attention, and builds on none that does."""
-        doubtful = {view for view in self.flagged if view.promotion}
-        for view in self.tasks:
-            if not doubtful.isdisjoint(view.needs):
-                doubtful.add(view)
-        return [v for v in self.tasks if v.promotion == "unapplied" and v not in doubtful]
+        flagged = (view for view in self.flagged if view.promotion)
+        clear = beyond_doubt({view: view.needs for view in self.tasks}, flagged)
+        return [view for view in clear if view.promotion == "unapplied"]
 
     @property
     def _review_steps(self) -> list[NextStep]:
@@ -428,11 +427,11 @@ class BatchView:
 
     def _apply_steps(self, ready: list[TaskView]) -> list[NextStep]:
         """The `apply` of those that can land together, and then what to do about the others."""
-        results = []
+        chains = []
         for view in ready:
             with suppress(AriadneError):  # Then `apply` says what is wrong with its record.
-                results.append(self.attempt(view.attempts[-1].run_id))
-        hindered = hindrances(results, self.promotions) if results else {}
+                chains.append(self.attempt(view.attempts[-1].run_id).chain)
+        hindered = hindrances(chains, self.promotions) if chains else {}
         remedies = [*dict.fromkeys(hindered.values())][:_MOST_RESULTS_OFFERED]
         clear = [view for view in ready if view.attempts[-1].run_id not in hindered]
         if not clear:

@@ -2,7 +2,8 @@ import pytest
 import trio
 
 from ariadne_kit.app.review.apply import apply_results
-from ariadne_kit.app.review.preview import ApplyOrder, preview_apply
+from ariadne_kit.app.review.plan import ApplyOrder
+from ariadne_kit.app.review.preview import preview_apply
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.promotions import Promotions

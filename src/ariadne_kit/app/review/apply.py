@@ -19,8 +19,9 @@ from ariadne_kit.records.store import Store
 from ariadne_kit.repo import RUN_TRAILER, Target
 from ariadne_kit.runtime import open_runtime
 from ariadne_kit.text import counted, plain, shortened
-from ariadne_kit.views.attempt import AttemptView, NextStep
+from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.diffs import summarise
+from ariadne_kit.views.landing import NextStep
 
 from ..records import Records
 from .management import (
@@ -33,7 +34,8 @@ from .management import (
     settle,
     withdraw_offers,
 )
-from .preview import ApplyOrder, ApplyPreview, PlannedCommit, preview_apply
+from .plan import ApplyOrder, PlannedCommit
+from .preview import ApplyPreview, preview_apply
 
 if TYPE_CHECKING:
     from .verify import Checker, Runtime

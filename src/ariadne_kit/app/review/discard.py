@@ -18,7 +18,7 @@ from ariadne_kit.views.attempt import AttemptView
 
 from ..records import Records
 from .management import managing, new_promotion, refusal, withdraw_offers
-from .preview import missing_ref
+from .refusals import missing_ref
 
 
 async def discard_result(root: Path, run: str) -> Promotion:

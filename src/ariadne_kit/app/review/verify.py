@@ -25,7 +25,8 @@ from ariadne_kit.text import short_id, without_middle
 from ..run.requests import check_request
 from ..run.sandboxes import require_sandbox
 from .management import advance, forget_verification, refusal
-from .preview import ApplyPreview, PlannedChecks
+from .plan import PlannedChecks
+from .preview import ApplyPreview
 
 Runtime = Callable[[], AbstractAsyncContextManager[object]]
 """Opens the actor tree that the checks run in, through which a front end follows or stops them."""

@@ -123,7 +123,8 @@ async def apply(
     from msgspec import to_builtins
 
     from ariadne_kit.app.review.apply import ApplyFailed, apply_results
-    from ariadne_kit.app.review.preview import ApplyOrder, preview_apply
+    from ariadne_kit.app.review.plan import ApplyOrder
+    from ariadne_kit.app.review.preview import preview_apply
 
     from ..summaries import print_next
 

@@ -6,7 +6,8 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from ariadne_kit.app.review.apply import ApplyFailed, apply_results
-from ariadne_kit.app.review.preview import ApplyOrder, ApplyPreview, preview_apply
+from ariadne_kit.app.review.plan import ApplyOrder
+from ariadne_kit.app.review.preview import ApplyPreview, preview_apply
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.text import listed
 

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 from ariadne_kit.text import ago, short_id, status_words
-from ariadne_kit.views.attempt import AttemptView, beyond_doubt
+from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.diffs import summarise
+from ariadne_kit.views.landing import beyond_doubt
 
 from ..descriptions import attention_lines
 from ..look import Line, Part, badge, change_lines, dotted, facts, heading, styled
@@ -95,7 +96,9 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
             self.repaint()
 
     def action_pick_all(self) -> None:
-        self.picked = [result.run_id for result in beyond_doubt(self.table.items[::-1])]
+        results = self.table.items[::-1]
+        builds_on = {each.run_id: [a.run_id for a in each.ancestors] for each in results}
+        self.picked = beyond_doubt(builds_on, (each.run_id for each in results if each.attention))
         self.repaint()
 
     def action_apply(self) -> None:
