@@ -31,7 +31,6 @@ from ariadne_kit.project.plan import Overrides
 from ariadne_kit.records.history import History
 from ariadne_kit.records.store import Store
 from ariadne_kit.runtime import adopt_orphans, open_nursery
-from tests.support.sandbox import SandboxedProject
 
 STRAY = 'sh -c \'trap "" TERM; echo $$ >> "$OUTSIDE/pids"; exec sleep 600\''
 # What an agent does, how often, and how that must end unless it is cancelled.
@@ -48,6 +47,8 @@ TICK = 0.005
 
 
 def make_project(scratch, attempts, chance, sandbox):
+    if sandbox:  # It brings pytest along, which would count as the batch's memory.
+        from tests.support.sandbox import SandboxedProject
     project = (SandboxedProject if sandbox else Project)(scratch)
     project.configure(
         isolation="worktree", concurrency=32, verify=["true"], max_log_bytes=2**20,
