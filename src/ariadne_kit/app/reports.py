@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ariadne_kit import reports as html
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.records.history import History
@@ -70,7 +69,9 @@ def _write_page(view: BatchView | AttemptView, path: Path, copies: Iterable[Path
     if isinstance(view, BatchView) and view.has_trials:
         _write_benchmark(view, path)
     else:
-        html.write_report(view, path)
+        from ariadne_kit import reports  # Only now, so that a batch does not hold Jinja throughout.
+
+        reports.write_report(view, path)
     for copy in copies:
         if copy != path:
             with path.open("rb") as page:
