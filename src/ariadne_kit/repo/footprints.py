@@ -85,7 +85,7 @@ def changed_paths(
     old: pygit2.Object | None, new: pygit2.Object | None, path: TreePath = ()
 ) -> Iterator[TreePath]:
     """The paths that differ. Unlike libgit2's diff, this never enters a folder that is the same."""
-    import pygit2
+    from .libgit2 import pygit2
 
     trees = [side if isinstance(side, pygit2.Tree) else None for side in (old, new)]
     # Reading the stored entries is several times as fast as making an object of each.
