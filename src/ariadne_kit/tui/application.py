@@ -48,7 +48,7 @@ class Interface(App[None], inherit_bindings=False):
 
     async def on_mount(self) -> None:
         await asyncio.to_thread(self.bench.take_pulse)
-        await self.push_screen(Dashboard(self.bench))
+        await self.push_screen(Dashboard())
         if batch_id := self.bench.settings.batch_id:
             await self.push_screen(batch_page(self.bench, batch_id))
         start_worker(self, self._recover)
@@ -79,28 +79,28 @@ class Interface(App[None], inherit_bindings=False):
 
     def on_launched(self, event: Launched) -> None:
         if isinstance(page := self.screen, Page):
-            page.start_over(LivePage(self.bench, event.batch_id))
+            page.start_over(LivePage(event.batch_id))
 
     def action_help(self) -> None:
-        if isinstance(page := self.screen, HelpPage):
-            page.close()
-        elif isinstance(page, Page):
-            self.push_screen(HelpPage(page))
+        self._toggle(HelpPage)
 
     def action_warnings(self) -> None:
-        if isinstance(page := self.screen, WarningsPage):
+        self._toggle(WarningsPage)
+
+    def _toggle(self, kind: "type[HelpPage | WarningsPage]") -> None:
+        if isinstance(page := self.screen, kind):
             page.close()
         elif isinstance(page, Page):
-            self.push_screen(WarningsPage(page))
+            self.push_screen(kind(page))
 
     def action_history(self) -> None:
         if isinstance(page := self.screen, Page):
-            page.start_over(HistoryPage(self.bench))
+            page.start_over(HistoryPage())
 
     async def action_quit(self) -> None:
         await asyncio.to_thread(self.bench.take_pulse)
         if self.bench.running and not isinstance(self.screen, QuitPage):
-            self.push_screen(QuitPage(self.bench))
+            self.push_screen(QuitPage(self.bench.running))
         else:
             self.exit()
 
@@ -142,8 +142,8 @@ class QuitPage(TextPage):
         key("c", "cancel", "cancel, quit", "Cancel what is named here, then quit"),
     ]
 
-    def __init__(self, bench: Workbench) -> None:
-        self._batch_ids = tuple(bench.running)
+    def __init__(self, running: Sequence[str]) -> None:
+        self._batch_ids = tuple(running)
         names = listed([short_id(name) for name in self._batch_ids])
         subject = f"Batches {names} go" if self._batch_ids[1:] else f"Batch {names} goes"
         lines = [
@@ -151,7 +151,7 @@ class QuitPage(TextPage):
             BLANK,
             Line(f"{subject} on, even if you close this terminal. `ariadne tui` comes back to it."),
         ]
-        super().__init__(bench, "Quit", lines)
+        super().__init__("Quit", lines)
 
     def action_cancel(self) -> None:
         async def cancel() -> None:
@@ -175,7 +175,7 @@ class HelpPage(TextPage):
             if shown := [(names, words) for names, words, own in keys if own == wanted]:
                 lines += heading(title)
                 lines += (Line(words, lead=(n.ljust(width), "bold cyan")) for n, words in shown)
-        super().__init__(page.bench, "Help", lines)
+        super().__init__("Help", lines)
 
 
 class WarningsPage(TextPage):
@@ -184,7 +184,7 @@ class WarningsPage(TextPage):
     def __init__(self, page: Page[Any]) -> None:
         self._messages = list(dict.fromkeys([*page.cautions(), *page.bench.warnings]))
         lines = [marked("warning", message) for message in self._messages]
-        super().__init__(page.bench, "Warnings", lines or [Line("No warnings.", "dim")])
+        super().__init__("Warnings", lines or [Line("No warnings.", "dim")])
 
     def cautions(self) -> Sequence[str]:
         return self._messages

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import ClassVar, Generic, TypeVar
 
 from rich.text import Text
+from textual import actions
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
 from textual.screen import Screen
+from textual.widget import Widget
 from textual.widgets import Input
 
 from ariadne_kit.errors import AriadneError
@@ -21,6 +23,9 @@ from .workbench import Workbench, start_worker
 
 Loaded = TypeVar("Loaded")
 Keys = list[BindingType]
+Offers = Mapping[str, object]
+Details = tuple[str, Sequence[Line]]
+"""A caption, and the lines under it."""
 
 LEAST_WIDTH, LEAST_HEIGHT = 40, 12
 _MEDIUM, _WIDE, _TALL = 60, 100, 20
@@ -47,7 +52,7 @@ def key_names(binding: Binding) -> list[str]:
 
 
 class Page(Screen[None], Generic[Loaded]):
-    """Subclasses give `panes`, `load` and `show`; `offers` says which keys apply just now."""
+    """Subclasses give `panes`, `read` and `show`; `offers` says which keys apply just now."""
 
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [
@@ -67,15 +72,20 @@ class Page(Screen[None], Generic[Loaded]):
     ]
     about: ClassVar[str] = ""
     """What the screen is for, at the top of its help."""
+    crumb = ""
+    """Its name in the trail at the top."""
+    panes: list[Widget]
+    scrolled: Pane
+    """The pane that the keys for moving act on."""
     follows_records: ClassVar[bool] = True
     loads_when_covered: ClassVar[bool] = False
     tick_seconds: ClassVar[float] = 0.5
     holds_exit: ClassVar[bool] = True
     """Whether what it is busy with must end before the program does."""
 
-    def __init__(self, bench: Workbench, crumb: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.bench, self.crumb = bench, crumb
+        self.bench: Workbench = self.app.bench  # type: ignore[attr-defined]
         self.loaded: Loaded | None = None
         self.problem: AriadneError | None = None
         """Why nothing could be loaded."""
@@ -90,25 +100,28 @@ class Page(Screen[None], Generic[Loaded]):
         self._revision: Hashable = None
         self._rest_until = 0.0
 
-    def panes(self) -> ComposeResult:
+    def read(self) -> Loaded:
+        """This runs on another thread, so it may block."""
         raise NotImplementedError
 
     async def load(self) -> Loaded:
-        raise NotImplementedError
+        return await asyncio.to_thread(self.read)
 
     def show(self, loaded: Loaded) -> None:
         raise NotImplementedError
 
     @property
-    def scrolled(self) -> Pane:
-        """The pane that the keys for moving act on."""
-        raise NotImplementedError
+    def current(self) -> Loaded:
+        """What is loaded, for the screen's own keys, which work only once something is."""
+        assert self.loaded is not None
+        return self.loaded
 
-    def offers(self, action: str) -> bool:
-        return True
+    def offers(self) -> Offers:
+        """Whether each of these actions applies now, by its name or as a binding spells it."""
+        return {}
 
     def hints_at(self, action: str) -> bool:
-        return self.check_action(action, ())
+        return self.check_action(*actions.parse(action)[1:])
 
     def cautions(self) -> Sequence[str]:
         """The warnings of what is on screen."""
@@ -117,8 +130,7 @@ class Page(Screen[None], Generic[Loaded]):
     def compose(self) -> ComposeResult:
         yield self._bars["trail"]
         yield self.summary
-        with Container(id="panes"):
-            yield from self.panes()
+        yield Container(*self.panes, id="panes")
         yield self._obstacle
         yield self._bars["notice"]
         with Horizontal(id="prompt"):
@@ -235,7 +247,7 @@ class Page(Screen[None], Generic[Loaded]):
         start_worker(self, work)
 
     def refused(self, error: AriadneError) -> None:
-        self.open(TextPage(self.bench, "Not done", error_lines(error)))
+        self.open(TextPage("Not done", error_lines(error)))
 
     def open(self, page: Screen[None]) -> None:
         self.app.push_screen(page)
@@ -261,7 +273,10 @@ class Page(Screen[None], Generic[Loaded]):
         if action in ("move", "turn", "jump", "reread"):
             return True
         is_cramped = self.has_class("obstructed") and not self.problem
-        return self.loaded is not None and not is_cramped and self.offers(action)
+        if self.loaded is None or is_cramped:
+            return False
+        offers, call = self.offers(), f"{action}({', '.join(map(repr, parameters))})"
+        return bool(offers.get(call, offers.get(action, True)))
 
     def action_back(self) -> None:
         if self._answered:
@@ -340,7 +355,7 @@ class Page(Screen[None], Generic[Loaded]):
         hints = [
             hint(key_names(binding)[0], binding.description)
             for binding, _ in self.all_keys()
-            if binding.description and self.hints_at(binding.action.partition("(")[0])
+            if binding.description and self.hints_at(binding.action)
         ]
         rows, last, most = [styled()], hint("?", "help"), 2 if self.has_class("short") else 3
         for each in hints:
@@ -358,24 +373,18 @@ class Page(Screen[None], Generic[Loaded]):
 class ReadingPage(Page[Loaded]):
     """One pane of text."""
 
-    def __init__(self, bench: Workbench, crumb: str) -> None:
-        super().__init__(bench, crumb)
-        self.pager = Pager("", id="text")
-        self.pager.lines = [Line("Loading…", "dim")]
-
-    def panes(self) -> ComposeResult:
-        yield self.pager
-
-    @property
-    def scrolled(self) -> Pane:
-        return self.pager
+    def __init__(self) -> None:
+        super().__init__()
+        self.pager = self.scrolled = Pager("", id="text")
+        self.panes, self.pager.lines = [self.pager], [Line("Loading…", "dim")]
 
 
 class TextPage(ReadingPage[Sequence[Line]]):
     follows_records = False
 
-    def __init__(self, bench: Workbench, crumb: str, lines: Sequence[Line]) -> None:
-        super().__init__(bench, crumb)
+    def __init__(self, crumb: str, lines: Sequence[Line]) -> None:
+        super().__init__()
+        self.crumb = crumb
         self.loaded = self._lines = lines
 
     async def load(self) -> Sequence[Line]:
@@ -392,15 +401,9 @@ class ConfirmPage(TextPage):
     BINDINGS: ClassVar[Keys] = [key("enter", "confirm", "confirm", "Go ahead")]
 
     def __init__(
-        self,
-        bench: Workbench,
-        question: str,
-        lines: Sequence[Line],
-        *,
-        doing: str,
-        action: Callable[[], Awaitable[str]],
+        self, question: str, lines: Sequence[Line], doing: str, action: Callable[[], Awaitable[str]]
     ) -> None:
-        super().__init__(bench, "Confirm", [Line(question, "bold yellow"), Line(), *lines])
+        super().__init__("Confirm", [Line(question, "bold yellow"), Line(), *lines])
         self._doing, self._action = doing, action
 
     def action_confirm(self) -> None:
@@ -424,45 +427,42 @@ class ListPage(Page[Loaded], Generic[Loaded, Item]):
         key("K", "move_detail(-1)", "", "Scroll the details up"),
     ]
     columns: ClassVar[Sequence[Column]] = ()
+    caption: ClassVar[str]
+    identity: ClassVar[str]
+    """The attribute that tells items apart."""
 
-    def __init__(self, bench: Workbench, crumb: str, caption: str) -> None:
-        super().__init__(bench, crumb)
-        self.table: TablePane[Item] = TablePane(
-            caption, self.columns, self.cells, self.key_of, id="list"
-        )
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = TablePane(self.caption, self.columns, self.cells, self.identity, id="list")
         self.detail = Pager("", id="detail")
+        self.panes, self.scrolled = [self.table, self.detail], self.table
 
     def cells(self, item: Item) -> Sequence[Part]:
         raise NotImplementedError
 
-    def key_of(self, item: Item) -> Hashable:
+    def describe(self, item: Item) -> Details:
         raise NotImplementedError
-
-    def describe(self, item: Item) -> tuple[str, Sequence[Line]]:
-        """A caption, and the details."""
-        raise NotImplementedError
-
-    def panes(self) -> ComposeResult:
-        yield self.table
-        yield self.detail
 
     @property
-    def scrolled(self) -> Pane:
-        return self.table
+    def item(self) -> Item:
+        """The chosen one, for the actions that are offered only while there is one."""
+        return self.table.items[self.table.cursor]
+
+    def details(self) -> tuple[Hashable, Details] | None:
+        """Of whatever the cursor is on, with what identifies that."""
+        item = self.table.chosen
+        return None if item is None else (self.table.key(item), self.describe(item))
 
     def paint_panes(self) -> None:
         super().paint_panes()
         self.show_detail()
 
     def show_detail(self) -> None:
-        item = self.table.chosen
-        self.detail.display = item is not None and self.has_room_for_detail()
-        if item is not None:
-            self.detail.caption, lines = self.describe(item)
-            self.detail.show(lines, self.key_of(item))
-
-    def has_room_for_detail(self) -> bool:
-        return self.has_class("wide") or not self.has_class("short")
+        found, has_room = self.details(), self.has_class("wide") or not self.has_class("short")
+        self.detail.display = found is not None and has_room
+        if found:
+            subject, (self.detail.caption, lines) = found
+            self.detail.show(lines, subject)
 
     def action_move_detail(self, rows: int) -> None:
         self.detail.move(3 * rows)
@@ -475,5 +475,5 @@ class ListPage(Page[Loaded], Generic[Loaded, Item]):
         self.action_inspect()
 
     def action_inspect(self) -> None:
-        if (item := self.table.chosen) is not None:
-            self.open(TextPage(self.bench, *self.describe(item)))
+        if found := self.details():
+            self.open(TextPage(*found[1]))

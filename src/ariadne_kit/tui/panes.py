@@ -5,6 +5,7 @@ Both draw only what is in view, so a log or a batch of any length costs the same
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from rich.text import Text
@@ -174,7 +175,7 @@ class TablePane(Pane, Generic[Item]):
         caption: Part,
         columns: Sequence[Column],
         cells: Callable[[Item], Sequence[Part]],
-        key: Callable[[Item], Hashable],
+        identity: str,
         *,
         id: str,
     ) -> None:
@@ -186,7 +187,7 @@ class TablePane(Pane, Generic[Item]):
         """Whether a cursor on the first row stays there when a newer item arrives."""
         self.when_empty = "Loading…"
         self.columns = columns
-        self._cells, self._key = cells, key
+        self._cells, self.key = cells, attrgetter(identity)
         self._first = 0
         self._widest: dict[Column, int] = {}
 
@@ -202,12 +203,12 @@ class TablePane(Pane, Generic[Item]):
         before = None if self.keeps_to_newest and not self.cursor else self.chosen
         self.items, self.when_empty = items, when_empty
         self.cursor = max(0, min(self.cursor, len(items) - 1))
-        if before is not None and items and self._key(items[self.cursor]) != self._key(before):
-            self.choose(self._key(before))
+        if before is not None and items and self.key(items[self.cursor]) != self.key(before):
+            self.choose(self.key(before))
         self.redraw()
 
     def choose(self, key: Hashable) -> None:
-        places = (place for place, item in enumerate(self.items) if self._key(item) == key)
+        places = (place for place, item in enumerate(self.items) if self.key(item) == key)
         self.move(next(places, self.cursor) - self.cursor)
 
     def move(self, rows: int) -> None:

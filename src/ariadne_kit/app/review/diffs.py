@@ -11,7 +11,7 @@ from ariadne_kit.documents import printable, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.promotions import record_action
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import ChangeArtifact, FileChange
+from ariadne_kit.repo import ChangeArtifact
 from ariadne_kit.text import short_id
 from ariadne_kit.views.attempt import AttemptView
 
@@ -21,8 +21,6 @@ from .management import managing, refusal
 class FileComparison(Struct, frozen=True):
     path: str
     verdict: Literal["same", "different", "only-first", "only-second"]
-    first: FileChange | None
-    second: FileChange | None
 
 
 def require_artifact(result: AttemptView) -> ChangeArtifact:
@@ -53,9 +51,9 @@ def compare_results(first: AttemptView, second: AttemptView) -> list[FileCompari
     def compare(path: str) -> FileComparison:
         a, b = ours.get(path), theirs.get(path)
         if a is None or b is None:
-            return FileComparison(path, "only-first" if a else "only-second", a, b)
+            return FileComparison(path, "only-first" if a else "only-second")
         same = (a.new, a.original_path, a.additions) == (b.new, b.original_path, b.additions)
-        return FileComparison(path, "same" if same else "different", a, b)
+        return FileComparison(path, "same" if same else "different")
 
     return [compare(path) for path in sorted(ours | theirs)]
 

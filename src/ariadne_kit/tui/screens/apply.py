@@ -23,8 +23,8 @@ from ..look import (
     marked,
     styled,
 )
-from ..page import Keys, ReadingPage, TextPage, key
-from ..workbench import Workbench, on_trio
+from ..page import Keys, Offers, ReadingPage, TextPage, key
+from ..workbench import on_trio
 from .plan import ask_to_revise
 
 
@@ -43,9 +43,10 @@ class ApplyPage(ReadingPage[ApplyPreview]):
     ]
     # What is confirmed must be what was read, so only `r` makes a new preview.
     follows_records = False
+    crumb = "Apply"
 
-    def __init__(self, bench: Workbench, run_ids: Sequence[str]) -> None:
-        super().__init__(bench, "Apply")
+    def __init__(self, run_ids: Sequence[str]) -> None:
+        super().__init__()
         self.order = ApplyOrder(tuple(run_ids), verify=len(run_ids) > 1)
         self._accepted: tuple[str, ApplyOrder] | None = None
         """The preview whose risks were accepted."""
@@ -99,22 +100,24 @@ class ApplyPage(ReadingPage[ApplyPreview]):
             return True
         return super().check_action(action, parameters)
 
-    def offers(self, action: str) -> bool:
-        assert self.loaded is not None
-        if self.loaded.conflict:  # An agent meets a conflict only once the other side has landed.
-            return action == ("leave_out" if self.loaded.without_conflicting else "revise")
-        if action in ("revise", "leave_out"):
-            return False
-        return action != "acknowledge" or bool(self.loaded.risks or self.loaded.flagged)
+    def offers(self) -> Offers:
+        preview = self.current
+        is_clean = not preview.conflict
+        return {
+            **dict.fromkeys(("apply", "verify", "branch"), is_clean),
+            "acknowledge": is_clean and (preview.risks or preview.flagged),
+            "leave_out": preview.without_conflicting,
+            # An agent meets a conflict only once the other side has landed.
+            "revise": preview.conflict and not preview.without_conflicting,
+        }
 
     def action_back(self) -> None:
         return self._stop() if self._stop else super().action_back()
 
     def action_acknowledge(self) -> None:
-        if preview := self.loaded:
-            accepted = (preview.fingerprint, preview.order)
-            self._accepted = None if self._is_accepted(preview) else accepted
-            self.repaint()
+        accepted = (self.current.fingerprint, self.current.order)
+        self._accepted = None if self._accepted == accepted else accepted
+        self.repaint()
 
     def action_verify(self) -> None:
         self._change(replace(self.order, verify=not self.order.verify))
@@ -130,16 +133,14 @@ class ApplyPage(ReadingPage[ApplyPreview]):
         self.reload()
 
     def action_leave_out(self) -> None:
-        if self.loaded:
-            self._change(replace(self.order, runs=self.loaded.without_conflicting))
+        self._change(replace(self.order, runs=self.current.without_conflicting))
 
     def action_revise(self) -> None:
-        if self.loaded and (culprit := self.loaded.preflight.conflicting):
+        if culprit := self.current.preflight.conflicting:
             ask_to_revise(self, culprit.run_id)
 
     def action_apply(self) -> None:
-        if (preview := self.loaded) is None:
-            return
+        preview = self.current
         if (preview.risks or preview.flagged) and not self._is_accepted(preview):
             self.say("Read the risks, and accept them with Space.", "warning")
             return
@@ -173,7 +174,7 @@ class ApplyPage(ReadingPage[ApplyPreview]):
             if failure.manual_recovery_required:
                 lines += heading("To put the checkout right")
                 lines += map(command_line, failure.recovery_commands)
-        self.open(TextPage(self.bench, "Not applied", lines))
+        self.open(TextPage("Not applied", lines))
         self.loaded = None
 
 

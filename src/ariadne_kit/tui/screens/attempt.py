@@ -1,6 +1,5 @@
 """One try of one task: why it ended as it did, and all that its commands printed."""
 
-import asyncio
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
@@ -22,12 +21,17 @@ from ..look import (
     styled,
 )
 from ..output import Choice, Output, OutputReader, tabs
-from ..page import Keys, ReadingPage, key
-from ..workbench import Workbench
+from ..page import Keys, Offers, ReadingPage, key
 from .diff import DiffPage
 from .plan import REVISE_KEY, ask_to_revise
 from .result import ResultPage
 
+NEXT_PROCESS = "The next process: preparation, agent, verification"
+STREAM_KEYS = (
+    key("o", "stream('stdout')", "stdout", "Its standard output"),
+    key("e", "stream('stderr')", "stderr", "Its standard error"),
+    key("t", "transcript", "transcript", "What the agent said and did"),
+)
 _SUMMARY = "summary"
 _FAILURE_LINES = 12
 
@@ -42,38 +46,29 @@ class Examined(NamedTuple):
 class AttemptPage(ReadingPage[Examined]):
     about = "One try of one task: a summary, then the output of each of its processes."
     BINDINGS: ClassVar[Keys] = [
-        key(
-            "tab,right",
-            "process(1)",
-            "process",
-            "The next process: preparation, agent, verification",
-        ),
+        key("tab,right", "process(1)", "process", NEXT_PROCESS),
         key("shift+tab,left", "process(-1)", "", "The previous process"),
-        key("o", "stream('stdout')", "stdout", "Its standard output"),
-        key("e", "stream('stderr')", "stderr", "Its standard error"),
-        key("t", "transcript", "transcript", "What the agent said and did"),
-        key("left_square_bracket", "earlier", "earlier", "The task's previous attempt"),
-        key("right_square_bracket", "later", "later", "The task's next attempt"),
+        *STREAM_KEYS,
+        key("left_square_bracket", "step(-1)", "earlier", "The task's previous attempt"),
+        key("right_square_bracket", "step(1)", "later", "The task's next attempt"),
         key("enter,v", "review", "review", "Review its changes, to apply or discard them"),
         key("d", "diff", "diff", "Its diff"),
         REVISE_KEY,
     ]
+    crumb = "Attempt"
 
-    def __init__(self, bench: Workbench, run_id: str, choice: Choice | None = None) -> None:
+    def __init__(self, run_id: str, choice: Choice | None = None) -> None:
         """With no `choice`, it opens at the summary."""
-        super().__init__(bench, "Attempt")
+        super().__init__()
         self.run_id, self.choice = run_id, choice
-        self.reader = OutputReader(verbose=bench.settings.verbose)
+        self.reader = OutputReader(verbose=self.bench.settings.verbose)
 
     def is_stale(self) -> bool:
         is_running = self.loaded is not None and self.loaded.result.status == "running"
         return is_running or super().is_stale()
 
-    async def load(self) -> Examined:
-        return await asyncio.to_thread(self._examine, self.run_id, self.choice)
-
-    def _examine(self, run_id: str, choice: Choice | None) -> Examined:
-        records = self.bench.records
+    def read(self) -> Examined:
+        records, run_id, choice = self.bench.records, self.run_id, self.choice
         result = records.attempt(run_id)
         failed = next((command.name for command in result.commands if command.went_wrong), AGENT)
         output = self.reader.read(records.logs(run_id, result.task_id), choice or Choice(failed))
@@ -105,58 +100,47 @@ class AttemptPage(ReadingPage[Examined]):
     def cautions(self) -> Sequence[str]:
         return self.loaded.result.warnings if self.loaded else ()
 
-    def offers(self, action: str) -> bool:
-        assert self.loaded is not None
-        result, attempts = self.loaded.result, self.loaded.attempts
+    def offers(self) -> Offers:
+        result, attempts = self.current.result, self.current.attempts
         return {
-            "earlier": result.run_id != attempts[0],
-            "later": result.run_id != attempts[-1],
-            "transcript": self.loaded.output.has_transcript,
-            "review": bool(result.changes or result.promotion == "unapplied"),
-            "diff": bool(result.changes),
+            "step(-1)": result.run_id != attempts[0],
+            "step(1)": result.run_id != attempts[-1],
+            "transcript": self.current.output.has_transcript,
+            "review": result.changes or result.promotion == "unapplied",
+            "diff": result.changes,
             "revise": result.can_be_revised,
-        }.get(action, True)
+        }
 
     def _choose(self, choice: Choice | None) -> None:
         self.choice = choice
         self.reload()
 
     def action_process(self, step: int) -> None:
-        if self.loaded:
-            stops = [None, *self.loaded.output.processes]
-            now = self.choice and (self.choice.process or self.loaded.output.process)
-            process = stops[((stops.index(now) if now in stops else 0) + step) % len(stops)]
-            self._choose(process and Choice(process))
+        stops = [None, *self.current.output.processes]
+        now = self.choice and (self.choice.process or self.current.output.process)
+        process = stops[((stops.index(now) if now in stops else 0) + step) % len(stops)]
+        self._choose(process and Choice(process))
 
     def action_stream(self, stream: Stream) -> None:
-        if self.loaded:
-            process = self.choice.process if self.choice else None
-            self._choose(Choice(process or self.loaded.output.process, stream))
+        process = self.choice.process if self.choice else None
+        self._choose(Choice(process or self.current.output.process, stream))
 
     def action_transcript(self) -> None:
         self._choose(Choice(AGENT, "transcript"))
 
-    def action_earlier(self) -> None:
-        self._step(-1)
-
-    def action_later(self) -> None:
-        self._step(1)
-
-    def _step(self, step: int) -> None:
-        if self.loaded:
-            attempts = self.loaded.attempts
-            self.run_id = attempts[attempts.index(self.loaded.result.run_id) + step]
-            self.reload()
+    def action_step(self, step: int) -> None:
+        attempts = self.current.attempts
+        self.run_id = attempts[attempts.index(self.current.result.run_id) + step]
+        self.reload()
 
     def action_review(self) -> None:
-        self.open(ResultPage(self.bench, self.run_id))
+        self.open(ResultPage(self.run_id))
 
     def action_revise(self) -> None:
         ask_to_revise(self, self.run_id)
 
     def action_diff(self) -> None:
-        if self.loaded:
-            self.open(DiffPage(self.bench, self.loaded.result))
+        self.open(DiffPage(self.current.result))
 
 
 def attempt_lines(run: AttemptView) -> list[Line]:

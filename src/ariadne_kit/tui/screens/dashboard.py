@@ -1,11 +1,9 @@
 """The first screen: what needs attention, and the latest batches."""
 
-import asyncio
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.screen import Screen
 
@@ -19,8 +17,8 @@ from ariadne_kit.views.diffs import summarise
 
 from ..descriptions import BATCH_COLUMNS, attention_cell, batch_cells, describe_batch
 from ..look import BLANK, Line, Part, badge, dotted, marked, styled
-from ..page import Keys, ListPage, TextPage, key
-from ..panes import Column, Pane, TablePane
+from ..page import Details, Keys, ListPage, key
+from ..panes import Column, TablePane
 from ..workbench import Workbench
 from .history import HistoryPage, filter_batches
 from .live import batch_page
@@ -60,26 +58,30 @@ class Dashboard(ListPage[DashboardFacts, BatchView]):
         key("q,ctrl+c", "app.quit", "quit", "Quit; a running batch goes on"),
     ]
     columns = BATCH_COLUMNS
+    caption, identity = "Recent batches", "batch_id"
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench, bench.root.name, "Recent batches")
-        self.attention: TablePane[Category] = TablePane(
-            "Needs attention",
-            (Column(), Column(flexible=True)),
-            _category_cells,
-            _title,
-            id="attention",
+    def __init__(self) -> None:
+        super().__init__()
+        self.crumb = self.bench.root.name
+        columns = (Column(), Column(flexible=True))
+        self.attention = TablePane(
+            "Needs attention", columns, _category_cells, "title", id="attention"
         )
         self.attention.has_cursor, self.table.keeps_to_newest = False, True
+        self.panes[0] = Vertical(self.attention, self.table, id="lists")
 
-    def panes(self) -> ComposeResult:
-        with Vertical(id="lists"):
-            yield self.attention
-            yield self.table
-        yield self.detail
-
-    async def load(self) -> DashboardFacts:
-        return await asyncio.to_thread(_survey, self.bench)
+    def read(self) -> DashboardFacts:
+        bench = self.bench
+        batches = list(bench.records.batches())
+        try:
+            project = view_project(bench.root, bench.settings.config)
+        except AriadneError as error:
+            line = marked("failed", f"{error.message} Press p for the details.")
+            warnings: Sequence[str] = [str(error)]
+        else:
+            tasks, warnings = counted(len(project.tasks), "task"), project.warnings
+            line = Line(dotted(tasks, project.isolation, ", ".join(project.models)))
+        return DashboardFacts(line, warnings, _categories(bench, batches), batches[:_RECENT])
 
     def show(self, loaded: DashboardFacts) -> None:
         self.summary.show([loaded.project])
@@ -91,40 +93,22 @@ class Dashboard(ListPage[DashboardFacts, BatchView]):
     def cautions(self) -> Sequence[str]:
         return self.loaded.warnings if self.loaded else ()
 
-    @property
-    def scrolled(self) -> Pane:
-        return self.attention if self.attention.has_cursor else self.table
-
     def cells(self, item: BatchView) -> Sequence[Part]:
         return batch_cells(item)
 
-    def key_of(self, item: BatchView) -> Hashable:
-        return item.batch_id
-
-    def describe(self, item: BatchView) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: BatchView) -> Details:
         return describe_batch(item)
 
-    def show_detail(self) -> None:
+    def details(self) -> tuple[Hashable, Details] | None:
         if not self.attention.has_cursor or (category := self.attention.chosen) is None:
-            return super().show_detail()
-        self.detail.display, self.detail.caption = self.has_room_for_detail(), category.title
-        self.detail.show(self._category_lines(), category.title)
-        return None
-
-    def action_inspect(self) -> None:
-        if self.attention.has_cursor:
-            self.open(TextPage(self.bench, str(self.detail.caption), self._category_lines()))
-        else:
-            super().action_inspect()
-
-    def _category_lines(self) -> list[Line]:
-        category = self.attention.chosen
-        assert category is not None
-        return [Line(category.advice, "dim"), BLANK, *(category.members or [Line("None.")])]
+            return super().details()
+        lines = [Line(category.advice, "dim"), BLANK, *(category.members or [Line("None.")])]
+        return category.title, (category.title, lines)
 
     def action_switch(self) -> None:
         self.table.has_cursor = self.attention.has_cursor
         self.attention.has_cursor = not self.table.has_cursor
+        self.scrolled = self.table if self.table.has_cursor else self.attention
         if self.attention.has_cursor and (now := self.attention.chosen) and not now.members:
             self.attention.choose(next((c.title for c in self.attention.items if c.members), None))
         self.repaint()
@@ -136,18 +120,14 @@ class Dashboard(ListPage[DashboardFacts, BatchView]):
             self.open(batch_page(self.bench, batch.batch_id, running=batch.status == "running"))
 
     def action_plan(self) -> None:
-        self.open(PlannerPage(self.bench))
+        self.open(PlannerPage())
 
     def action_prompt(self) -> None:
         def plan(prompt: str) -> None:
             order = Order(command="run", prompt=prompt, config=self.bench.settings.config)
-            self.open(PlanPage(self.bench, order))
+            self.open(PlanPage(order))
 
         self.ask("Task:", plan)
-
-
-def _title(category: Category) -> str:
-    return category.title
 
 
 def _category_cells(category: Category) -> Sequence[Part]:
@@ -156,26 +136,11 @@ def _category_cells(category: Category) -> Sequence[Part]:
     return badge(category.status, f"{len(category.members):,}"), category.title
 
 
-def _survey(bench: Workbench) -> DashboardFacts:
-    batches = list(bench.records.batches())
-    try:
-        project = view_project(bench.root, bench.settings.config)
-    except AriadneError as error:
-        line = marked("failed", f"{error.message} Press p for the details.")
-        return DashboardFacts(line, [str(error)], _categories(bench, batches), batches[:_RECENT])
-    words = dotted(
-        counted(len(project.tasks), "task"), project.isolation, ", ".join(project.models)
-    )
-    return DashboardFacts(
-        Line(words), project.warnings, _categories(bench, batches), batches[:_RECENT]
-    )
-
-
 def _categories(bench: Workbench, batches: Sequence[BatchView]) -> list[Category]:
     def of_batches(title: str, status: str, name: str, advice: str) -> Category:
         chosen = filter_batches(batches, name)
         members = [marked(status, dotted(*batch_cells(batch)[1:])) for batch in chosen]
-        page: Callable[[], Screen[None]] = partial(HistoryPage, bench, name)
+        page: Callable[[], Screen[None]] = partial(HistoryPage, name)
         if len(chosen) == 1:
             page = partial(batch_page, bench, chosen[0].batch_id, running=name == "running")
         return Category(title, status, advice, members, page)
@@ -195,7 +160,7 @@ def _categories(bench: Workbench, batches: Sequence[BatchView]) -> list[Category
             "unapplied",
             "These passed, and are neither applied nor discarded.",
             results,
-            partial(ResultsPage, bench, "unapplied"),
+            partial(ResultsPage, "unapplied"),
         ),
         of_batches(
             "Failed batches", "failed", "failed, not rerun", "Open one to see why, or to rerun it."
@@ -211,6 +176,6 @@ def _categories(bench: Workbench, batches: Sequence[BatchView]) -> list[Category
             "retained",
             "Worktrees that attempts left for you to look at.",
             kept,
-            partial(WorkspacesPage, bench),
+            partial(WorkspacesPage),
         ),
     ]

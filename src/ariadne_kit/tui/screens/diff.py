@@ -6,16 +6,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import ClassVar
 
-from textual.app import ComposeResult
-
 from ariadne_kit.text import plain
 from ariadne_kit.views.attempt import AttemptView
 
 from ..descriptions import DrawnDiff, draw_diffs
 from ..look import Line, change_size, dotted, styled
-from ..page import Keys, ReadingPage, key
+from ..page import Keys, Offers, ReadingPage, key
 from ..panes import Column, TablePane
-from ..workbench import Workbench
 
 
 class DiffPage(ReadingPage[Sequence[DrawnDiff]]):
@@ -29,27 +26,21 @@ class DiffPage(ReadingPage[Sequence[DrawnDiff]]):
         key("space", "turn(1)", "", "A page down"),
     ]
     follows_records = False
+    crumb = "Diff"
 
-    def __init__(self, bench: Workbench, result: AttemptView, first: int = 0) -> None:
-        super().__init__(bench, "Diff")
+    def __init__(self, result: AttemptView, first: int = 0) -> None:
+        super().__init__()
         self.result, self.words = result, ""
         self.matches: list[tuple[int, int]] = []
         """Each a file and a line."""
+        columns = [Column(flexible=True, is_path=True)]
         self.files: TablePane[DrawnDiff] = TablePane(
-            "Files",
-            [Column(flexible=True, is_path=True)],
-            lambda diff: [diff.file.change.path],
-            lambda diff: diff.file.change.path,
-            id="list",
+            "Files", columns, lambda diff: [diff.file.change.path], "file.change.path", id="list"
         )
-        self.files.cursor = first
+        self.files.cursor, self.panes = first, [self.files, self.pager]
 
-    def panes(self) -> ComposeResult:
-        yield self.files
-        yield self.pager
-
-    async def load(self) -> Sequence[DrawnDiff]:
-        return await asyncio.to_thread(draw_diffs, self.result)
+    def read(self) -> Sequence[DrawnDiff]:
+        return draw_diffs(self.result)
 
     def show(self, loaded: Sequence[DrawnDiff]) -> None:
         self.files.show(loaded)
@@ -70,8 +61,8 @@ class DiffPage(ReadingPage[Sequence[DrawnDiff]]):
         number = bisect_right(self.matches, (self.files.cursor, self.pager.found))
         return f"match {number:,} of {len(self.matches):,} for {self.words!r}", "cyan"
 
-    def offers(self, action: str) -> bool:
-        return {"match": bool(self.matches), "file": len(self.files.items) > 1}.get(action, True)
+    def offers(self) -> Offers:
+        return {"match": self.matches, "file": len(self.files.items) > 1}
 
     def action_file(self, step: int) -> None:
         self.files.move(step)

@@ -1,7 +1,6 @@
 """A batch that is over: what became of each task, and the ways to go on."""
 
-import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 from ariadne_kit.app.run.order import Order
@@ -10,13 +9,14 @@ from ariadne_kit.views.batch import BatchView, TaskView
 
 from ..descriptions import attention_lines, describe_batch, trial_cell
 from ..look import BLANK, Line, Part, badge, dotted, facts, heading, marked, styled
-from ..page import Keys, ListPage, TextPage, key
+from ..page import Details, Keys, ListPage, Offers, TextPage, key
 from ..panes import Column
-from ..workbench import Workbench
 from .apply import ApplyPage
 from .attempt import AttemptPage
 from .plan import REVISE_KEY, PlanPage, ask_to_revise
 from .result import ResultPage
+
+_RERUN_BLOCKED = "Run the blocked tasks afresh, and what they need"
 
 
 class Finished(NamedTuple):
@@ -37,15 +37,10 @@ class FinishedPage(ListPage[Finished, TaskView]):
         REVISE_KEY,
         key("L", "apply", "apply all", "Preview committing every result that needs no attention"),
         key("R", "resume", "resume", "Go on with the batch, keeping what has finished"),
-        key("f", "rerun_failed", "rerun failed", "Run the failed tasks afresh"),
-        key(
-            "F",
-            "rerun_blocked",
-            "rerun blocked",
-            "Run the blocked tasks afresh, and what they need",
-        ),
+        key("f", "rerun('failed')", "rerun failed", "Run the failed tasks afresh"),
+        key("F", "rerun('blocked')", "rerun blocked", _RERUN_BLOCKED),
         key("B", "rerun_branch", "rerun task", "Run this task afresh, and what it needs"),
-        key("A", "rerun_all", "rerun all", "Run the whole batch afresh"),
+        key("A", "rerun('all')", "rerun all", "Run the whole batch afresh"),
         key("s", "summary", "summary", "The batch's settings, findings and report"),
     ]
     columns = (
@@ -56,16 +51,15 @@ class FinishedPage(ListPage[Finished, TaskView]):
         Column("Time", spare=2),
         Column("Result", spare=1),
     )
+    caption, identity = "Tasks", "label"
 
-    def __init__(self, bench: Workbench, batch_id: str, first: str | None = None) -> None:
+    def __init__(self, batch_id: str, first: str | None = None) -> None:
         """The cursor starts at the unit named `first`, or else at the first that failed."""
-        super().__init__(bench, f"Batch {short_id(batch_id)}", "Tasks")
+        super().__init__()
+        self.crumb = f"Batch {short_id(batch_id)}"
         self.batch_id, self._first = batch_id, first
 
-    async def load(self) -> Finished:
-        return await asyncio.to_thread(self._read_batch)
-
-    def _read_batch(self) -> Finished:
+    def read(self) -> Finished:
         batch, verdict = self.bench.records.batch(self.batch_id), None
         if batch.answer:
             from ariadne_kit.views.benchmark import foremost_verdict
@@ -113,10 +107,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             badge(item.promotion) if item.promotion else "",
         )
 
-    def key_of(self, item: TaskView) -> Hashable:
-        return item.label
-
-    def describe(self, item: TaskView) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: TaskView) -> Details:
         lines = facts(
             ("Name", item.task.name if item.task.name != item.task.id else None),
             ("Status", badge(item.verdict)),
@@ -140,18 +131,17 @@ class FinishedPage(ListPage[Finished, TaskView]):
                 lines.append(Line(attempt.failure, "dim"))
         return item.label, lines
 
-    def offers(self, action: str) -> bool:
-        assert self.loaded is not None
-        batch, task = self.loaded.batch, self.table.chosen
+    def offers(self) -> Offers:
+        batch, task = self.current.batch, self.table.chosen
         return {
-            "attempts": bool(task and task.attempts),
-            "review": bool(task and task.last and task.last.changed_files),
-            "revise": bool(task and task.attempts and not batch.has_trials),
-            "apply": bool(batch.ready_to_apply),
-            "rerun_failed": batch.counts["failed"] > 0,
-            "rerun_blocked": batch.counts["blocked"] > 0,
-            "rerun_branch": task is not None,
-        }.get(action, True)
+            "attempts": task and task.attempts,
+            "review": task and task.last and task.last.changed_files,
+            "revise": task and task.attempts and not batch.has_trials,
+            "apply": batch.ready_to_apply,
+            "rerun('failed')": batch.counts["failed"],
+            "rerun('blocked')": batch.counts["blocked"],
+            "rerun_branch": task,
+        }
 
     def hints_at(self, action: str) -> bool:
         """The key for resuming always works, since a refusal says why."""
@@ -159,56 +149,40 @@ class FinishedPage(ListPage[Finished, TaskView]):
         return not is_pointless and super().hints_at(action)
 
     def action_attempts(self) -> None:
-        if task := self.table.chosen:
-            self.open(AttemptPage(self.bench, task.attempts[-1].run_id))
+        self.open(AttemptPage(self.item.attempts[-1].run_id))
 
     def action_review(self) -> None:
-        if task := self.table.chosen:
-            self.open(ResultPage(self.bench, task.attempts[-1].run_id))
+        self.open(ResultPage(self.item.attempts[-1].run_id))
 
     def action_revise(self) -> None:
-        if task := self.table.chosen:
-            ask_to_revise(self, task.attempts[-1].run_id)
+        ask_to_revise(self, self.item.attempts[-1].run_id)
 
     def action_apply(self) -> None:
-        if self.loaded:
-            ready = self.loaded.batch.ready_to_apply
-            self.open(ApplyPage(self.bench, [task.attempts[-1].run_id for task in ready]))
+        ready = self.current.batch.ready_to_apply
+        self.open(ApplyPage([task.attempts[-1].run_id for task in ready]))
 
     def action_summary(self) -> None:
-        if self.loaded:
-            self.open(SummaryPage(self.bench, self.loaded.batch))
+        self.open(SummaryPage(self.current.batch))
 
     def action_resume(self) -> None:
-        if self.loaded:
-            order = Order(command="resume", batch_id=self.batch_id, cluster=self.loaded.cluster)
-            self.open(PlanPage(self.bench, order))
-
-    def action_rerun_failed(self) -> None:
-        self._rerun("failed")
-
-    def action_rerun_blocked(self) -> None:
-        self._rerun("blocked")
-
-    def action_rerun_all(self) -> None:
-        self._rerun("all")
+        order = Order(command="resume", batch_id=self.batch_id, cluster=self.current.cluster)
+        self.open(PlanPage(order))
 
     def action_rerun_branch(self) -> None:
-        if task := self.table.chosen:
-            self._rerun("all", task.goal)
+        self.action_rerun("all", self.item.goal)
 
-    def _rerun(self, scope: Literal["failed", "blocked", "all"], *tasks: str) -> None:
-        cluster = self.loaded.cluster if self.loaded else None
+    def action_rerun(self, scope: Literal["failed", "blocked", "all"], *tasks: str) -> None:
+        cluster = self.current.cluster
         order = Order(
             command="rerun", batch_id=self.batch_id, scope=scope, tasks=tasks, cluster=cluster
         )
-        self.open(PlanPage(self.bench, order))
+        self.open(PlanPage(order))
 
 
 class SummaryPage(TextPage):
-    def __init__(self, bench: Workbench, batch: BatchView) -> None:
+    def __init__(self, batch: BatchView) -> None:
         where = facts(("Batch", batch.batch_id), ("Report", batch.report))
-        super().__init__(bench, "Summary", [*where, *describe_batch(batch)[1]])
+        super().__init__("Summary", [*where, *describe_batch(batch)[1]])
         self._batch = batch
 
     def show(self, loaded: Sequence[Line]) -> None:

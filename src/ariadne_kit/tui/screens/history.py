@@ -1,7 +1,6 @@
 """Every batch, or every attempt, newest first."""
 
-import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from ariadne_kit.text import ago, short_id
@@ -9,10 +8,9 @@ from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.batch import CUT_SHORT, BatchView
 
 from ..descriptions import BATCH_COLUMNS, batch_cells, describe_batch
-from ..look import Line, Part, badge
-from ..page import Keys, ListPage, key
+from ..look import Part, badge
+from ..page import Details, Keys, ListPage, key
 from ..panes import Column
-from ..workbench import Workbench
 from .attempt import AttemptPage, attempt_lines
 from .live import batch_page
 
@@ -56,18 +54,18 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
         key("tab,shift+tab", "switch", "batches/attempts", "Between batches and attempts at tasks"),
         key("f", "filter", "filter", "The next filter"),
     ]
+    crumb, caption, identity = "History", "Batches", "manifest"
 
-    def __init__(self, bench: Workbench, shown: str = "all") -> None:
-        super().__init__(bench, "History", "Batches")
+    def __init__(self, shown: str = "all") -> None:
+        super().__init__()
         self.lists_batches, self.shown, self.table.keeps_to_newest = True, shown, True
 
-    async def load(self) -> Sequence[Entry]:
+    def read(self) -> Sequence[Entry]:
         records, shown = self.bench.records, self.shown
         if self.lists_batches:
-            return await asyncio.to_thread(lambda: filter_batches(list(records.batches()), shown))
+            return filter_batches(list(records.batches()), shown)
         wanted = _RUN_FILTERS[shown]
-        runs = await asyncio.to_thread(lambda: list(records.attempts()))
-        return [run for run in runs if not wanted or run.status in wanted]
+        return [run for run in records.attempts() if not wanted or run.status in wanted]
 
     def show(self, loaded: Sequence[Entry]) -> None:
         # By what was loaded, which may lag behind what was last asked for.
@@ -87,10 +85,7 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
         started, run = (ago(item.started_at), "dim"), (short_id(item.run_id), "dim")
         return badge(item.verdict), item.label, started, run
 
-    def key_of(self, item: Entry) -> Hashable:
-        return item.manifest
-
-    def describe(self, item: Entry) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: Entry) -> Details:
         if isinstance(item, BatchView):
             return describe_batch(item)
         return item.label, attempt_lines(item.whole)
@@ -99,7 +94,7 @@ class HistoryPage(ListPage[Sequence[Entry], Entry]):
         if isinstance(item := self.table.chosen, BatchView):
             self.open(batch_page(self.bench, item.batch_id, running=item.status == "running"))
         elif item:
-            self.open(AttemptPage(self.bench, item.run_id))
+            self.open(AttemptPage(item.run_id))
 
     def action_switch(self) -> None:
         self.lists_batches, self.shown = not self.lists_batches, "all"

@@ -1,7 +1,7 @@
 """A running batch: its tasks, and the output of the chosen one."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from textual.screen import Screen
@@ -16,10 +16,10 @@ from ariadne_kit.views.progress import LiveBatch, LiveTask
 from ..descriptions import trial_cell
 from ..look import Line, Part, badge, command_line, dotted, marked, styled
 from ..output import Choice, Output, OutputReader
-from ..page import ConfirmPage, Keys, ListPage, key
+from ..page import ConfirmPage, Keys, ListPage, Offers, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio
-from .attempt import AttemptPage
+from .attempt import NEXT_PROCESS, STREAM_KEYS, AttemptPage
 from .finished import FinishedPage
 
 _NO_BRIDGE = "This batch has no bridge in reach, so it can be watched here but not cancelled."
@@ -31,10 +31,9 @@ class LiveFrame(NamedTuple):
 
 
 def batch_page(bench: Workbench, batch_id: str, *, running: bool = False) -> Screen[None]:
-    has_feed = (running or batch_id in bench.running) and bench.records.history.has_journal(
-        batch_id
-    )
-    return LivePage(bench, batch_id) if has_feed else FinishedPage(bench, batch_id)
+    is_running = running or batch_id in bench.running
+    has_feed = is_running and bench.records.history.has_journal(batch_id)
+    return LivePage(batch_id) if has_feed else FinishedPage(batch_id)
 
 
 class LivePage(ListPage[LiveFrame | None, LiveTask]):
@@ -46,11 +45,9 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
         key("c,ctrl+c", "cancel_batch", "cancel all", "Cancel the whole batch, after asking"),
         key("x", "cancel_task", "cancel task", "Cancel this task only, after asking"),
         key("enter,i", "open", "attempt", "The attempt, on the whole screen"),
-        key("tab", "process(1)", "process", "The next process: preparation, agent, verification"),
+        key("tab", "process(1)", "process", NEXT_PROCESS),
         key("shift+tab", "process(-1)", "", "The previous process"),
-        key("o", "stream('stdout')", "stdout", "Its standard output"),
-        key("e", "stream('stderr')", "stderr", "Its standard error"),
-        key("t", "transcript", "transcript", "What the agent said and did"),
+        *STREAM_KEYS,
         key("f", "follow", "follow", "Follow the work again"),
         key("pageup", "turn_output(-1)", "", "A page back in the output"),
         key("pagedown", "turn_output(1)", "", "A page on; at the end it keeps up"),
@@ -64,11 +61,14 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
     )
     loads_when_covered = True  # Or events would pile up unread.
     tick_seconds = 0.2
+    caption, identity = "Tasks", "index"
 
-    def __init__(self, bench: Workbench, batch_id: str) -> None:
-        super().__init__(bench, f"Batch {short_id(batch_id)}", "Tasks")
-        self.batch_id, self.folder = batch_id, bench.records.journal_folder(batch_id)
-        self.feed, self.reader = LiveFeed(self.folder), OutputReader(verbose=bench.settings.verbose)
+    def __init__(self, batch_id: str) -> None:
+        super().__init__()
+        self.crumb = f"Batch {short_id(batch_id)}"
+        self.batch_id, self.folder = batch_id, self.bench.records.journal_folder(batch_id)
+        self.feed = LiveFeed(self.folder)
+        self.reader = OutputReader(verbose=self.bench.settings.verbose)
         self.choice, self.follows_work = Choice(), True
 
     def on_unmount(self) -> None:
@@ -80,9 +80,7 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
     async def load(self) -> LiveFrame | None:
         if self.feed.catch_up() and self.is_active:
             watched = None if self.follows_work else self.table.chosen
-            self.app.switch_screen(
-                FinishedPage(self.bench, self.batch_id, watched.label if watched else None)
-            )
+            self.app.switch_screen(FinishedPage(self.batch_id, watched.label if watched else None))
         if (batch := self.feed.batch) is None:
             return None
         self.table.show(batch.tasks)
@@ -137,25 +135,22 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
             return badge(item.status, item.doing), label, trial, item.took, spent
         return badge(item.status), item.task_id, trial, (item.took, "dim"), spent
 
-    def key_of(self, item: LiveTask) -> Hashable:
-        return item.index
-
     def moved(self) -> None:
         self.follows_work, self.choice = False, Choice()
         self.repaint()
         self.reload()
 
-    def offers(self, action: str) -> bool:
+    def offers(self) -> Offers:
         task, output = self.table.chosen, self.output
         return {
-            "cancel_task": bool(task and task.can_be_cancelled),
+            "cancel_task": task and task.can_be_cancelled,
             # A worker sends its logs as they grow, but its record only at the end.
-            "open": bool(task and task.run_id and not task.worker),
-            "process": output is not None,
-            "stream": output is not None,
-            "transcript": bool(output and output.has_transcript),
+            "open": task and task.run_id and not task.worker,
+            "process": output,
+            "stream": output,
+            "transcript": output and output.has_transcript,
             "follow": not self.follows_work,
-        }.get(action, True)
+        }
 
     def _choose(self, choice: Choice, *, follow: bool = False) -> None:
         self.choice, self.follows_work = choice, follow
@@ -182,7 +177,7 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
 
     def action_open(self) -> None:
         if (task := self.table.chosen) and (run_id := task.run_id):
-            self.open(AttemptPage(self.bench, run_id, self.choice if task.address else None))
+            self.open(AttemptPage(run_id, self.choice if task.address else None))
 
     def action_cancel_batch(self) -> None:
         async def cancel() -> str:
@@ -190,34 +185,23 @@ class LivePage(ListPage[LiveFrame | None, LiveTask]):
             return "Cancelled the batch."
 
         lines = [Line("Running attempts are ended. What has finished is kept, and R resumes it.")]
-        self.open(
-            ConfirmPage(
-                self.bench, "Cancel the whole batch?", lines, doing="Cancelling", action=cancel
-            )
-        )
+        self.open(ConfirmPage("Cancel the whole batch?", lines, "Cancelling", cancel))
 
     def action_cancel_task(self) -> None:
-        if (task := self.table.chosen) is None or (batch := self.feed.batch) is None:
-            return
+        task = self.item
 
         async def cancel() -> str:
-            blocked = (
-                await on_trio(lambda: steering.cancel_task(self.folder, task.task_id))
-            ).blocked
-            if blocked:
-                return f"Cancelled {task.task_id}. That blocks {listed(blocked)}."
+            done = await on_trio(lambda: steering.cancel_task(self.folder, task.task_id))
+            if done.blocked:
+                return f"Cancelled {task.task_id}. That blocks {listed(done.blocked)}."
             return f"Cancelled {task.task_id}."
 
         lines = [Line("Its processes are ended, and it is not retried. Other tasks go on.")]
-        if batch.has_trials:
+        if task.trial:
             lines.append(marked("warning", "This cancels all its trials, by every agent."))
         if dependents := task.dependents:
             lines.append(marked("warning", f"What depends on it is blocked: {listed(dependents)}."))
-        self.open(
-            ConfirmPage(
-                self.bench, f"Cancel {task.task_id}?", lines, doing="Cancelling", action=cancel
-            )
-        )
+        self.open(ConfirmPage(f"Cancel {task.task_id}?", lines, "Cancelling", cancel))
 
 
 def _progress(batch: LiveBatch, width: int) -> list[Line]:

@@ -1,7 +1,7 @@
 """What a run, a benchmark, a resume or a rerun would do, and the last look before it starts."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import trio
@@ -14,7 +14,7 @@ from ariadne_kit.text import listed
 from ariadne_kit.views.plan import TaskSheet
 
 from ..look import BLANK, Line, Part, badge, command_line, dotted, facts, heading, marked
-from ..page import Keys, ListPage, Page, ReadingPage, key
+from ..page import Details, Keys, ListPage, Offers, Page, ReadingPage, key
 from ..panes import Column
 from ..workbench import Workbench, on_trio
 
@@ -78,10 +78,12 @@ class PlanPage(ListPage[OrderPreview, TaskSheet]):
         Column("Will"),
         Column("Needs", spare=3, flexible=True),
     )
+    caption, identity = "Plan", "id"
 
-    def __init__(self, bench: Workbench, order: Order) -> None:
-        super().__init__(bench, "Plan" if order.command == "run" else order.command.title(), "Plan")
-        self.draft = LaunchDraft(bench, order)
+    def __init__(self, order: Order) -> None:
+        super().__init__()
+        self.crumb = "Plan" if order.command == "run" else order.command.title()
+        self.draft = LaunchDraft(self.bench, order)
 
     async def load(self) -> OrderPreview:
         return await self.draft.preview()
@@ -106,14 +108,8 @@ class PlanPage(ListPage[OrderPreview, TaskSheet]):
             will = badge(verdict, "be kept")
         return str(item.level), item.id, will, (", ".join(item.needs), "dim")
 
-    def key_of(self, item: TaskSheet) -> Hashable:
-        return item.id
-
-    def describe(self, item: TaskSheet) -> tuple[str, Sequence[Line]]:
-        lines = facts(
-            ("Name", item.title),
-            ("Needs", ", ".join(item.needs)),
-        )
+    def describe(self, item: TaskSheet) -> Details:
+        lines = facts(("Name", item.title), ("Needs", ", ".join(item.needs)))
         if self.loaded and not self.loaded.has_trials:
             lines += facts(("Agent", item.agent), ("Mode", item.mode), ("Tries", item.tries))
         checks = [command_line(check) for check in item.checks]
@@ -138,9 +134,10 @@ class LaunchPage(ReadingPage[OrderPreview]):
     # What is confirmed must be what was read.
     follows_records = False
     holds_exit = False  # Sealing, or reaching a cluster, can take minutes.
+    crumb = "Confirm"
 
     def __init__(self, draft: LaunchDraft, preview: OrderPreview | None) -> None:
-        super().__init__(draft.bench, "Confirm")
+        super().__init__()
         self.draft, self.loaded = draft, preview
 
     async def load(self) -> OrderPreview:
@@ -167,8 +164,8 @@ class LaunchPage(ReadingPage[OrderPreview]):
             ]
         )
 
-    def offers(self, action: str) -> bool:
-        return action != "launch" or bool(self.loaded and not self.loaded.refusal)
+    def offers(self) -> Offers:
+        return {"launch": not self.current.refusal}
 
     def action_options(self) -> None:
         self.loaded = None  # It is previewed again on the way back.
@@ -227,13 +224,14 @@ class OptionsPage(ListPage[Sequence[Option], Option]):
     ]
     columns = (Column(), Column(flexible=True))
     follows_records = False
+    crumb, caption, identity = "Options", "Options", "field"
 
     def __init__(self, draft: LaunchDraft) -> None:
-        super().__init__(draft.bench, "Options", "Options")
+        super().__init__()
         self.draft = draft
 
-    async def load(self) -> Sequence[Option]:
-        return await asyncio.to_thread(options_of, self.draft.first_order, self.bench.root)
+    def read(self) -> Sequence[Option]:
+        return options_of(self.draft.first_order, self.bench.root)
 
     def show(self, loaded: Sequence[Option]) -> None:
         self.table.show(loaded)
@@ -243,10 +241,7 @@ class OptionsPage(ListPage[Sequence[Option], Option]):
         style = "" if value_of(order, item) == item.usual else "bold yellow"
         return _WORDS[item.field][0], (f"← {words_for(order, item)} →", style)
 
-    def key_of(self, item: Option) -> Hashable:
-        return item.field
-
-    def describe(self, item: Option) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: Option) -> Details:
         title, meaning = _WORDS[item.field]
         return title, [Line(meaning), *heading("As a command"), command_line(str(self.draft.order))]
 

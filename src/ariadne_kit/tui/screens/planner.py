@@ -1,7 +1,6 @@
 """Choosing the tasks to run, or to measure agents on."""
 
-import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ariadne_kit.app.projects import view_project
@@ -10,9 +9,8 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.views.plan import ProjectView, TaskSheet
 
 from ..look import Line, Part, facts, heading
-from ..page import Keys, ListPage, key
+from ..page import Details, Keys, ListPage, key
 from ..panes import Column
-from ..workbench import Workbench
 from .plan import PlanPage
 
 _FIRST_TRIALS = 5
@@ -30,16 +28,17 @@ class PlannerPage(ListPage[ProjectView, TaskSheet]):
         key("x", "clear", "clear", "Choose none"),
     ]
     columns = (Column(), Column("Task", flexible=True), Column("Needs", spare=1, flexible=True))
+    crumb, caption, identity = "Choose tasks", "Tasks", "id"
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench, "Choose tasks", "Tasks")
+    def __init__(self) -> None:
+        super().__init__()
         self.picked: set[str] = set()
         self._needed: set[str] = set()
         self._everything: set[str] = set()
         """What `a` chose, for which the command need only say --all."""
 
-    async def load(self) -> ProjectView:
-        return await asyncio.to_thread(view_project, self.bench.root, self.bench.settings.config)
+    def read(self) -> ProjectView:
+        return view_project(self.bench.root, self.bench.settings.config)
 
     def show(self, loaded: ProjectView) -> None:
         self.picked &= {task.id for task in loaded.tasks}
@@ -56,10 +55,7 @@ class PlannerPage(ListPage[ProjectView, TaskSheet]):
         box = ("[x]", "bold green") if item.id in self.picked else box
         return box, item.id, (", ".join(item.needs), "dim")
 
-    def key_of(self, item: TaskSheet) -> Hashable:
-        return item.id
-
-    def describe(self, item: TaskSheet) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: TaskSheet) -> Details:
         lines = facts(
             ("Name", item.title),
             ("File", item.file),
@@ -77,9 +73,8 @@ class PlannerPage(ListPage[ProjectView, TaskSheet]):
             self.repaint()
 
     def action_all(self) -> None:
-        assert self.loaded is not None
         try:
-            self._everything = self.loaded.everything()
+            self._everything = self.current.everything()
             self.picked = set(self._everything)
         except AriadneError as error:
             self.refused(error)
@@ -98,9 +93,9 @@ class PlannerPage(ListPage[ProjectView, TaskSheet]):
             is_all = self.picked and self.picked == self._everything
             names = () if is_all else self._chosen_ids or (task.id,)
             order = Order(command="run", tasks=names, config=self.bench.settings.config)
-            self.open(PlanPage(self.bench, order))
+            self.open(PlanPage(order))
 
     def action_measure(self) -> None:
         names, config = self._chosen_ids, self.bench.settings.config
         order = Order(command="benchmark", tasks=names, trials=_FIRST_TRIALS, config=config)
-        self.open(PlanPage(self.bench, order))
+        self.open(PlanPage(order))

@@ -1,7 +1,6 @@
 """One result: its files, what can be done with it, and how the task's other attempts differ."""
 
-import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from ariadne_kit.app.review.diffs import (
@@ -19,9 +18,9 @@ from ariadne_kit.views.diffs import summarise
 
 from ..descriptions import DrawnDiff, attention_lines, draw_diffs
 from ..look import Line, Part, badge, change_size, dotted, heading, marked
-from ..page import ConfirmPage, Keys, ListPage, key
+from ..page import ConfirmPage, Details, Keys, ListPage, Offers, key
 from ..panes import Column
-from ..workbench import Workbench, on_trio
+from ..workbench import on_trio
 from .apply import ApplyPage
 from .diff import DiffPage
 from .plan import REVISE_KEY, ask_to_revise
@@ -52,16 +51,14 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         Column("Lines"),
         Column("Change", spare=1),
     )
+    crumb, caption, identity = "Result", "Files", "file.change.path"
 
-    def __init__(self, bench: Workbench, run_id: str) -> None:
-        super().__init__(bench, "Result", "Files")
+    def __init__(self, run_id: str) -> None:
+        super().__init__()
         self.run_id = run_id
 
-    async def load(self) -> Reviewed:
-        return await asyncio.to_thread(self._review, self.loaded)
-
-    def _review(self, before: Reviewed | None) -> Reviewed:
-        records = self.bench.records
+    def read(self) -> Reviewed:
+        records, before = self.bench.records, self.loaded
         result = records.attempt(self.run_id)
         is_known = before and before.result.changes == result.changes
         worktrees = list_worktrees(records.root)
@@ -99,48 +96,38 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
     def cells(self, item: DrawnDiff) -> Sequence[Part]:
         return item.file.label, change_size(item.file), (item.file.change.change_type, "dim")
 
-    def key_of(self, item: DrawnDiff) -> Hashable:
-        return item.file.change.path
-
-    def describe(self, item: DrawnDiff) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: DrawnDiff) -> Details:
         return item.file.label, item.lines
 
-    @property
-    def result(self) -> AttemptView:
-        assert self.loaded is not None
-        return self.loaded.result
-
-    def offers(self, action: str) -> bool:
-        assert self.loaded is not None
-        result = self.result
+    def offers(self) -> Offers:
+        result = self.current.result
         return {
-            "diff": bool(self.loaded.diffs),
+            "diff": self.current.diffs,
             "apply": result.can_be_applied,
             "revise": result.can_be_revised,
             "discard": result.can_be_discarded,
-            "export": bool(result.artifact and result.artifact.patch_artifact),
-            "compare": len(self.loaded.attempts) > 1,
-            "workspace": self.loaded.has_workspace,
-        }.get(action, True)
+            "export": result.artifact and result.artifact.patch_artifact,
+            "compare": len(self.current.attempts) > 1,
+            "workspace": self.current.has_workspace,
+        }
 
     def action_diff(self) -> None:
-        self.open(DiffPage(self.bench, self.result, self.table.cursor))
+        self.open(DiffPage(self.current.result, self.table.cursor))
 
     def action_apply(self) -> None:
-        self.open(ApplyPage(self.bench, [self.run_id]))
+        self.open(ApplyPage([self.run_id]))
 
     def action_revise(self) -> None:
         ask_to_revise(self, self.run_id)
 
     def action_compare(self) -> None:
-        if self.loaded:
-            self.open(ComparePage(self.bench, self.result, self.loaded.attempts))
+        self.open(ComparePage(self.current.result, self.current.attempts))
 
     def action_workspace(self) -> None:
-        self.open(WorkspacesPage(self.bench, f"ws-{self.run_id}"))
+        self.open(WorkspacesPage(f"ws-{self.run_id}"))
 
     def action_discard(self) -> None:
-        task_id = self.result.task_id
+        task_id = self.current.result.task_id
 
         async def discard() -> str:
             await on_trio(lambda: discard_result(self.bench.root, self.run_id))
@@ -151,13 +138,13 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
             Line("Its records and its patch stay, and your checkout is not touched."),
         ]
         question = f"Discard the result of {task_id}?"
-        self.open(ConfirmPage(self.bench, question, lines, doing="Discarding", action=discard))
+        self.open(ConfirmPage(question, lines, "Discarding", discard))
 
     def action_export(self) -> None:
-        self.ask("Export to:", self._export, default_export_path(self.result))
+        self.ask("Export to:", self._export, default_export_path(self.current.result))
 
     def _export(self, path: str) -> None:
-        root, result = self.bench.root, self.result
+        root, result = self.bench.root, self.current.result
 
         async def export() -> None:
             try:
@@ -187,22 +174,21 @@ class ComparePage(ListPage[tuple[ComparedSide, ComparedSide], FileComparison]):
     ]
     columns = (Column("Verdict"), Column("File", flexible=True, is_path=True))
     follows_records = False
+    crumb, caption, identity = "Compare", "Files", "path"
 
-    def __init__(
-        self, bench: Workbench, result: AttemptView, attempts: Sequence[AttemptView]
-    ) -> None:
-        super().__init__(bench, "Compare", "Files")
+    def __init__(self, result: AttemptView, attempts: Sequence[AttemptView]) -> None:
+        super().__init__()
         self.result = result
         self.others = [each for each in attempts if each.run_id != result.run_id]
         self.other = max(0, sum(each.number < result.number for each in self.others) - 1)
 
-    async def load(self) -> tuple[ComparedSide, ComparedSide]:
+    def read(self) -> tuple[ComparedSide, ComparedSide]:
         def side(result: AttemptView) -> ComparedSide:
             diffs = draw_diffs(result)
             return ComparedSide(result, {diff.file.change.path: diff.lines for diff in diffs})
 
         first, second = sorted((self.others[self.other], self.result), key=lambda r: r.number)
-        return await asyncio.to_thread(lambda: (side(first), side(second)))
+        return side(first), side(second)
 
     def show(self, loaded: tuple[ComparedSide, ComparedSide]) -> None:
         self.summary.show(
@@ -219,22 +205,18 @@ class ComparePage(ListPage[tuple[ComparedSide, ComparedSide], FileComparison]):
     def cells(self, item: FileComparison) -> Sequence[Part]:
         if item.verdict in ("same", "different") or self.loaded is None:
             return badge(item.verdict), item.path
-        return badge(
-            "different", f"only in {self.loaded[item.first is None].result.number}"
-        ), item.path
+        holder = self.loaded[item.verdict == "only-second"].result
+        return badge("different", f"only in {holder.number}"), item.path
 
-    def key_of(self, item: FileComparison) -> Hashable:
-        return item.path
-
-    def describe(self, item: FileComparison) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: FileComparison) -> Details:
         lines: list[Line] = []
         for result, diffs in self.loaded or ():
             lines += heading(f"Attempt {result.number}")
             lines += diffs.get(item.path) or [Line("It left this file alone.", "dim")]
         return item.path, lines[1:]
 
-    def offers(self, action: str) -> bool:
-        return action != "other" or len(self.others) > 1
+    def offers(self) -> Offers:
+        return {"other": len(self.others) > 1}
 
     def action_other(self, step: int) -> None:
         self.other = (self.other + step) % len(self.others)

@@ -1,7 +1,6 @@
 """The results of attempts in worktrees."""
 
-import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ariadne_kit.text import ago, short_id, status_words
@@ -10,10 +9,9 @@ from ariadne_kit.views.diffs import summarise
 from ariadne_kit.views.landing import beyond_doubt
 
 from ..descriptions import attention_lines
-from ..look import Line, Part, badge, change_lines, dotted, facts, heading, styled
-from ..page import Keys, ListPage, key
+from ..look import Part, badge, change_lines, dotted, facts, heading, styled
+from ..page import Details, Keys, ListPage, Offers, key
 from ..panes import Column
-from ..workbench import Workbench
 from .apply import ApplyPage
 from .plan import REVISE_KEY, ask_to_revise
 from .result import ResultPage
@@ -38,14 +36,15 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         Column("Changes", spare=1),
         Column("Made", spare=2),
     )
+    crumb, caption, identity = "Results", "Results", "run_id"
 
-    def __init__(self, bench: Workbench, shown: str | None) -> None:
-        super().__init__(bench, "Results", "Results")
+    def __init__(self, shown: str | None) -> None:
+        super().__init__()
         self.shown = shown
         self.picked: list[str] = []
 
-    async def load(self) -> Sequence[AttemptView]:
-        return await asyncio.to_thread(self.bench.records.results, self.shown)
+    def read(self) -> Sequence[AttemptView]:
+        return self.bench.records.results(self.shown)
 
     def show(self, loaded: Sequence[AttemptView]) -> None:
         waiting = {result.run_id for result in loaded if result.promotion == "unapplied"}
@@ -61,10 +60,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         task = styled(("! " if item.attention else "", "yellow"), item.task_id)
         return box, badge(item.result_status), task, summarise(item.changes), made
 
-    def key_of(self, item: AttemptView) -> Hashable:
-        return item.run_id
-
-    def describe(self, item: AttemptView) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: AttemptView) -> Details:
         lines = facts(
             ("Status", dotted(badge(item.verdict), ago(item.started_at))),
             ("Result", badge(item.promotion)),
@@ -79,21 +75,20 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
             ]
         return f"{item.task_id}, attempt {item.number}", [*lines, *change_lines(item.changes)]
 
-    def offers(self, action: str) -> bool:
+    def offers(self) -> Offers:
         result = self.table.chosen
         is_waiting = result is not None and result.promotion == "unapplied"
         return {
             "pick": is_waiting,
             "pick_all": self.shown == "unapplied" and result is not None,
-            "apply": is_waiting or bool(self.picked),
-            "revise": result is not None and result.can_be_revised,
-        }.get(action, True)
+            "apply": is_waiting or self.picked,
+            "revise": result and result.can_be_revised,
+        }
 
     def action_pick(self) -> None:
-        if result := self.table.chosen:
-            others = [run_id for run_id in self.picked if run_id != result.run_id]
-            self.picked = others if others != self.picked else [*others, result.run_id]
-            self.repaint()
+        others = [run_id for run_id in self.picked if run_id != self.item.run_id]
+        self.picked = others if others != self.picked else [*others, self.item.run_id]
+        self.repaint()
 
     def action_pick_all(self) -> None:
         results = self.table.items[::-1]
@@ -102,16 +97,14 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         self.repaint()
 
     def action_apply(self) -> None:
-        if result := self.table.chosen:
-            self.open(ApplyPage(self.bench, self.picked or [result.run_id]))
+        self.open(ApplyPage(self.picked or [self.item.run_id]))
 
     def action_revise(self) -> None:
-        if result := self.table.chosen:
-            ask_to_revise(self, result.run_id)
+        ask_to_revise(self, self.item.run_id)
 
     def action_open(self) -> None:
         if result := self.table.chosen:
-            self.open(ResultPage(self.bench, result.run_id))
+            self.open(ResultPage(result.run_id))
 
     def action_filter(self) -> None:
         self.shown = _FILTERS[(_FILTERS.index(self.shown) + 1) % len(_FILTERS)]

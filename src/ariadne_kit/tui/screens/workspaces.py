@@ -1,7 +1,8 @@
 """The worktrees that attempts left behind, and cleaning them up."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from ariadne_kit.app.review.worktrees import (
@@ -15,9 +16,9 @@ from ariadne_kit.text import ago, counted, short_id
 from ariadne_kit.views.worktrees import WorktreeView
 
 from ..look import BLANK, Line, Part, badge, facts, marked, styled
-from ..page import ConfirmPage, Keys, ListPage, TextPage, key
+from ..page import ConfirmPage, Details, Keys, ListPage, Offers, TextPage, key
 from ..panes import Column
-from ..workbench import Workbench, on_trio
+from ..workbench import on_trio
 
 
 class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
@@ -34,13 +35,14 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
         Column("Made", spare=1),
         Column("Id", spare=2),
     )
+    crumb, caption, identity = "Workspaces", "Workspaces", "workspace_id"
 
-    def __init__(self, bench: Workbench, first: str | None = None) -> None:
-        super().__init__(bench, "Workspaces", "Workspaces")
+    def __init__(self, first: str | None = None) -> None:
+        super().__init__()
         self._first = first
 
-    async def load(self) -> Sequence[WorktreeView]:
-        return await asyncio.to_thread(list_worktrees, self.bench.root)
+    def read(self) -> Sequence[WorktreeView]:
+        return list_worktrees(self.bench.root)
 
     def show(self, loaded: Sequence[WorktreeView]) -> None:
         self.table.show(loaded, "No worktree is left on disk.")
@@ -52,10 +54,7 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
         made, run = ago(item.created_at), short_id(item.workspace_id)
         return badge(item.state), item.task_id or "?", (made, "dim"), (run, "dim")
 
-    def key_of(self, item: WorktreeView) -> Hashable:
-        return item.workspace_id
-
-    def describe(self, item: WorktreeView) -> tuple[str, Sequence[Line]]:
+    def describe(self, item: WorktreeView) -> Details:
         return item.title, facts(
             ("State", badge(item.state)),
             ("In use", "by a running attempt" if item.in_use else None),
@@ -65,8 +64,8 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
             ("Path", item.path),
         )
 
-    def offers(self, action: str) -> bool:
-        return self.table.chosen is not None
+    def offers(self) -> Offers:
+        return dict.fromkeys(("dry_run", "clean_one", "clean_all", "inspect"), self.table.chosen)
 
     def action_dry_run(self) -> None:
         self._preview(None, confirm=False)
@@ -75,8 +74,7 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
         self._preview(None, confirm=True)
 
     def action_clean_one(self) -> None:
-        if workspace := self.table.chosen:
-            self._preview([workspace.workspace_id], confirm=True)
+        self._preview([self.item.workspace_id], confirm=True)
 
     def _preview(self, names: list[str] | None, *, confirm: bool) -> None:
         async def preview() -> None:
@@ -86,22 +84,13 @@ class WorkspacesPage(ListPage[Sequence[WorktreeView], WorktreeView]):
             lines = [_step_line(step, known.get(step.workspace_id)) for step in plan]
             amount = counted(len(going), "worktree")
             if confirm and going:
-                lines += [
-                    BLANK,
-                    Line("Files edited there since are lost. Results and records stay."),
-                ]
-                self.open(
-                    ConfirmPage(
-                        self.bench,
-                        f"Remove {amount}?",
-                        lines,
-                        doing="Removing",
-                        action=lambda: self._clean(going),
-                    )
-                )
+                loss = Line("Files edited there since are lost. Results and records stay.")
+                clean = partial(self._clean, going)
+                lines += [BLANK, loss]
+                self.open(ConfirmPage(f"Remove {amount}?", lines, "Removing", clean))
             else:
                 verdict = Line(f"Cleaning would remove {amount}. Nothing was changed.", "bold")
-                self.open(TextPage(self.bench, "Dry run", [verdict, BLANK, *lines]))
+                self.open(TextPage("Dry run", [verdict, BLANK, *lines]))
 
         self.act("Looking", preview)
 
