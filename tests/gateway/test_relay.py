@@ -10,7 +10,7 @@ import pytest
 import trio
 
 from ariadne_kit.agent import Usage
-from ariadne_kit.gateway.server import open_gateway
+from ariadne_kit.gateway.server import Relay
 from ariadne_kit.gateway.upstream import Upstream
 from ariadne_kit.project.config import Gateway
 from tests.support.provider import CACHED, INPUT, OUTPUT, Provider, Refusal, Turn
@@ -24,7 +24,8 @@ GEMINI = "/v1beta/models/gemini-2.5-pro"
 async def relayed(script=lambda asked: Turn(), protocol="openai"):
     with Provider(script) as provider:
         upstream = Upstream(Gateway(**provider.gateway(protocol)), {"UPSTREAM": KEY})
-        async with open_gateway(upstream, None, lambda *_: None) as relay:
+        relay = Relay(upstream, None, lambda _: None)
+        async with relay.serving(await trio.open_tcp_listeners(0, host="127.0.0.1")):
             headers = {"authorization": f"Bearer {relay.route.placeholder}"}
             root = relay.route.url.removesuffix("/v1")
             options = {"trust_env": False, "verify": False, "timeout": 60}

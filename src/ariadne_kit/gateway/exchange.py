@@ -42,14 +42,14 @@ def without_web_tools(body: bytes) -> bytes:
     return body if kept == asked else json.dumps(kept).encode()
 
 
-class RelayedRequest:
+class RelayedRequest(msgspec.Struct, dict=True):
     """A request, as it is to be sent on."""
 
-    def __init__(
-        self, method: str, url: str, headers: list[tuple[bytes, bytes]], body: bytes, billed: bool
-    ) -> None:
-        self.method, self.url, self.headers, self.body = method, url, headers, body
-        self.is_billed = billed
+    method: str
+    url: str
+    headers: list[tuple[bytes, bytes]]
+    body: bytes
+    is_billed: bool
 
     @cached_property
     def _fields(self) -> dict[str, msgspec.Raw]:

@@ -9,6 +9,7 @@ import trio
 from ariadne_kit.agent import AgentFailed, Price, Usage, UsageReported, add_up
 from ariadne_kit.documents import printable
 from ariadne_kit.records.events import MissingFigure
+from ariadne_kit.records.spending import at_least
 from ariadne_kit.text import counted
 
 from .exchange import Exchange, RelayedRequest
@@ -48,8 +49,7 @@ class RequestLedger:
     @property
     def so_far(self) -> Usage | None:
         """No more than has been used, with the requests in flight."""
-        total = add_up([self._known, *map(self._priced, self.open)])
-        return None if total == Usage() else total
+        return at_least([self._known, *map(self._priced, self.open)])
 
     def admit(self, exchange: Exchange) -> None:
         self.requests += 1

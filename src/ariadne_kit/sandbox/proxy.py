@@ -13,14 +13,13 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import h11
 import trio
 
+from ariadne_kit.gateway.peer import OF_ONE_HOP, READ_BYTES, Peer
 from ariadne_kit.project.config.hosts import admitting, entry_for, is_local, parse_entry
 from ariadne_kit.runtime import open_nursery
 
 _CONNECT_SECONDS = 30
-_READ_BYTES = 2**18
 # Each costs Ariadne two descriptors, which one attempt must not use up for all.
 _MOST_CONNECTIONS = 128
-_OF_ONE_HOP = (b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive")
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, h11.ProtocolError, OSError)
 
 
@@ -49,7 +48,7 @@ class Proxy:
         async def serve_one(client: trio.SocketStream) -> None:
             try:
                 with suppress(_Refused, *_BROKEN):
-                    await (self._forward(client, *to) if to else self._answer(client))
+                    await (self._forward(client, *to) if to else self._answer(Peer(client)))
             finally:
                 client.socket.close()
                 self._room.release()
@@ -69,9 +68,8 @@ class Proxy:
         async with self._reach(host, port, None) as server:
             await _splice(client, server)
 
-    async def _answer(self, client: trio.SocketStream) -> None:
-        http = h11.Connection(h11.SERVER)
-        if not isinstance(request := await _next_event(http, client), h11.Request):
+    async def _answer(self, client: Peer) -> None:
+        if not isinstance(request := await client.read(), h11.Request):
             return None
         try:
             is_tunnel, target = request.method == b"CONNECT", request.target.decode("latin-1")
@@ -79,15 +77,14 @@ class Proxy:
             upstream = self._upstream(url.scheme, host, port)
             async with self._reach(host, port, upstream) as server:
                 if not is_tunnel:
-                    return await _relay_request(request, url, http, client, server, upstream)
+                    onward = Peer(server, we_serve=False)
+                    return await _relay_request(request, url, client, onward, upstream)
                 early = await _tunnel(server, upstream, url.netloc) if upstream else b""
-                await client.send_all(b"HTTP/1.1 200 OK\r\n\r\n" + early)
-                await server.send_all(http.trailing_data[0])
-                await _splice(client, server)
+                await client.stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n" + early)
+                await server.send_all(client.trailing_data[0])
+                await _splice(client.stream, server)
         except _Refused as refusal:
-            status, text = refusal.args[0], f"Ariadne's sandbox: {refusal.args[1]}\n".encode()
-            head = f"HTTP/1.1 {status}\r\nContent-Length: {len(text)}\r\nConnection: close\r\n\r\n"
-            await client.send_all(head.encode() + text)
+            await client.refuse(refusal.args[0], f"Ariadne's sandbox: {refusal.args[1]}\n")
 
     def _upstream(self, scheme: str, host: str, port: int) -> SplitResult | None:
         """The user's own proxy for an address, by the usual variables."""
@@ -104,7 +101,7 @@ class Proxy:
             parts = urlsplit(named if "://" in named else f"http://{named}")
             if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
                 return parts
-        raise _Refused("502 Bad Gateway", "your own proxy must be an http:// or https:// address.")
+        raise _Refused(502, "your own proxy must be an http:// or https:// address.")
 
     @asynccontextmanager
     async def _reach(
@@ -120,10 +117,10 @@ class Proxy:
                 )
         except (OSError, trio.TooSlowError) as error:
             place = "your own proxy" if upstream else entry
-            raise _Refused("502 Bad Gateway", f"{place} cannot be reached. {error}") from None
+            raise _Refused(502, f"{place} cannot be reached. {error}") from None
         if server is None:
             self._refused(entry)
-            raise _Refused("403 Forbidden", f"{entry} is not in `sandbox.network`.")
+            raise _Refused(403, f"{entry} is not in `sandbox.network`.")
         with trio.CancelScope() as scope:
             self._open[scope] = host, port
             self.allow(self._allowed)  # The list may have changed while we connected.
@@ -146,7 +143,7 @@ def _address(target: str, is_tunnel: bool) -> tuple[SplitResult, str, int]:
                 host,
                 port,
             )
-    raise _Refused("400 Bad Request", "this is a proxy. Send CONNECT, or a whole http:// address.")
+    raise _Refused(400, "this is a proxy. Send CONNECT, or a whole http:// address.")
 
 
 async def _connect(
@@ -179,53 +176,35 @@ def _login(upstream: SplitResult | None) -> list[tuple[bytes, bytes]]:
     return [(b"proxy-authorization", b"Basic " + base64.b64encode(login))]
 
 
-async def _tunnel(proxy: trio.abc.Stream, upstream: SplitResult, target: str) -> bytes:
+async def _tunnel(stream: trio.abc.Stream, upstream: SplitResult, target: str) -> bytes:
     """Have the user's proxy connect onwards. Returns what has already come from there."""
-    http = h11.Connection(h11.CLIENT)
-    headers = [(b"host", target.encode()), *_login(upstream)]
-    await proxy.send_all(http.send(h11.Request(method="CONNECT", target=target, headers=headers)))
-    http.send(h11.EndOfMessage())
-    reply = await _next_event(http, proxy)
-    if (status := getattr(reply, "status_code", 0)) // 100 != 2:
-        raise _Refused("502 Bad Gateway", f"your own proxy answered {status} for {target}.")
-    return http.trailing_data[0]
+    proxy, headers = Peer(stream, we_serve=False), [(b"host", target.encode()), *_login(upstream)]
+    await proxy.write(h11.Request(method="CONNECT", target=target, headers=headers))
+    await proxy.write(h11.EndOfMessage())
+    if (status := getattr(await proxy.read(), "status_code", 0)) // 100 != 2:
+        raise _Refused(502, f"your own proxy answered {status} for {target}.")
+    return proxy.trailing_data[0]
 
 
 async def _relay_request(
-    request: h11.Request,
-    url: SplitResult,
-    http: h11.Connection,
-    client: trio.abc.Stream,
-    server: trio.abc.Stream,
-    upstream: SplitResult | None,
+    request: h11.Request, url: SplitResult, client: Peer, server: Peer, upstream: SplitResult | None
 ) -> None:
     """Pass on exactly one request: a second on the same connection could name another host."""
-    onward = h11.Connection(h11.CLIENT)
     target = url.geturl() if upstream else url._replace(scheme="", netloc="").geturl() or "/"
     headers = [(b"host", url.netloc.encode()), (b"connection", b"close"), *_login(upstream)]
-    headers += (pair for pair in request.headers if pair[0] not in _OF_ONE_HOP)
+    headers += (pair for pair in request.headers if pair[0] not in OF_ONE_HOP)
 
     async def send_request() -> None:
-        event: object = h11.Request(method=request.method, target=target, headers=headers)
-        while isinstance(event, h11.Request | h11.Data | h11.EndOfMessage):
-            await server.send_all(onward.send(event) or b"")
-            event = await _next_event(http, client)
+        with suppress(*_BROKEN):
+            event: object = h11.Request(method=request.method, target=target, headers=headers)
+            while isinstance(event, h11.Request | h11.Data | h11.EndOfMessage):
+                await server.write(event)
+                event = await client.read()
 
     async with open_nursery() as nursery:
-
-        async def send_quietly() -> None:
-            with suppress(*_BROKEN):
-                await send_request()
-
-        nursery.start_soon(send_quietly)
-        await _pour(server, client)
+        nursery.start_soon(send_request)
+        await _pour(server.stream, client.stream)
         nursery.cancel_scope.cancel()
-
-
-async def _next_event(http: h11.Connection, stream: trio.abc.Stream) -> object:
-    while (event := http.next_event()) is h11.NEED_DATA:
-        http.receive_data(bytes(await stream.receive_some(_READ_BYTES)))
-    return event
 
 
 async def _splice(one: trio.abc.Stream, other: trio.abc.Stream) -> None:
@@ -242,7 +221,7 @@ async def _splice(one: trio.abc.Stream, other: trio.abc.Stream) -> None:
 async def _pour(source: trio.abc.Stream, sink: trio.abc.Stream) -> bool:
     """Says whether the end was passed on too, so that the other direction may go on."""
     with suppress(*_BROKEN):
-        while chunk := await source.receive_some(_READ_BYTES):
+        while chunk := await source.receive_some(READ_BYTES):
             await sink.send_all(chunk)
         if isinstance(sink, trio.SocketStream):
             await sink.send_eof()

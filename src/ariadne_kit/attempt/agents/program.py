@@ -53,13 +53,11 @@ async def run_program(agent: AgentConfig, commands: Commands, timeout_ms: int) -
         run = _ProgramRun(agent, commands, observer)
         async with AsyncExitStack() as stack:
             if upstream:
-                from ariadne_kit.gateway.server import open_gateway
+                from ariadne_kit.gateway.server import Relay
 
-                listeners, searches = await commands.sandbox.listen(), commands.request.may_search
-                gateway = open_gateway(
-                    upstream, agent.price, run.hear_gateway, listeners, may_search=searches
-                )
-                run.relay = await stack.enter_async_context(gateway)
+                searches = commands.request.may_search
+                run.relay = Relay(upstream, agent.price, run.hear_gateway, may_search=searches)
+                await stack.enter_async_context(run.relay.serving(await commands.sandbox.listen()))
             process = await run.work(timeout_ms)
             failure = await run.failure(process) if process else None
     return await run.conclude(process, failure) if process else None
@@ -179,8 +177,9 @@ class _ProgramRun:
         if isinstance(kept, MessageDelta) or not self.observer.transcript.is_full:
             self.attempt.journal.append(kept, address)
 
-    def hear_gateway(self, event: AgentEvent | None, ledger: "RequestLedger") -> None:
+    def hear_gateway(self, event: AgentEvent | None) -> None:
         assert self.relay
+        ledger = self.relay.ledger
         self.observer.note_spending(ledger.so_far, metered=True, missing=ledger.missing)
         if isinstance(event, UsageReported):
             self.record(event, self.relay.actor.address)
