@@ -26,7 +26,7 @@ _CHOICE_KEY = "commandLine"
 
 
 class ModelChoice(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Saved with a session, so that `--resume` needs no flags."""
+    """Settings of `create_client` that are saved with a session, so `--resume` needs no flags."""
 
     model: str | None = None
     provider: Literal["openai", "anthropic"] | None = None
@@ -88,17 +88,10 @@ def prepare_session(
     saved = run_in_background(files.load, session_id) if session_id else None
     choice = _choose_model(choices, agent, saved)
     registry = sdk.create_tool_registry()
+    settings = structs.asdict(choice)
+    settings["thinking"] = _thinking(choice.thinking)
     client = sdk.create_client(
-        model=choice.model or "",
-        provider=choice.provider,
-        base_url=choice.base_url,
-        api_key_env=choice.api_key_env,
-        context_window=choice.context_window,
-        thinking=_thinking(choice.thinking),
-        api=choice.api,
-        max_output_tokens=choice.max_output_tokens,
-        extra_body=choice.extra_body,
-        price=choice.price,
+        **settings,
         max_turns=choices.max_turns or (builtin.max_turns if builtin else sdk.DEFAULT_TURNS),
         max_total_tokens=choices.max_tokens,
         tool_registry=registry,
@@ -150,18 +143,9 @@ def _configured_agent(config: Config | None, name: str | None) -> AgentConfig | 
 def _choose_model(choices: Choices, agent: AgentConfig | None, saved: object) -> ModelChoice:
     base = ModelChoice()
     if agent and (builtin := agent.builtin):
-        base = ModelChoice(
-            builtin.model,
-            builtin.provider,
-            builtin.base_url,
-            builtin.api_key_env,
-            builtin.context_window,
-            str(builtin.thinking) if builtin.thinking else None,
-            builtin.api,
-            builtin.max_output_tokens,
-            builtin.extra_body,
-            agent.price,
-        )
+        keys: dict[str, Any] = structs.asdict(builtin) | {"price": agent.price}
+        keys["thinking"] = str(builtin.thinking) if builtin.thinking else None
+        base = ModelChoice(*(keys[name] for name in ModelChoice.__struct_fields__))
     if isinstance(saved, dict) and not choices.agent:
         with suppress(KeyError, msgspec.ValidationError):
             base = msgspec.convert(saved[_CHOICE_KEY], ModelChoice)

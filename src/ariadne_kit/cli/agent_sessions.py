@@ -2,6 +2,7 @@
 
 import re
 import sys
+from typing import Any
 
 from ariadne_kit import agent as sdk
 from ariadne_kit.app.agent import Choices, prepare_session
@@ -19,29 +20,21 @@ _ID = re.compile(r"latest$|[\da-f-]*\d[\da-f-]*$")
 
 def list_sessions() -> None:
     files = sdk.WorkspaceSessionStore()
-    states = []
-    for session_id in run_in_background(files.list_sessions):
+    rows: list[dict[str, Any]] = []
+    for name in run_in_background(files.list_sessions):
         try:
-            if state := run_in_background(files.load, session_id):
-                states.append((session_id, state))
+            if state := run_in_background(files.load, name):
+                shown = {key: state.get(key) for key in ("title", "updatedAt", "turn")}
+                rows.append({"id": name, **shown})
         except AriadneError as error:
             terminal.warn(f"{error.source}: {error.message}")
-    rows = [
-        {
-            "id": name,
-            "title": state["title"],
-            "updatedAt": state["updatedAt"],
-            "turn": state["turn"],
-        }
-        for name, state in states
-    ]
     if terminal.json:
         terminal.print_json({"sessions": rows})
-    elif not states:
+    elif not rows:
         terminal.note("There are no sessions in this folder.")
     else:
-        for name, state in states:
-            terminal.print(f"{name}  {counted(state['turn'], 'turn'):>9}  {state['title']}")
+        for row in rows:
+            terminal.print(f"{row['id']}  {counted(row['turn'], 'turn'):>9}  {row['title']}")
 
 
 def session_to_resume(

@@ -195,7 +195,7 @@ class RunView:
                 terminal.note(event.message)
             case sdk.ToolCalled():
                 self._calls[event.id] = event
-                _say(_headline(event), "cyan")
+                _say(visible(shortened(call_line(event), _LINE_CHARACTERS)), "cyan")
             case sdk.ToolFinished():
                 _show_result(self._calls.pop(event.id), event)
             case sdk.Observation() if terminal.verbose:
@@ -219,11 +219,6 @@ def _describe_usage(usage: sdk.Usage) -> str:
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
     counts = f"Tokens: {usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out"
     return counts if usage.cost_usd is None else f"{counts}. Cost: {sourced_cost(usage)}"
-
-
-def _headline(call: sdk.ToolCalled) -> str:
-    line = call_line(call)
-    return visible(shortened(line, _LINE_CHARACTERS))
 
 
 def _show_result(call: sdk.ToolCalled, result: sdk.ToolFinished) -> None:

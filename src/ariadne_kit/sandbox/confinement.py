@@ -95,10 +95,8 @@ class SandboxOrder(Struct, frozen=True, kw_only=True):
         preparation = self.config.execution.worktree.preparation
         for spec in (*preparation.commands, *preparation.warm_up, *self.checks):
             view.show_program(spec, from_project=False)
-        if agent := self.agent:
-            servers = agent.builtin.mcp_servers.values() if agent.builtin else ()
-            for spec in filter(None, (agent.command, *(server.command for server in servers))):
-                view.show_program(spec, from_project=True)
+        for spec in self.agent.commands if self.agent else ():
+            view.show_program(spec, from_project=True)
         for access, names in (("read", self.settings.read), ("write", self.settings.write)):
             for name in names:
                 path = Path(os.path.normpath(self.root / os.path.expanduser(name)))

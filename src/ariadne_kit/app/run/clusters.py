@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from ariadne_kit.cluster.caller.assignments import commands_of, refuse_secrets
+from ariadne_kit.cluster.caller.assignments import refuse_secrets
 from ariadne_kit.cluster.messages import Needs
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import MAX_CONCURRENCY, Exec
@@ -92,7 +92,7 @@ def _needs(launch: Launch) -> Needs:
 
     config, tasks = launch.project.config, launch.project.tasks
     agents = {name: config.agents[name] for name in launch.agents}
-    commands = [spec for agent in agents.values() for spec in commands_of(agent)]
+    commands = [spec for agent in agents.values() for spec in agent.commands]
     commands += config.execution.worktree.preparation.commands
     checks = [tasks[task_id].verify for task_id in launch.plan.order]
     used = commands + [

@@ -6,10 +6,9 @@ There are two runners, `program` and `builtin`. Both report through one `observe
 from ariadne_kit.project.config import AgentConfig
 
 from ..commands import Commands
-from .builtin import run_builtin
+from .observer import AgentRun
 from .program import run_program
 from .readiness import prepare_agents
-from .run import AgentRun
 
 __all__ = ["AgentRun", "prepare_agents", "run_agent"]
 
@@ -19,5 +18,9 @@ async def run_agent(agent: AgentConfig, commands: Commands) -> AgentRun | None:
 
     None if the agent's own command, or that of one of its MCP servers, is forbidden.
     """
-    runner = run_builtin if agent.builtin else run_program
-    return await runner(agent, commands, commands.request.task.timeout_ms or agent.timeout_ms)
+    timeout_ms = commands.request.task.timeout_ms or agent.timeout_ms
+    if not agent.builtin:
+        return await run_program(agent, commands, timeout_ms)
+    from .builtin import run_builtin
+
+    return await run_builtin(agent, commands, timeout_ms)

@@ -9,7 +9,7 @@ from ariadne_kit import __version__, agent as sdk
 from ariadne_kit.agent import AgentEvent, Usage
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import AgentConfig, Builtin
-from ariadne_kit.records.spending import at_least, partial_usage
+from ariadne_kit.records.spending import at_least
 from ariadne_kit.records.transcript import step_of
 from ariadne_kit.repo import Globs
 from ariadne_kit.runtime import (
@@ -23,15 +23,13 @@ from ariadne_kit.text import listed, shortened
 
 from ..commands import Commands
 from ..processes import ModelCall
-from .observer import Observer
+from .observer import AgentRun, Observer
 from .readiness import client_for, graph_tools, mcp_servers
-from .run import AgentRun, explain
 
 
 async def run_builtin(agent: AgentConfig, commands: Commands, timeout_ms: int) -> AgentRun | None:
     assert agent.builtin is not None
-    servers = [server.command for server in agent.builtin.mcp_servers.values() if server.command]
-    if not all(commands.permits("agent", command) for command in servers):
+    if not all(commands.permits("agent", command) for command in agent.commands):
         return None
     await commands.sandbox.enter("agent")
     with closing(Observer(commands)) as observer:
@@ -159,21 +157,11 @@ class _Run:
         usage = Usage.sum(self.usages) if self.usages else None
         if self.is_asking and result and result.status == "cancelled":
             usage = Usage()
-        failure, outage = explain(self.failure(), redactor)
         process = self.call.record(result, timed_out=self.timed_out, start_error=self.start_error)
         self.commands.check_log(*self.out)
         self.commands.check_log(*self.err)
-        return AgentRun(
-            process=process,
-            commands=self.observer.commands(),
-            usage=usage,
-            partial_usage=partial_usage(usage, self.observer.spent),
-            transcript_artifact=self.observer.artifact,
-            failure=failure,
-            outage=outage,
-            version=__version__,
-            models=tuple(map(redactor.redact_text, dict.fromkeys(filter(None, self.models)))),
-        )
+        models = filter(None, self.models)
+        return self.observer.conclude(process, usage, self.failure(), __version__, models)
 
     def failure(self) -> sdk.AgentFailed | None:
         if self.result is None or self.result.status != "cancelled":

@@ -1,19 +1,55 @@
-"""Keeps what an agent's events tell: its transcript, its commands and what it has spent."""
+"""Keeps what an agent's events tell: its transcript, its commands, its spending and its end."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from ariadne_kit.agent import AgentEvent, MessageDelta, ToolCalled, ToolFinished, Usage
+from ariadne_kit.agent import (
+    AgentEvent,
+    AgentFailed,
+    FailureKind,
+    MessageDelta,
+    ToolCalled,
+    ToolFinished,
+    Usage,
+)
 from ariadne_kit.records.events import AttemptUsage, MissingFigure
 from ariadne_kit.records.paths import artifacts_folder
-from ariadne_kit.records.run import ObservedCommand
+from ariadne_kit.records.run import ObservedCommand, Outage, ProcessRecord
+from ariadne_kit.records.spending import partial_usage
 from ariadne_kit.records.transcript import PATH_KEYS, TRANSCRIPT_NAME, TranscriptWriter, fit_to_keep
 from ariadne_kit.runtime import current_actor
+from ariadne_kit.text import plain, shortened
 
 from ..commands import Commands
 
 _MOST_COMMANDS = 1_000
+_MESSAGE_CHARACTERS = 600
+OUTAGES: dict[FailureKind, Literal["limit", "outage", "credentials"]] = {
+    "rate_limit": "limit",
+    "usage_limit": "limit",
+    "outage": "outage",
+    "bad_key": "credentials",
+}
+
+
+class AgentRun(Struct, frozen=True, kw_only=True):
+    """All its text has secrets hidden."""
+
+    process: ProcessRecord
+    commands: tuple[ObservedCommand, ...] = ()
+    usage: Usage | None = None
+    partial_usage: Usage | None = None
+    transcript_artifact: str | None = None
+    failure: str | None = None
+    """The agent's own word on why it failed."""
+    outage: Outage | None = None
+    never_served: Outage | None = None
+    """The provider refused every request, and the agent exited as if all were well."""
+    version: str | None = None
+    models: tuple[str, ...] = ()
 
 
 class Observer:
@@ -30,11 +66,6 @@ class Observer:
         self._open_calls: dict[str, int] = {}
         self._forbidden_calls = 0
         self._left_out = 0
-
-    @property
-    def artifact(self) -> str | None:
-        """The transcript's path from the project root, if there is one."""
-        return self._artifact if self.transcript.has_begun else None
 
     def hear(self, event: AgentEvent, *, in_transcript: bool = True) -> AgentEvent:
         """Take an event as the agent gave it, and return it as it is kept."""
@@ -64,18 +95,47 @@ class Observer:
                 )
             )
 
-    def commands(self, denied: Collection[str] = ()) -> tuple[ObservedCommand, ...]:
+    def conclude(
+        self,
+        process: ProcessRecord,
+        usage: Usage | None,
+        failure: AgentFailed | None,
+        version: str | None,
+        models: Iterable[str],
+        denied: Collection[str] = (),
+    ) -> AgentRun:
         """A call with no result counts as run: the agent was killed in the middle of it."""
-        return tuple(
-            replace(command, confidence="blocked") if call_id in denied else command
-            for call_id, command in self._calls
+        redact, (message, outage) = self._commands.redactor.redact_text, self.explain(failure)
+        return AgentRun(
+            process=process,
+            commands=tuple(
+                replace(command, confidence="blocked") if call_id in denied else command
+                for call_id, command in self._calls
+            ),
+            usage=usage,
+            partial_usage=partial_usage(usage, self.spent),
+            transcript_artifact=self._artifact if self.transcript.has_begun else None,
+            failure=message,
+            outage=outage,
+            version=version and redact(version[:80]),
+            models=tuple(map(redact, dict.fromkeys(models))),
         )
+
+    def explain(self, failure: AgentFailed | None) -> tuple[str | None, Outage | None]:
+        """The failure in one line, and as an outage if it is the provider's doing."""
+        if failure is None:
+            return None, None
+        message = self._commands.redactor.redact_text(plain(failure.message))
+        message = shortened(message, _MESSAGE_CHARACTERS)
+        message += "" if message.endswith((".", "!", "?", "…")) else "."
+        kind = OUTAGES.get(failure.kind)
+        return message, kind and Outage(kind=kind, message=message, reset_at=failure.reset_at)
 
     def close(self) -> None:
         self.transcript.close()
         warnings = self._commands.warnings
         if error := self.transcript.write_error:
-            warnings.append(f"{self.artifact} is incomplete: {error.strerror}.")
+            warnings.append(f"{self._artifact} is incomplete: {error.strerror}.")
         if self._left_out:
             warnings.append(f"The record leaves out {self._left_out:,} of the agent's commands.")
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage, UsageReported, priced
+from ariadne_kit import agent as sdk
+from ariadne_kit.agent import AgentEvent, AgentFailed, MessageDelta, Usage, UsageReported
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import ExitCode
 from ariadne_kit.gateway.upstream import Upstream, usual_key_variables
@@ -19,15 +20,13 @@ from ariadne_kit.project.config import AgentConfig
 from ariadne_kit.project.config.programs import PROGRAMS, executable_of, version_number
 from ariadne_kit.project.masking import masked
 from ariadne_kit.records.run import ObservedCommand, Outage, ProcessRecord
-from ariadne_kit.records.spending import partial_usage
 from ariadne_kit.runtime import CommandResult, Dialogue, current_actor, timestamp
 from ariadne_kit.text import listed
 
 from ..commands import Commands, Invocation
 from ..processes import LoggedProcess
 from .launch import launch, version_of
-from .observer import Observer
-from .run import AgentRun, explain
+from .observer import OUTAGES, AgentRun, Observer
 
 if TYPE_CHECKING:
     from ariadne_kit.agent.readers import AcpReader, Reader
@@ -194,7 +193,7 @@ class _ProgramRun:
         """A total over several models cannot be split among them."""
         models = self.reader.models if self.reader else []
         model = None if len(models) > 1 else next(iter(models), self.agent.model)
-        return priced(usage, self.agent.price, model=model, summed=True)
+        return sdk.priced(usage, self.agent.price, model=model, summed=True)
 
     async def failure(self, process: ProcessRecord) -> AgentFailed | None:
         if process.interrupted and not self.has_bad_key:
@@ -215,7 +214,7 @@ class _ProgramRun:
         if own and not ledger.answered and process.exit_code == ExitCode.INFRASTRUCTURE:
             return own
         # The gateway saw the provider's replies, so the agent's word for them counts for nothing.
-        if own and explain(own, self.commands.redactor)[1]:
+        if own and own.kind in OUTAGES:
             return AgentFailed(message=f"{own.message} The gateway saw no such failure.")
         if ledger.refusal and process.status == "failed":
             ledger.warnings.append(f"Its last request was refused: {ledger.refusal}")
@@ -254,21 +253,11 @@ class _ProgramRun:
             with self.attempt.interruptible():
                 environ = commands.environment("agent")
                 version = version_number(await version_of(executable, environ, commands.sandbox))
-        message, outage = explain(failure, commands.redactor)
-        return AgentRun(
-            process=process,
-            commands=self.observer.commands(reader.denied_calls)
-            if reader
-            else _mentioned_commands(process, commands),
-            usage=usage,
-            partial_usage=partial_usage(usage, self.observer.spent),
-            transcript_artifact=self.observer.artifact,
-            failure=message,
-            outage=outage,
-            never_served=explain(self.never_served, commands.redactor)[1],
-            version=version and commands.redactor.redact_text(version[:80]),
-            models=tuple(map(commands.redactor.redact_text, models)),
-        )
+        denied = reader.denied_calls if reader else ()
+        run = self.observer.conclude(process, usage, failure, version, models, denied)
+        if not reader:
+            run = replace(run, commands=_mentioned_commands(process, commands))
+        return replace(run, never_served=self.observer.explain(self.never_served)[1])
 
     def doubts(self, process: ProcessRecord) -> Iterable[str]:
         reader, ledger, has_passed = self.events, self.ledger, process.status == "passed"

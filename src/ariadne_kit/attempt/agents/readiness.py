@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import trio
+from msgspec import structs
 
 from ariadne_kit import agent as sdk
 from ariadne_kit.errors import AriadneError
@@ -27,19 +28,10 @@ async def prepare_agents(project: Project, names: Iterable[str], budget: Budget)
 
 
 def client_for(settings: Builtin, price: sdk.Price | None = None) -> "sdk.Client":
-    return sdk.create_client(
-        provider=settings.provider,
-        model=settings.model,
-        base_url=settings.base_url,
-        api_key_env=settings.api_key_env,
-        max_turns=settings.max_turns,
-        context_window=settings.context_window,
-        api=settings.api,
-        thinking=settings.thinking,
-        max_output_tokens=settings.max_output_tokens,
-        extra_body=settings.extra_body,
-        price=price,
-    )
+    """Apart from the tools, each key of `builtin` is the client's setting of that name."""
+    options = structs.asdict(settings)
+    del options["graphs"], options["mcp_servers"]
+    return sdk.create_client(**options, price=price)
 
 
 def load_agent(agent: AgentConfig, root: Path) -> None:

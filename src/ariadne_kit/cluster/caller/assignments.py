@@ -68,11 +68,6 @@ def _lacking(archive: Path) -> str:
     )
 
 
-def commands_of(agent: AgentConfig) -> list[ProcessSpec]:
-    servers = agent.builtin.mcp_servers.values() if agent.builtin else ()
-    return [spec for spec in (agent.command, *(server.command for server in servers)) if spec]
-
-
 def refuse_secrets(agents: Iterable[AgentConfig], commands: Iterable[ProcessSpec]) -> None:
     """Raises AriadneError if a secret is written out in what would be sent."""
     redactor, specs = Redactor(os.environ), list(commands)

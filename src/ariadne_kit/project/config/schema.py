@@ -133,6 +133,12 @@ class AgentConfig(Section, frozen=True):
     files: dict[str, Text | None] | None = None
     """For each path in the workspace, the file or folder that the agent finds there, or nothing."""
 
+    @property
+    def commands(self) -> list[ProcessSpec]:
+        """What is started for it: its own command, or those of its MCP servers."""
+        servers = self.builtin.mcp_servers.values() if self.builtin else ()
+        return [spec for spec in (self.command, *(server.command for server in servers)) if spec]
+
 
 class Tasks(Section, frozen=True):
     directory: Text = ".ariadne/tasks"
