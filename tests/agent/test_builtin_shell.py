@@ -1,5 +1,4 @@
 import os
-from types import SimpleNamespace
 
 import pytest
 
@@ -125,6 +124,8 @@ def test_the_guard_asks_only_about_dangerous_commands(workspace, line):
         cwd=workspace,
         policy=Policy(),
         observe=print,
-        _commands=SimpleNamespace(env={"HOME": str(workspace.parent)}),
+        _env={"HOME": str(workspace.parent)},
+        _leftovers=None,
+        _of_run=None,
     )
     assert bool(review_command(line, context)) == (line in DANGEROUS)

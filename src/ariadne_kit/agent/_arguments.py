@@ -26,9 +26,7 @@ class ArgumentsFromSchema:
         self.schema: dict[str, Any] = {"type": "object", "properties": {}, **schema}
         if self.schema["type"] != "object":
             raise ValueError('its parameters must have the type "object"')
-        self.schema = msgspec.json.decode(
-            msgspec.json.encode(self.schema)
-        )  # Fails if it is not JSON.
+        self.schema = msgspec.json.decode(msgspec.json.encode(self.schema))  # Only JSON passes.
         self._validator = _validator_of(self.schema) if checked else None
         parameters = list(inspect.signature(function).parameters.values())
         if not parameters or _is_one_argument(parameters[0], self.schema):
@@ -91,10 +89,8 @@ class ArgumentsFromHints:
     ) -> Callable[[], Any]:
         try:
             values = self._decode(args)
-        except (
-            ValueError,
-            msgspec.ValidationError,
-        ):  # Models often send null for what they mean to leave out.
+        except (ValueError, msgspec.ValidationError):
+            # Models often send null for what they mean to leave out.
             values = self._decode({name: v for name, v in args.items() if v is not None})
         contexts = dict.fromkeys(self._context_names, context)
         return partial(function, **values, **contexts)

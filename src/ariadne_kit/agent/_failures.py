@@ -56,9 +56,6 @@ class StaleThinking(ModelError):
     That holds only for the account that got it, and for the exact conversation before it.
     """
 
-    def __init__(self, message: str) -> None:
-        super().__init__("other", message)
-
 
 def is_error(event: object) -> bool:
     """Whether an event's JSON, in a stream that began with 200, reports a failure."""
@@ -118,7 +115,7 @@ def _failure(message: str, status: int, error: str, headers: Mapping[str, str]) 
         window = WINDOW.search(error)
         return ContextOverflow(message, int(window[window.lastindex or 0]) if window else None)
     if meaning == "stale_thinking":
-        return StaleThinking(message)
+        return StaleThinking("other", message)
     kind = kind_of_status(status)
     if meaning in ("rate_limit", "outage", "bad_key"):
         kind = meaning

@@ -211,9 +211,7 @@ class McpTools:
                 )
             try:
                 return _output(await client.call_tool(remote.name, args, progress_callback=report))
-            except (
-                ConnectionClosedError
-            ) as error:  # After a ConnectionError, a safe call is repeated.
+            except ConnectionClosedError as error:  # As a ConnectionError, a safe call is repeated.
                 raise ConnectionError(f"the MCP server did not answer: {error}") from None
 
         hints = remote.annotations
@@ -314,10 +312,15 @@ async def _over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]
     async def read(process: Process) -> None:
         with to_client, suppress(anyio.BrokenResourceError):
             unread = bytearray()
-            while (line := await _next_line(process.stdout, unread)) is not None:
-                with suppress(ValueError):  # Servers print banners.
-                    message = jsonrpc_message_adapter.validate_json(line, by_name=False)
-                    await to_client.send(SessionMessage(message))
+            async for chunk in process.stdout:
+                unread += chunk
+                *lines, unread = unread.split(b"\n") if b"\n" in chunk else [unread]
+                if max(map(len, (*lines, unread))) > _MESSAGE_BYTES:
+                    return
+                for line in lines:
+                    with suppress(ValueError):  # Servers print banners.
+                        message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                        await to_client.send(SessionMessage(message))
 
     async def write(process: Process) -> None:
         with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
@@ -341,16 +344,3 @@ async def _over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]
                 with trio.move_on_after(_FAREWELL_SECONDS):
                     await process.wait()
                 nursery.cancel_scope.cancel()
-
-
-async def _next_line(stream: trio.abc.ReceiveStream, unread: bytearray) -> bytes | None:
-    """Read a line, or give None at the end of the stream and for a line that is too long."""
-    searched = 0
-    while (end := unread.find(b"\n", searched, _MESSAGE_BYTES + 1)) < 0:
-        searched = len(unread)
-        if searched > _MESSAGE_BYTES or not (chunk := await stream.receive_some()):
-            return None
-        unread += chunk
-    line = bytes(unread[:end])
-    del unread[: end + 1]
-    return line

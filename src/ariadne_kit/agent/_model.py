@@ -1,15 +1,17 @@
 """Asks the model for a reply: with retries, within a budget, and with its mistakes put right."""
 
+import json
 import random
+import re
 import secrets
+from collections.abc import Collection
 from itertools import count
 from typing import TYPE_CHECKING
 
 import trio
 from msgspec import structs
 
-from ._backends.exchange import ModelRequest, Reply, tokens
-from ._backends.text import CallHolder, calls_in_text
+from ._backends.exchange import ModelRequest, OnText, Reply, read_call, tokens
 from ._events import MessageDelta, Reporter, StatusChanged, Usage, UsageReported
 from ._failures import ModelError
 from ._history import AssistantMessage, Block, Text, ToolUse, without_thinking
@@ -24,6 +26,9 @@ _LONGEST_BACKOFF_SECONDS = 30.0
 _LONGEST_RETRY_AFTER_SECONDS = 60.0
 # In a request of fewer tokens, our estimate is too rough to show that the server cut some off.
 _TRUNCATION_FLOOR = 2_500
+# A local model writes its tool calls as text if its chat template knows no tools.
+_CALL_OPENINGS = ('{"', '[{"', "```{", "```[{", "```json", "```xml<", "```<tool", "<tool")
+_WRAPPING = re.compile(r"(?:\s|```(?:json|xml)?|</?tool_call>|</?tools>)*")
 
 
 class ModelInUse:
@@ -71,11 +76,11 @@ class ModelInUse:
 
         if not request.tools:
             return await self._backend.stream(request, show)
-        holder = CallHolder(show)
+        holder = _CallHolder(show)
         reply = await self._backend.stream(request, holder.feed)
         message = AssistantMessage(reply.blocks, self.settings.model)
         offered = [tool.name for tool in request.tools]
-        if message.calls or not (calls := calls_in_text(message.text, offered)):
+        if message.calls or not (calls := _calls_in_text(message.text, offered)):
             holder.release()
             return reply
         self.text_tool_calls += len(calls)
@@ -131,3 +136,58 @@ def _fit_to_send_back(blocks: tuple[Block, ...], request: ModelRequest) -> tuple
         return structs.replace(call, id=call_id, name=valid_name(call.name or "unnamed"))
 
     return tuple(name(block) if isinstance(block, ToolUse) else block for block in blocks)
+
+
+class _CallHolder:
+    """Holds back streamed text for as long as it may turn out to be a tool call."""
+
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text = on_text
+        self._held: list[str] | None = []
+        self._opening = ""
+
+    def feed(self, piece: str) -> None:
+        if self._held is None:
+            self._on_text(piece)
+            return
+        self._held.append(piece)
+        start = self._opening = (self._opening + "".join(piece.split()))[:16]
+        if not any(start.startswith(o) or o.startswith(start) for o in _CALL_OPENINGS):
+            self.release()
+
+    def release(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            self._on_text("".join(held))
+
+
+def _calls_in_text(text: str, offered: Collection[str]) -> list[ToolUse]:
+    """The calls that `text` consists of. JSON quoted within prose is not a call."""
+    values: list[object] = []
+    position = _skip_wrapping(text, 0)
+    while position < len(text):
+        try:
+            value, position = json.JSONDecoder().raw_decode(text, position)
+        except (ValueError, RecursionError):
+            return []
+        values += value if isinstance(value, list) else [value]
+        position = _skip_wrapping(text, position)
+    calls = [call for value in values if (call := _as_call(value, offered))]
+    return calls if len(calls) == len(values) else []
+
+
+def _skip_wrapping(text: str, position: int) -> int:
+    match = _WRAPPING.match(text, position)
+    return match.end() if match else position
+
+
+def _as_call(value: object, offered: Collection[str]) -> ToolUse | None:
+    if isinstance(value, dict) and isinstance(value.get("function"), dict):
+        value = value["function"]
+    if not isinstance(value, dict) or not isinstance(name := value.get("name"), str):
+        return None
+    # With a description, it is a tool's definition being echoed.
+    if name not in offered or not value.keys() <= {"name", "arguments", "parameters", "id", "type"}:
+        return None
+    arguments = json.dumps(value.get("arguments", value.get("parameters")))
+    return read_call("", name, arguments, cut_off=False)

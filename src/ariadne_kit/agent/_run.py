@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.runtime import (
+    Leftovers,
     current_actor,
     keep_leftovers,
     open_actor,
@@ -22,8 +24,8 @@ from ariadne_kit.runtime import (
 
 from ._backends import load_backend
 from ._backends.exchange import ModelSettings
+from ._builtin.shell import UNATTENDED
 from ._calls import ApprovalHandler, Approvals, Grant, Toolbox
-from ._commands import CommandRunner
 from ._endpoint import without_keys
 from ._events import AgentEvent, AgentFailed, Reporter, StatusChanged, Usage
 from ._failures import ModelError
@@ -148,14 +150,8 @@ class Run:
         backend = await trio.to_thread.run_sync(self._connect, abandon_on_cancel=True)
         try:
             async with keep_leftovers() as leftovers:
-                cwd, policy = setup.cwd or Path(), setup.policy
-                env = os.environ if policy.env is None else policy.env
-                env = without_keys(env, setup.settings.endpoint.key_source)
-                toolbox = self._toolbox(
-                    cwd, CommandRunner(cwd, env, policy.grace, leftovers, policy._confinement)
-                )
                 self._model = ModelInUse(backend, self._reporter, setup.max_total_tokens)
-                self._turns = Turns(self._model, toolbox, system, setup.max_turns)
+                self._turns = Turns(self._model, self._toolbox(leftovers), system, setup.max_turns)
                 await self._turns.run()
         finally:
             with trio.move_on_after(_CLOSE_SECONDS, shield=True):
@@ -182,18 +178,22 @@ class Run:
                 self._reporter.warn(warning)
         return printable("\n\n".join(filter(None, parts)))
 
-    def _toolbox(self, cwd: Path, commands: CommandRunner) -> Toolbox:
+    def _toolbox(self, leftovers: Leftovers) -> Toolbox:
+        setup = self._setup
+        env = os.environ if setup.policy.env is None else setup.policy.env
         return Toolbox(
-            registered=list(self._setup.registry),
+            registered=list(setup.registry),
             context=ToolContext(
                 session_id=self._conversation.session_id,
                 call_id="",
-                cwd=cwd,
-                policy=self._setup.policy,
+                cwd=setup.cwd or Path(),
+                policy=setup.policy,
                 observe=lambda kind, text: None,
-                _commands=commands,
+                _env=without_keys(env, setup.settings.endpoint.key_source) | UNATTENDED,
+                _leftovers=leftovers,
+                _of_run=copy_context(),
             ),
-            approvals=Approvals(self._setup.approval_handler, self._granted, self._reporter),
+            approvals=Approvals(setup.approval_handler, self._granted, self._reporter),
             reporter=self._reporter,
             conversation=self._conversation,
             save=self._save,

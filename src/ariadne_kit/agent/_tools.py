@@ -4,21 +4,19 @@ import hashlib
 import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import Context
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypedDict, Unpack, final
+from typing import Annotated, Any, Literal, Protocol, TypedDict, Unpack, final
 
 import msgspec
 from msgspec import Meta, Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, closest
-from ariadne_kit.runtime import Confinement
+from ariadne_kit.runtime import Command, Confinement, Leftovers
 
 from ._arguments import Arguments
 from ._loops import call_host
-
-if TYPE_CHECKING:
-    from ._commands import CommandRunner
 
 SideEffects = Literal["none", "read", "write"]
 PermissionTier = Literal["readonly", "mutating", "privileged"]
@@ -112,7 +110,14 @@ class ToolContext(Struct, frozen=True, kw_only=True):
     policy: Policy
     observe: Callable[[str, str], None]
     """`observe(kind, text)` shows progress to a person, from any thread. Needs `streaming`."""
-    _commands: "CommandRunner"
+    _env: Mapping[str, str]
+    _leftovers: Leftovers
+    _of_run: Context
+    """Where the run is the current actor. What commands leave running lives as long as that."""
+
+    def _command(self, argv: Sequence[str], cwd: Path | None = None, **options: Any) -> Command:
+        command = Command(argv, cwd or self.cwd, self._env, **options)
+        return self.policy._confinement.confine(command)
 
 
 Review = Callable[[Mapping[str, Any], ToolContext], str | None]

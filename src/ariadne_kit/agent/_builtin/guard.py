@@ -136,7 +136,7 @@ def _targets(
     line: str, commands: Sequence[Sequence[str]], context: ToolContext
 ) -> Iterator[_Target]:
     """The files that the line visibly changes."""
-    env = context._commands.env
+    env = context._env
     folder, outside = context.cwd, context.policy._confinement.outside
     for command in commands:
         program, *words = (outside(_expand(word, {**env, "PWD": str(folder)})) for word in command)

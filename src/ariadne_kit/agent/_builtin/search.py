@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from ariadne_kit.runtime import Command, SpawnError, base_python, run_program
+from ariadne_kit.runtime import SpawnError, base_python, run_program
 from ariadne_kit.text import counted
 
 from .._definitions import define_tool
@@ -75,11 +75,7 @@ async def search(
     script = Path(__file__).with_name("grep.py")
     argv = [base_python(), "-I", "-S", "-c", script.read_text(), script.name]
     stdin = json.dumps({**job, "files": files}).encode()
-    result = await run_program(
-        context.policy._confinement.confine(
-            Command(argv, context.cwd, context._commands.env, stdin)
-        )
-    )
+    result = await run_program(context._command(argv, stdin=stdin))
     if result.returncode:
         raise ToolError(f"The search failed: {result.stderr.decode(errors='replace')[-300:]}")
     context.observe("search", f"searched {path} for {pattern}")
@@ -113,9 +109,7 @@ async def _names_below(folder: Path, context: ToolContext) -> list[str]:
     argv = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
     listed: set[str] = set()
     with suppress(SpawnError):
-        result = await run_program(
-            context.policy._confinement.confine(Command(argv, folder, context._commands.env))
-        )
+        result = await run_program(context._command(argv, folder))
         listed = set(os.fsdecode(result.stdout).split("\0")) - {"", "./"}
     if not listed:  # No repository, or an ignored folder that was asked for by name.
         return await trio.to_thread.run_sync(_walk, folder, context)

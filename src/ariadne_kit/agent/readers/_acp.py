@@ -89,7 +89,7 @@ class AcpReader(Reader):
         self._calls: dict[str, _ToldCall] = {}
         self._calls_seen = 0
         self._pieces: list[str] = []
-        self._is_thinking = self._is_cancelled = self._is_whole_count = False
+        self._is_thinking = self._is_cancelled = self._is_counted = False
         self._has_side_requests = False
         self._size = 0
         self._cost: float | None = None
@@ -112,10 +112,6 @@ class AcpReader(Reader):
         if self._cost:
             return replace(self._reported or Usage(), cost_usd=self._cost)
         return self._reported
-
-    @property
-    def _is_counted(self) -> bool:
-        return self._is_whole_count
 
     def cancel(self) -> None:
         """Ask the agent to stop. It then ends its commands, and answers the prompt."""
@@ -188,7 +184,7 @@ class AcpReader(Reader):
             usage = replace(usage, output_tokens=output)
             self._report_usage(usage, self.models[-1] if self.models else None)
             is_all = reason == "end_turn" and not self._has_side_requests
-            self._is_whole_count = self._agent == _GEMINI and is_all
+            self._is_counted = self._agent == _GEMINI and is_all
             if self._agent == _GEMINI and self._has_side_requests:
                 self.leaves_out_usage = "Gemini CLI counts only its main conversation."
         if self._is_cancelled:

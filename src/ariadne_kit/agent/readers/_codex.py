@@ -20,14 +20,6 @@ _LONGEST_UNWRAPPED = 32 * 1024
 class CodexReader(Reader):
     """Codex reports tokens only when its turn completes, and never a cost."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._lost_a_turn = False
-
-    @property
-    def _is_counted(self) -> bool:
-        return super()._is_counted and not self._lost_a_turn
-
     def _read(self, line: Fields) -> bool:
         match line.text("type"):
             case "thread.started":
@@ -47,7 +39,7 @@ class CodexReader(Reader):
                 self.ended, self.failure = True, None
             case "turn.failed":
                 self._fail(_failure(line.part("error").text("message")))
-                self.ended = self._lost_a_turn = True
+                self.ended, self._is_counted = True, False
             case _:
                 return False
         return True

@@ -52,6 +52,7 @@ class Reader(ABC):
         self.last_stray_line = ""
         """What was printed after the last event, if anything."""
         self._streams_text = False
+        self._is_counted = True
         self._lines = Lines()
         self._events: list[AgentEvent] = []
         self._session_id = ""
@@ -69,7 +70,8 @@ class Reader(ABC):
     @property
     def usage(self) -> Usage:
         """The whole run's, which is unknown unless the stream ended by reporting it."""
-        return self._reported if self._reported and self.ended and self._is_counted else Usage()
+        is_whole = self.ended and self._is_counted and not self.leaves_out_usage
+        return self._reported if self._reported and is_whole else Usage()
 
     @property
     def usage_so_far(self) -> Usage | None:
@@ -97,10 +99,6 @@ class Reader(ABC):
 
     def _wind_up(self) -> None:  # noqa: B027 (most readers hold nothing back)
         """Emit what was being held back for more to come."""
-
-    @property
-    def _is_counted(self) -> bool:
-        return self.leaves_out_usage is None
 
     def _note_model(self, model: str) -> None:
         if model and model not in self.models and len(self.models) < _MODELS:
