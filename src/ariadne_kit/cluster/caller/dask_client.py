@@ -3,15 +3,16 @@
 import asyncio
 import concurrent.futures
 import logging
+import math
 import operator
 import os
 import pkgutil
 import ssl
 import threading
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import trio
@@ -27,8 +28,6 @@ from ..versions import Versions
 
 _CONNECT_SECONDS = 10
 _CLOSE_SECONDS = 2
-
-Result = TypeVar("Result")
 
 
 class SchedulerLostError(Exception):
@@ -96,27 +95,22 @@ class DaskClient:
         if address.startswith("tls://") and not security:
             _check_tls_settings(address)
         try:
-            found = await self._wait(start(), 2 * _CONNECT_SECONDS)
+            found = await self._wait(start, 2 * _CONNECT_SECONDS)
         except Exception as error:
             raise _unreachable(address, error) from None
         python = ".".join(found["host"]["python"].split(".")[:2])
         self.versions = {"Python": python, "distributed": found["packages"]["distributed"]}
 
     async def close(self) -> None:
-        async def close() -> None:
-            if self._client:
-                await self._client.close()
-
-        await self._wait(close(), None)
+        if self._client:
+            await self._wait(self._client.close)
 
     async def workers(self) -> dict[str, Listing]:
         """The scheduler's workers, by address. Raises SchedulerLostError."""
-
-        async def ask() -> Any:
-            return await self._running_client().scheduler.identity(n_workers=-1)
-
         try:
-            identity = await self._wait(ask(), SILENCE_SECONDS)
+            identity = await self._wait(
+                lambda: self._running_client().scheduler.identity(n_workers=-1), SILENCE_SECONDS
+            )
         except Exception as error:
             raise SchedulerLostError(_cause(error)) from None
         self._scheduler_id = self._scheduler_id or identity["id"]
@@ -136,12 +130,11 @@ class DaskClient:
     ) -> Any:
         """Call a function there, outside any slot. Raises WorkerLostError or SchedulerLostError."""
 
-        async def ask() -> Any:
-            client = self._running_client()
-            return await client.run(function, *args, workers=[worker], on_error="return")
+        def ask() -> Any:
+            return self._running_client().run(function, *args, workers=[worker], on_error="return")
 
         try:
-            answer = (await self._wait(ask(), seconds))[worker]
+            answer = (await self._wait(ask, seconds))[worker]
         except TimeoutError as error:
             raise WorkerLostError(_cause(error)) from None
         except Exception as error:
@@ -181,7 +174,7 @@ class DaskClient:
                 future.release()
 
         try:
-            await self._wait(submit(), None)
+            await self._wait(submit)
         except Exception as error:
             if self._client.status != "running":
                 raise SchedulerLostError("the connection was closed") from None
@@ -192,27 +185,22 @@ class DaskClient:
             raise ConnectionError("the connection was closed")
         return self._client
 
-    async def _wait(self, work: Coroutine[Any, Any, Result], seconds: int | None) -> Result:
-        """Run a coroutine on Dask's loop, and wait for its result.
-
-        Raises TimeoutError after `seconds`. Time for which this process was suspended does not
-        count.
-        """
+    async def _wait(self, begin: Callable[[], Awaitable[Any]], seconds: float = math.inf) -> Any:
+        """Call and await a function on Dask's loop. Raises TimeoutError after `seconds`."""
         done, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+        async def work() -> Any:
+            return await begin()
 
         def wake(_: object) -> None:
             with suppress(trio.RunFinishedError):
                 token.run_sync_soon(done.set)
 
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        future = asyncio.run_coroutine_threadsafe(work(), self._loop)
         future.add_done_callback(wake)
         try:
-            if seconds is None:
+            with trio.move_on_after(seconds):
                 await done.wait()
-            for _ in range(seconds or 0):
-                with trio.move_on_after(1):
-                    await done.wait()
-                    break
             if not done.is_set():
                 raise TimeoutError(f"it gave no answer for {seconds} s")
             return future.result()

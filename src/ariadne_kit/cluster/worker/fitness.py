@@ -16,15 +16,10 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.gateway.upstream import Upstream
 from ariadne_kit.project.config import AgentConfig, Config
 from ariadne_kit.project.config.programs import PROGRAMS
-from ariadne_kit.runtime import (
-    open_nursery,
-)
+from ariadne_kit.runtime import open_nursery
 from ariadne_kit.sandbox.readiness import check_sandbox
 
-from ..messages import (
-    Fitness,
-    Needs,
-)
+from ..messages import Fitness, Needs
 
 # An unknown program might take `--version` for a prompt, and set to work.
 _TELLS_ITS_VERSION = re.compile(

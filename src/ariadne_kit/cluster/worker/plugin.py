@@ -13,11 +13,7 @@ import psutil
 import trio
 from distributed import Worker, WorkerPlugin, get_worker
 
-from ariadne_kit.runtime import (
-    BackgroundCall,
-    skip_grace,
-    warm_up,
-)
+from ariadne_kit.runtime import BackgroundCall, skip_grace, warm_up
 
 from ..messages import (
     TASK_PREFIX,
@@ -52,8 +48,9 @@ async def ariadne_request(session_id: str, request: bytes, dask_worker: Worker) 
     try:
         if _PLUGIN not in dask_worker.plugins:
             await dask_worker.plugin_add(AriadnePlugin(dask_worker), _PLUGIN)
+        plugin: Any = dask_worker.plugins[_PLUGIN]
         decoded = msgspec.msgpack.decode(request, type=Request)
-        value = await _in_background(_plugin_of(dask_worker).answer, session_id, decoded)
+        value = await _in_background(plugin.answer, session_id, decoded)
     except Exception as error:
         return problem_of(error)
     return msgspec.msgpack.encode(value)
@@ -65,8 +62,8 @@ async def ariadne_attempt(session_id: str, assignment: bytes) -> None:
     It is a coroutine because Dask profiles a task's thread a hundred times a second, even while it
     waits. A worker that was restarted at the same address knows no such session, so runs nothing.
     """
-    worker = get_worker()
-    if _PLUGIN in worker.plugins and (session := _plugin_of(worker).sessions.get(session_id)):
+    plugin = get_worker().plugins.get(_PLUGIN)
+    if isinstance(plugin, AriadnePlugin) and (session := plugin.sessions.get(session_id)):
         await _in_background(session.run, msgspec.json.decode(assignment, type=Assignment))
 
 
@@ -150,12 +147,6 @@ class AriadnePlugin(WorkerPlugin):
             while self.sessions:
                 await trio.sleep(0.05)
             await self._storage.close()
-
-
-def _plugin_of(worker: Worker) -> AriadnePlugin:
-    plugin = worker.plugins[_PLUGIN]
-    assert isinstance(plugin, AriadnePlugin)
-    return plugin
 
 
 async def _in_background(function: Callable[..., Awaitable[Result]], *args: Any) -> Result:

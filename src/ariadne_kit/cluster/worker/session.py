@@ -7,12 +7,11 @@ from pathlib import Path
 
 import trio
 
-from ariadne_kit.agent import Usage
 from ariadne_kit.attempt import run_attempt
 from ariadne_kit.batch.budget import is_about_to_spend, used_up
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.records.events import AttemptUsage, Budget
+from ariadne_kit.records.events import AttemptUsage
 from ariadne_kit.records.store import Store
 from ariadne_kit.runtime import (
     Actor,
@@ -154,34 +153,23 @@ class WorkerSession:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
 
+        spent = 0.0, 0
+
         def forward(_: BaseEvent, entry: Entry) -> None:
             if entry.seq is not None or not self._outbox.is_full:
                 self._outbox.post(Emitted(request.run_id, entry.data))
 
+        def hold_to_budget(event: BaseEvent, _: Entry) -> None:
+            """The batch does this too, but hears of a request only once it has been sent."""
+            nonlocal spent
+            if isinstance(event, AttemptUsage):
+                spent = event.usage.cost_usd or 0, event.usage.total_tokens or 0
+            elif is_about_to_spend(event) and used_up(assignment.allowance, *spent):
+                actor.cancel("budget")
+
         async with open_actor(assignment.address, winds_down=True) as actor:
-            guard = _BudgetGuard(actor, assignment.allowance)
-            with actor.journal.listen(forward), actor.journal.listen(guard.hear):
+            with actor.journal.listen(forward), actor.journal.listen(hold_to_budget):
                 async with open_nursery() as nursery:
                     nursery.start_soon(artifacts.follow_logs)
                     await run_attempt(request)
                     nursery.cancel_scope.cancel()
-
-
-class _BudgetGuard:
-    """Holds one attempt to what was left of the budget when it began, on the worker.
-
-    The batch enforces the budget too, but hears of a request only once it has been sent.
-    """
-
-    def __init__(self, attempt: Actor, allowance: Budget) -> None:
-        self._attempt = attempt
-        self._allowance = allowance
-        self._spent = Usage()
-
-    def hear(self, event: BaseEvent, _: Entry) -> None:
-        if isinstance(event, AttemptUsage):
-            self._spent = event.usage
-        elif is_about_to_spend(event):
-            cost_usd, tokens = self._spent.cost_usd or 0, self._spent.total_tokens or 0
-            if used_up(self._allowance, cost_usd, tokens):
-                self._attempt.cancel("budget")
