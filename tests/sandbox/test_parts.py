@@ -25,12 +25,12 @@ from ariadne_kit.project.config import (
     load_config,
     load_project,
 )
-from ariadne_kit.project.config.hosts import admitting
+from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, admitting
 from ariadne_kit.sandbox import bubblewrap
 from ariadne_kit.sandbox.bubblewrap import probe
 from ariadne_kit.sandbox.hints import Hints
 from ariadne_kit.sandbox.readiness import key_problem
-from ariadne_kit.sandbox.registries import PUBLIC, Registries
+from ariadne_kit.sandbox.registries import Registries
 from ariadne_kit.sandbox.variables import admitted
 from ariadne_kit.sandbox.view import ShownFiles, project_folders
 from tests.support.sandbox import SandboxedProject, require_sandbox
@@ -250,7 +250,7 @@ async def test_the_tasks_whose_solution_adds_a_dependency_are_named(tmp_path):
     loaded = load_project(project.root)
     said, _ = await registries_needed(loaded, list(loaded.tasks.values()))
     assert "adds a dependency in adds (left-pad), and" in said
-    project.configure(sandbox={"network": [PUBLIC[2]]})
+    project.configure(sandbox={"network": [PUBLIC_REGISTRIES[2]]})
     assert not await registries_needed(load_project(project.root), list(loaded.tasks.values()))
 
 

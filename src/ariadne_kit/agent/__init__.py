@@ -22,6 +22,7 @@ from ._events import (
     MessageCompleted,
     MessageDelta,
     Observation,
+    Price,
     StatusChanged,
     ToolCalled,
     ToolFinished,
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
         create_client,
         preload as preload,
     )
-    from ._costs import Meter as Meter, Price, has_price as has_price, priced as priced
+    from ._costs import Meter as Meter, has_price as has_price, priced as priced
     from ._definitions import define_tool
     from ._endpoint import client_options as client_options, without_keys as without_keys
     from ._failures import is_error as is_error, read_failure as read_failure
@@ -64,7 +65,7 @@ _LAZY = {
         "create_client",
         "preload",
     ),
-    "_costs": ("Meter", "Price", "has_price", "priced"),
+    "_costs": ("Meter", "has_price", "priced"),
     "_definitions": ("define_tool",),
     "_endpoint": ("client_options", "without_keys"),
     "_failures": ("is_error", "read_failure"),

@@ -16,8 +16,9 @@ from ._backends import load_backend
 from ._backends.exchange import ModelSettings
 from ._builtin import BUILTIN_TOOLS
 from ._calls import ApprovalHandler
-from ._costs import Price, has_price
+from ._costs import has_price
 from ._endpoint import Provider, find_endpoint
+from ._events import Price
 from ._registry import ToolRegistry, create_tool_registry
 from ._run import RunResult, RunSetup
 from ._session import Session

@@ -1,7 +1,6 @@
 """Reads what a request used from the provider's reply, and works out what that cost."""
 
 import re
-import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from ._endpoint import is_loopback
-from ._events import Usage
+from ._events import Dollars, Price, Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -26,18 +25,6 @@ _XAI_TICKS_PER_DOLLAR = 1e10
 
 
 _Tokens = Annotated[int, Meta(ge=0, lt=2**53)]
-_Dollars = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
-
-
-class Price(Struct, frozen=True):
-    """Dollars per million tokens, in place of the price table."""
-
-    input: _Dollars
-    output: _Dollars
-    cached: _Dollars | None = None
-    """For input that is read from the cache. By default, as much as other input."""
-    cache_write: _Dollars | None = None
-    """For input that is written to the cache. By default, a quarter more than other input."""
 
 
 class _Surcharges(Struct, frozen=True):
@@ -132,10 +119,10 @@ class Meter:
     def _reported_cost(self) -> float | None:
         if ticks := self._figure("cost_in_usd_ticks"):
             return float(ticks / _XAI_TICKS_PER_DOLLAR)
-        cost: float | None = self._figure("cost", "cost.total_cost", kind=_Dollars)
+        cost: float | None = self._figure("cost", "cost.total_cost", kind=Dollars)
         # With the user's own key for the provider behind it, OpenRouter's cost is just its fee.
         if cost is not None and self._figures.get("is_byok"):
-            upstream = self._figure("cost_details.upstream_inference_cost", kind=_Dollars)
+            upstream = self._figure("cost_details.upstream_inference_cost", kind=Dollars)
             return None if upstream is None else cost + upstream
         return cost
 

@@ -1,9 +1,10 @@
 """The twelve events in which every agent, built in or not, reports what it does."""
 
+import sys
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from msgspec import Struct, structs, to_builtins
+from msgspec import Meta, Struct, structs, to_builtins
 
 from ariadne_kit.runtime import BaseEvent, Event, TransientEvent, current_actor
 
@@ -57,6 +58,20 @@ class Usage(Struct, frozen=True, kw_only=True, rename="camel"):
     def sum(cls, usages: Iterable["Usage"]) -> "Usage":
         """Input, output and cost are unknown if any part's is; the breakdowns add what is known."""
         return add_up(usages, needs_all=("input_tokens", "output_tokens", "cost_usd"))
+
+
+Dollars = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+
+
+class Price(Struct, frozen=True):
+    """Dollars per million tokens, in place of the price table."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    """For input that is read from the cache. By default, as much as other input."""
+    cache_write: Dollars | None = None
+    """For input that is written to the cache. By default, a quarter more than other input."""
 
 
 def add_up(usages: Iterable[Usage], needs_all: Collection[str] = ()) -> Usage:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ariadne_kit.errors import AriadneError, ExitCode
+from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES
 from ariadne_kit.project.config.programs import program_in
 from ariadne_kit.records.run import SandboxRecord
 from ariadne_kit.repo import OutsideWorkspace, Workspace
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.sandbox import Sandbox
-from ariadne_kit.sandbox.registries import PUBLIC
 from ariadne_kit.text import listed
 
 from .request import AttemptRequest
@@ -74,7 +74,11 @@ def sandbox_notes(
         if hosts := [host for host in hosts if role != "agent" or host not in chatter]:
             key = "preparation_network" if role == "preparation" else "network"
             text = f"{KEPT_OUT}{whose} from {listed(hosts, _MOST)}."
-            if request.is_trial and key == "network" and not set(PUBLIC).isdisjoint(hosts):
+            if (
+                request.is_trial
+                and key == "network"
+                and not set(PUBLIC_REGISTRIES).isdisjoint(hosts)
+            ):
                 text += _HOLDS_THE_FIX
             if role == "verification" and not passed:
                 text += " If the tests only mock that, set `sandbox.proxy_for_checks` to false."

@@ -13,7 +13,6 @@ from ._client import Subscription, cancel_actor as cancel_actor, subscribe
 from ._endpoint import BridgeError, Endpoint
 from ._port import ListenOptions, Port as Port
 from ._protocol import EVENT_TYPES as EVENT_TYPES, ReceivedEvent, Selection as Selection
-from ._schema import event_schema as event_schema
 from ._server import open_bridge, serve_port as serve_port
 
 __all__ = [

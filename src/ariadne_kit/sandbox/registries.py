@@ -7,18 +7,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ariadne_kit.documents import decode_text
-from ariadne_kit.project.config.hosts import entries_for
+from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, entries_for
 from ariadne_kit.runtime import names_a_secret
 
 from .variables import ELSEWHERE, OF_REGISTRIES, without_logins
 
-PUBLIC = (
-    *("pypi.org", "files.pythonhosted.org"),
-    *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "npm.jsr.io"),
-    *("proxy.golang.org", "sum.golang.org", "index.crates.io", "static.crates.io"),
-    *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "api.nuget.org"),
-    *("rubygems.org", "index.rubygems.org", "conda.anaconda.org", "repo.anaconda.com"),
-)
 # By its place in the home folder, with the variable that moves each and the path from there.
 _PERSONAL = {
     ".pip/pip.conf": ("", ""),
@@ -68,7 +61,7 @@ class Registries:
             *self.settings.values(),
         ]
         text = "\n".join(lines)
-        self.hosts = tuple(dict.fromkeys((*PUBLIC, *entries_for(text))))
+        self.hosts = tuple(dict.fromkeys((*PUBLIC_REGISTRIES, *entries_for(text))))
         self.paths = [Path(unquote("".join(found))) for found in _LOCAL.findall(text)]
         """Certificates, and the folders that serve as registries."""
         # The pages of an index on disk lead to files beside it.

@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from ariadne_kit.text import without_middle
 
-from .._costs import Price
 from .._endpoint import ModelEndpoint
-from .._events import Usage
+from .._events import Price, Usage
 from .._history import Block, Message, ToolUse
 from .._quirks import Quirk, Stop
 from .._tools import Tool

@@ -10,10 +10,9 @@ from ariadne_kit.attempt.manifests import MANIFESTS, read_manifest
 from ariadne_kit.attempt.sandboxing import KEPT_OUT
 from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import Project, Task
-from ariadne_kit.project.config.hosts import admitting
+from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, admitting
 from ariadne_kit.records.state import BatchState
 from ariadne_kit.repo import Past
-from ariadne_kit.sandbox.registries import PUBLIC
 from ariadne_kit.text import counted, listed
 
 from .launch import Launch
@@ -53,7 +52,9 @@ def trials_refusals(state: BatchState) -> Iterator[str]:
 async def registries_needed(project: Project, tasks: list[Task]) -> tuple[str, str] | None:
     """A warning and its remedy, if a task's solution adds what a trial's agent cannot install."""
     settings, solved = project.config.sandbox, [task for task in tasks if task.solution]
-    if not (settings and solved) or any(admitting(settings.network, host, 443) for host in PUBLIC):
+    if not (settings and solved) or any(
+        admitting(settings.network, host, 443) for host in PUBLIC_REGISTRIES
+    ):
         return None
     past = await Past.of(project.root)
 

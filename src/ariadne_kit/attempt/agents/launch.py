@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -24,7 +23,6 @@ from ariadne_kit.project.config.programs import (
     with_arguments,
 )
 from ariadne_kit.runtime import Command, Confinement, run_program, temporary_folder
-from ariadne_kit.sandbox.variables import is_secret
 from ariadne_kit.text import plain, shortened
 
 from ..commands import Commands
@@ -133,6 +131,8 @@ def _link(folder: Path, real: Path, patterns: tuple[str, ...]) -> None:
 
 def _for_sandbox(settings: Any, *, has_gateway: bool) -> Any:
     """Without a proxy, which cannot be reached there, and without the keys that a gateway adds."""
+    from ariadne_kit.sandbox.variables import is_secret
+
     if not isinstance(settings, dict):
         return settings
     return {
@@ -146,6 +146,8 @@ def _read_settings(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text("utf-8-sig")
         if path.suffix == ".toml":
+            import tomllib
+
             return tomllib.loads(text)
         for pattern in _BEYOND_JSON:
             text = re.sub(pattern, r"\1", text)

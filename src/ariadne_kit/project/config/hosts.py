@@ -6,6 +6,13 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+PUBLIC_REGISTRIES = (
+    *("pypi.org", "files.pythonhosted.org"),
+    *("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "npm.jsr.io"),
+    *("proxy.golang.org", "sum.golang.org", "index.crates.io", "static.crates.io"),
+    *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "api.nuget.org"),
+    *("rubygems.org", "index.rubygems.org", "conda.anaconda.org", "repo.anaconda.com"),
+)
 _WEB_PORTS = (80, 443)
 _ENTRY = re.compile(r"((?:\*\.)?[\w-]+(?:\.[\w-]+)*|\[[\da-f:.]+\])\.?(?::(\d{1,5}))?", re.ASCII)
 _URL = re.compile(r"https?://[^\s\"',|<>]+", re.IGNORECASE)
