@@ -38,23 +38,19 @@ from ._protocol import (
 
 MESSAGE_BYTES = 64 * 1024
 _CANCELS_AT_ONCE = 256
+_INVALID = "BRIDGE_REQUEST_INVALID"
 # Closing waits for the other side, which may never read.
 _CLOSE_SECONDS = 2
 
 _decode_message = msgspec.json.Decoder(ClientMessage).decode
 _Query = dict[str, list[str]]
-
-
-class _Rejection(Exception):
-    """The request gets an HTTP error, and never becomes a WebSocket."""
-
-    def __init__(self, status: HTTPStatus, error: AriadneError) -> None:
-        self.status = status
-        self.error = error
-
-    @classmethod
-    def because(cls, status: HTTPStatus, code: str, message: str) -> "_Rejection":
-        return cls(status, AriadneError(code, message))
+# The HTTP status with which a request is refused, where that is not 400.
+_STATUSES = {
+    "BRIDGE_TOKEN_REFUSED": HTTPStatus.UNAUTHORIZED,
+    "BRIDGE_ORIGIN_REFUSED": HTTPStatus.FORBIDDEN,
+    "JOURNAL_SEQ_EXPIRED": HTTPStatus.GONE,
+    "BRIDGE_FULL": HTTPStatus.SERVICE_UNAVAILABLE,
+}
 
 
 async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -> None:
@@ -63,7 +59,7 @@ async def converse(stream: trio.abc.Stream, hub: Hub, scope: trio.CancelScope) -
         request = await wrap_server_stream(nursery, stream, max_message_size=MESSAGE_BYTES)
         try:
             feed = _admit(request, hub)
-        except _Rejection as refusal:
+        except AriadneError as refusal:
             await _refuse(request, refusal)
         else:
             with closing(feed), hub.subscribed(scope, feed):
@@ -79,23 +75,23 @@ def _admit(request: WebSocketRequest, hub: Hub) -> Feed:
     selection = _read_selection(query)
     spare = PLACES_FOR_CANCELLING if selection == ANSWERS_ONLY else 0
     if len(hub.feeds) >= SUBSCRIBER_LIMIT + spare:
-        message = f"The bridge already has {SUBSCRIBER_LIMIT} subscribers."
-        raise _Rejection.because(HTTPStatus.SERVICE_UNAVAILABLE, "BRIDGE_FULL", message)
+        raise AriadneError("BRIDGE_FULL", f"The bridge already has {SUBSCRIBER_LIMIT} subscribers.")
     journal = hub.root.journal
     return Feed(journal, _open_cursor(query, journal), selection)
 
 
-async def _refuse(request: WebSocketRequest, refusal: _Rejection) -> None:
+async def _refuse(request: WebSocketRequest, refusal: AriadneError) -> None:
+    status = _STATUSES.get(refusal.code, HTTPStatus.BAD_REQUEST)
     # A browser hides an HTTP status from its page, but not the code with which a socket closes.
-    is_welcome = refusal.status != HTTPStatus.FORBIDDEN
+    is_welcome = status != HTTPStatus.FORBIDDEN
     if is_welcome and _read_query(request.path).get("refusal") == ["close"]:
         socket = await request.accept()
-        return await socket.aclose(4000 + refusal.status, refusal.error.code)
+        return await socket.aclose(4000 + status, refusal.code)
     headers = [(b"content-type", b"application/json")]
-    if refusal.status == HTTPStatus.UNAUTHORIZED:
+    if status == HTTPStatus.UNAUTHORIZED:
         headers.append((b"www-authenticate", b"Bearer"))
-    body = msgspec.json.encode({"error": refusal.error.to_json()})
-    return await request.reject(refusal.status, extra_headers=headers, body=body)
+    body = msgspec.json.encode({"error": refusal.to_json()})
+    return await request.reject(status, extra_headers=headers, body=body)
 
 
 class _Subscriber:
@@ -180,8 +176,7 @@ def _check_access(
         return [value.decode("latin-1") for key, value in headers if key.lower() == name]
 
     if any(normal_origin(origin) not in origins for origin in header(b"origin")):
-        raise _Rejection.because(
-            HTTPStatus.FORBIDDEN,
+        raise AriadneError(
             "BRIDGE_ORIGIN_REFUSED",
             "Pages from this origin may not connect. Allow it with --allow-origin.",
         )
@@ -189,20 +184,14 @@ def _check_access(
     offered = [value.strip() for scheme, _, value in credentials if scheme.lower() == "bearer"]
     offered += query.get("token", [])
     if not offered or not all(hmac.compare_digest(t.encode(), token.encode()) for t in offered):
-        raise _Rejection.because(
-            HTTPStatus.UNAUTHORIZED, "BRIDGE_TOKEN_REFUSED", "The token is missing or wrong."
-        )
+        raise AriadneError("BRIDGE_TOKEN_REFUSED", "The token is missing or wrong.")
 
 
 def _open_cursor(query: _Query, journal: Journal) -> Cursor:
     since = query.get("since", ["0"])[-1]
     if not re.fullmatch(r"now|[0-9]{1,18}", since):
-        raise _bad_request("`since` must be the seq of an event, 0 or `now`.")
-    try:
-        return journal.cursor(journal.last_seq if since == "now" else int(since))
-    except AriadneError as error:
-        expired = error.code == "JOURNAL_SEQ_EXPIRED"
-        raise _Rejection(HTTPStatus.GONE if expired else HTTPStatus.BAD_REQUEST, error) from None
+        raise AriadneError(_INVALID, "`since` must be the seq of an event, 0 or `now`.")
+    return journal.cursor(journal.last_seq if since == "now" else int(since))
 
 
 def _read_selection(query: _Query) -> Selection:
@@ -210,9 +199,5 @@ def _read_selection(query: _Query) -> Selection:
         types=query.get("types", ()), actors=query.get("actor", ()), output=query.get("output", ())
     )
     if max(map(len, (selection.types, selection.actors, selection.output))) > NAME_LIMIT:
-        raise _bad_request(f"A filter takes at most {NAME_LIMIT} names.")
+        raise AriadneError(_INVALID, f"A filter takes at most {NAME_LIMIT} names.")
     return selection
-
-
-def _bad_request(message: str) -> _Rejection:
-    return _Rejection.because(HTTPStatus.BAD_REQUEST, "BRIDGE_REQUEST_INVALID", message)
