@@ -39,7 +39,6 @@ _INSTRUCTIONS_CHARACTERS = 16_000
 _CONNECT_SECONDS = 60.0
 _FAREWELL_SECONDS = 1.0
 _MESSAGE_BYTES = 64 * 2**20
-_STDERR_BYTES = 1_000
 
 
 @final
@@ -71,7 +70,7 @@ class McpTools:
         self._prefix = prefix
         self._requires_approval = requires_approval
         self._timeout_ms = timeout_ms
-        self._stderr = bytearray()
+        self._process: Process | None = None
         self._confinement = Confinement()
         self._is_open = self._is_stale = False
         self._listing = trio.Lock()
@@ -134,7 +133,7 @@ class McpTools:
             finally:
                 self._is_open = False
         if not started:
-            said = self._stderr.decode(errors="replace").strip()
+            said = self._process and self._process.last_words.decode(errors="replace").strip()
             raise AriadneError(
                 "MCP_SERVER_UNAVAILABLE",
                 f"Cannot use the MCP server: {problem}." + (f" It said:\n{said}" if said else ""),
@@ -148,9 +147,7 @@ class McpTools:
         argv = shlex.split(self._server) if isinstance(self._server, str) else self._server
         if not argv:
             raise ValueError("its command is empty")
-        return _over_stdio(
-            self._confinement.confine(Command(argv, self._cwd, self._env)), self._stderr
-        )
+        return _over_stdio(self._confinement.confine(Command(argv, self._cwd, self._env)), self)
 
     async def _hear(self, message: object) -> None:
         if getattr(message, "method", None) == "notifications/tools/list_changed":
@@ -300,7 +297,7 @@ async def _over_http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]
 
 
 @asynccontextmanager
-async def _over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]:
+async def _over_stdio(command: Command, owner: McpTools) -> AsyncIterator[Any]:
     """Start the server under a warden. The library's transport would orphan it if we died."""
     import anyio
     from mcp.shared.message import SessionMessage
@@ -329,13 +326,10 @@ async def _over_stdio(command: Command, stderr: bytearray) -> AsyncIterator[Any]
                 await process.stdin.send_all(line.encode() + b"\n")
         to_client.close()
 
-    async def keep_last_words(process: Process) -> None:
-        async for chunk in process.stderr:
-            stderr[:] = (stderr + chunk)[-_STDERR_BYTES:]
-
     with incoming, outgoing, from_client, to_client:
         async with open_process(command) as process, open_nursery() as nursery:
-            for task in (read, write, keep_last_words):
+            owner._process = process
+            for task in (read, write, Process.keep_last_words):
                 nursery.start_soon(task, process)
             try:
                 yield incoming, outgoing

@@ -20,6 +20,7 @@ START_SECONDS = 60.0
 # A warden that overruns its own time limits by this much has been stopped, or is stuck.
 _SWEEP_MARGIN_SECONDS = 1.0
 _UNREAD_MESSAGES = 10_000
+_LAST_WORDS_BYTES = 2_000
 _READ_BYTES = 65536
 # The most that a pipe can hold. Whatever comes after that was written after the exit.
 _DRAIN_READS = 2**20 // _READ_BYTES
@@ -97,6 +98,8 @@ class Process:
         self.pid = pid
         self.returncode: int | None = None
         self.sweep: Sweep | None = None
+        self.last_words = b""
+        """The end of its stderr, while `keep_last_words` runs."""
         self._link = link
         self._grace = grace
         self._start = start
@@ -108,6 +111,14 @@ class Process:
         await self._hear_warden(lambda: self.returncode is None)
         assert self.returncode is not None
         return self.returncode
+
+    async def keep_last_words(self) -> None:
+        async for chunk in self.stderr:
+            self.last_words = (self.last_words + chunk)[-_LAST_WORDS_BYTES:]
+
+    @property
+    def last_line(self) -> str:
+        return self.last_words.decode(errors="replace").strip().rpartition("\n")[2]
 
     async def wait_for_descendants(self, unless: trio.Event) -> None:
         """Wait until the whole tree has ended by itself, or `unless` is set."""

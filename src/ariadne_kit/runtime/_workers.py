@@ -21,7 +21,6 @@ from ._process import Command, Process, open_process
 
 # Long enough to import scipy without bytecode, on a machine that is busy.
 _START_SECONDS = 120.0
-_STDERR_BYTES = 2_000
 _HEADER_BYTES = 8
 _BOOT = "import sys; from ariadne_kit.runtime._workers import serve; serve(sys.argv[1:])"
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -39,14 +38,15 @@ class _Worker:
         """Set once it is ready, or has failed to start."""
         self.gone = trio.Event()
         self.fate = "was stopped"
-        self.stderr = b""
+        self._started: Process | None = None
         self.idle_since = trio.current_time()
 
     async def run(self, command: Command) -> None:
         async with open_process(command) as process, open_nursery() as nursery:
             assert self.actor is not None
+            self._started = process
             self.actor.emit(ProcessStarted(pid=process.pid, command="python worker"))
-            nursery.start_soon(self._keep_stderr, process)
+            nursery.start_soon(process.keep_last_words)
             with trio.fail_after(_START_SECONDS):
                 ready = await _receive(process.stdout) is not None
             if ready:
@@ -58,10 +58,6 @@ class _Worker:
             )
             nursery.cancel_scope.deadline = trio.current_time() + 0.1
 
-    async def _keep_stderr(self, process: Process) -> None:
-        async for chunk in process.stderr:
-            self.stderr = (self.stderr + chunk)[-_STDERR_BYTES:]
-
     async def exchange(self, request: bytes) -> bytes:
         reply = None
         if self.process is not None:
@@ -72,7 +68,7 @@ class _Worker:
                 pass
         if reply is None:
             await self.gone.wait()
-            last_line = self.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            last_line = self._started and self._started.last_line
             ending = f"the worker process {self.fate}"
             raise WorkerError(f"{ending}: {last_line}" if last_line else ending)
         return reply

@@ -17,14 +17,13 @@ import trio
 from distributed import LocalCluster, Security
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.runtime import Command, Process, open_nursery, open_process
+from ariadne_kit.runtime import Command, open_nursery, open_process
 
 from ..worker.storage import ClusterFolder
 
 _SLOTS_PER_WORKER = 8
 _START_SECONDS = 120
 _REMOVAL_SECONDS = 60
-_COMPLAINT_BYTES = 4096
 _LOOPBACK = "127.0.0.1"
 
 
@@ -35,27 +34,19 @@ async def start_local(slots: int) -> AsyncIterator[tuple[str, Security]]:
     Other users of this machine therefore cannot connect.
     """
     security = await trio.to_thread.run_sync(Security.temporary)
-    complaints = bytearray()
-
-    async def hear(process: Process) -> None:
-        async for chunk in process.stderr:
-            complaints.extend(chunk)
-            del complaints[:-_COMPLAINT_BYTES]
-
     async with _scratch_folder() as folder:
         argv = [sys.executable, "-X", "utf8", "-P", "-m", __name__, str(slots), str(folder)]
         command = Command(argv, grace=0.1)
         async with open_process(command) as process, open_nursery() as nursery:
-            nursery.start_soon(hear, process)
+            nursery.start_soon(process.keep_last_words)
             address = b""
             with trio.move_on_after(_START_SECONDS), suppress(trio.BrokenResourceError):
                 await process.stdin.send_all(pickle.dumps(security))
                 address = await process.stdout.receive_some()
             if not address.startswith(b"tls://"):
-                last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
                 raise AriadneError(
                     "CLUSTER_UNREACHABLE",
-                    f"The local cluster did not start. {last_words}".strip(),
+                    f"The local cluster did not start. {process.last_line}".strip(),
                     correction="Leave out --cluster to run the trials without Dask.",
                     exit_code=ExitCode.UNFINISHED,
                 )
