@@ -131,6 +131,20 @@ async def test_it_streams_and_counts_a_reply_on_which_the_agent_hung_up():
     assert relay.ledger.usage.total_tokens == 8
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b'data: {"model": "m"}\n\ndata: {"choices": [{"finish_reason": "abort"}]}\n\n',
+        b'{"choices": [{"finish_reason": "insufficient_system_resource"}]}',
+        b'[{"candidates": []},\n{"error": {"code": 503, "message": "Overloaded"}}]',
+    ],
+)
+async def test_a_reply_that_the_provider_gave_up_on_is_its_outage(reply):
+    async with relayed(lambda asked: [reply]) as (_, relay, client):
+        assert (await client.post(CHAT, json=asking())).content == reply
+        assert (await relay.blame()).kind == "outage"
+
+
 async def test_a_cut_reply_arrives_cut_and_makes_the_usage_a_lower_bound():
     turns = [Turn(), Turn(cut=True)]
     async with relayed(lambda asked: turns.pop(0), "anthropic") as (provider, relay, client):

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from ._failures import is_error as is_error, read_failure as read_failure
     from ._history import SessionState
     from ._mcp import open_mcp_tools
+    from ._quirks import stop_of as stop_of
     from ._registry import ToolRegistry, create_tool_registry
     from ._run import RunResult
     from ._session import Session
@@ -71,6 +72,7 @@ _LAZY = {
     "_failures": ("is_error", "read_failure"),
     "_history": ("SessionState",),
     "_mcp": ("open_mcp_tools",),
+    "_quirks": ("stop_of",),
     "_registry": ("ToolRegistry", "create_tool_registry"),
     "_run": ("RunResult",),
     "_session": ("Session",),

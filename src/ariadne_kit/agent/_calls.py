@@ -48,42 +48,6 @@ Grant = tuple[str, str | None]
 """What `always` allows: a tool's name and, where the guard objected, the exact command."""
 
 
-class Approvals:
-    def __init__(
-        self, handler: ApprovalHandler | None, granted: set[Grant], reporter: Reporter
-    ) -> None:
-        self._handler = handler
-        self._granted = granted
-        self._reporter = reporter
-        self._one_at_a_time = trio.StrictFIFOLock()
-
-    async def allows(self, request: ApprovalRequired, grant: Grant) -> bool:
-        async with self._one_at_a_time:
-            if grant in self._granted:
-                return True
-            decision = await self._decide(self._reporter.emit(request))
-            self._reporter.emit(
-                ApprovalResolved(command=request.command, decision=decision, id=request.id)
-            )
-            if decision == "always":
-                self._granted.add(grant)
-            return decision != "deny"
-
-    async def _decide(self, request: ApprovalRequired) -> Decision:
-        if self._handler is None:
-            return "deny"
-        try:
-            decision: Decision = await call_host(_bound(self._handler, request))
-        except Exception as error:
-            problem = f"raised {describe_error(error)}"
-        else:
-            if decision in get_args(Decision):
-                return decision
-            problem = f"returned {decision!r}, not allow, always or deny"
-        self._reporter.warn(f"The call is denied, because the approval handler {problem}.")
-        return "deny"
-
-
 def _bound(handler: ApprovalHandler, request: ApprovalRequired) -> Callable[[], object]:
     names: list[str] = []
     with suppress(ValueError):  # Not every callable has a signature.
@@ -100,10 +64,12 @@ class Toolbox(Struct, kw_only=True):
     registered: Sequence[Tool]
     tools: Mapping[str, Tool] = {}
     context: ToolContext
-    approvals: Approvals
+    approval_handler: ApprovalHandler | None
+    granted: set[Grant]
     reporter: Reporter
     conversation: Conversation
     save: Callable[[], Awaitable[None]]
+    _one_at_a_time: trio.StrictFIFOLock = msgspec.field(default_factory=trio.StrictFIFOLock)
 
     @property
     def offered(self) -> list[Tool]:
@@ -130,6 +96,32 @@ class Toolbox(Struct, kw_only=True):
             for call in calls:
                 call.finish()
             self.conversation.close_open_calls()
+
+    async def allows(self, request: ApprovalRequired, grant: Grant) -> bool:
+        async with self._one_at_a_time:
+            if grant in self.granted:
+                return True
+            decision = await self._decide(self.reporter.emit(request))
+            self.reporter.emit(
+                ApprovalResolved(command=request.command, decision=decision, id=request.id)
+            )
+            if decision == "always":
+                self.granted.add(grant)
+            return decision != "deny"
+
+    async def _decide(self, request: ApprovalRequired) -> Decision:
+        if self.approval_handler is None:
+            return "deny"
+        try:
+            decision: Decision = await call_host(_bound(self.approval_handler, request))
+        except Exception as error:
+            problem = f"raised {describe_error(error)}"
+        else:
+            if decision in get_args(Decision):
+                return decision
+            problem = f"returned {decision!r}, not allow, always or deny"
+        self.reporter.warn(f"The call is denied, because the approval handler {problem}.")
+        return "deny"
 
 
 def _groups(calls: Sequence["_Call"]) -> Iterator[list["_Call"]]:
@@ -235,7 +227,7 @@ class _Call:
         command = self._command or f"{tool.name} {msgspec.json.encode(args).decode()}"
         denial = objection or f"the tool {tool.name} always needs approval"
         request = ApprovalRequired(command=command, denial=denial, id=self._use.id, name=tool.name)
-        if not await self._box.approvals.allows(request, (tool.name, objection and command)):
+        if not await self._box.allows(request, (tool.name, objection and command)):
             raise ToolError(f"Denied, and not run: {denial}, and it was not approved.")
 
     async def _execute(self, tool: Tool, invoke: Invocation) -> None:

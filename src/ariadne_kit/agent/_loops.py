@@ -16,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import anyio
 import trio
 
-from ariadne_kit.runtime import Actor, BackgroundCall
+from ariadne_kit.runtime import Actor, BackgroundCall, hold
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -100,13 +100,7 @@ async def entered_under_trio(block: AbstractAsyncContextManager[Result]) -> Asyn
             yield value
         return
     entered: Future[Result] = Future()
-
-    async def hold() -> None:
-        async with block as value:
-            entered.set_result(value)
-            await trio.sleep_forever()
-
-    async with beside_asyncio(hold) as outcome:
+    async with beside_asyncio(partial(hold, block, entered)) as outcome:
         either: list[asyncio.Future[Any]] = [asyncio.wrap_future(entered), outcome]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not entered.done():

@@ -25,7 +25,7 @@ from ariadne_kit.runtime import (
 from ._backends import load_backend
 from ._backends.exchange import ModelSettings
 from ._builtin.shell import UNATTENDED
-from ._calls import ApprovalHandler, Approvals, Grant, Toolbox
+from ._calls import ApprovalHandler, Grant, Toolbox
 from ._endpoint import without_keys
 from ._events import AgentEvent, AgentFailed, Reporter, StatusChanged, Usage
 from ._failures import ModelError
@@ -193,7 +193,8 @@ class Run:
                 _leftovers=leftovers,
                 _of_run=copy_context(),
             ),
-            approvals=Approvals(setup.approval_handler, self._granted, self._reporter),
+            approval_handler=setup.approval_handler,
+            granted=self._granted,
             reporter=self._reporter,
             conversation=self._conversation,
             save=self._save,

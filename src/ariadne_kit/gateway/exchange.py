@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import trio
 
-from ariadne_kit.agent import AgentFailed, Meter, is_error, read_failure
+from ariadne_kit.agent import AgentFailed, Meter, is_error, read_failure, stop_of
 from ariadne_kit.agent.readers import Lines
 
 from .upstream import Upstream
@@ -163,16 +164,22 @@ class Exchange:
         if not self._is_json:
             if not line.startswith(b"data:"):
                 return
-            self.is_whole |= bool(_LAST_EVENT.search(line))
+            is_last = bool(_LAST_EVENT.search(line))
+            self.is_whole |= is_last
             # Most events hold a word of the answer and nothing else.
-            if self.meter.model and not (b"usage" in line or b"error" in line or b"fail" in line):
+            is_news = is_last or b"usage" in line or b"error" in line or b"fail" in line
+            if self.meter.model and not is_news:
                 return
-        event = _parsed(line.removeprefix(b"data:"))
-        self.meter.feed(event)
+        data = _parsed(line.removeprefix(b"data:"))
+        self.meter.feed(data)
+        event: Any = data[-1] if data and isinstance(data, list) else data  # As Gemini may stream.
         if is_error(event):
             self._fail(200, event)
         elif self._is_json and event is not None:
             self.is_whole = True
+        with suppress(TypeError, LookupError):
+            if stop_of(reason := str(event["choices"][0]["finish_reason"])) == "abandoned":
+                self._fail(200, f"it gave up on its reply ({reason})")
 
     def _fail(self, status: int, body: object) -> None:
         if self.failure is None:

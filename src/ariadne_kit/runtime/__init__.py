@@ -20,6 +20,7 @@ from ._actors import (
 from ._background import (
     BackgroundCall as BackgroundCall,
     held_open as held_open,
+    hold as hold,
     publish,
     run_in_background as run_in_background,
 )

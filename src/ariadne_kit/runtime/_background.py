@@ -61,17 +61,17 @@ def run_in_background(function: Callable[..., Awaitable[Result]], *args: Any) ->
     return BackgroundCall(function, *args).result()
 
 
+async def hold(block: AbstractAsyncContextManager[Result], entered: Future[Result]) -> None:
+    async with block as value:
+        entered.set_result(value)
+        await trio.sleep_forever()
+
+
 @contextmanager
 def held_open(block: AbstractAsyncContextManager[Result]) -> Iterator[Result]:
     """Keep an `async with` block open on the background thread, for the length of a plain one."""
     entered: Future[Result] = Future()
-
-    async def hold() -> None:
-        async with block as value:
-            entered.set_result(value)
-            await trio.sleep_forever()
-
-    call = BackgroundCall(hold)
+    call = BackgroundCall(hold, block, entered)
     try:
         either: list[Future[Any]] = [entered, call.future]
         wait(either, return_when=FIRST_COMPLETED)

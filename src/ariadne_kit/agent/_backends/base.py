@@ -1,5 +1,6 @@
 """What the protocols share: a connection, reading a stream, and the ways in which either fails."""
 
+import codecs
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from .._endpoint import ModelEndpoint, client_options
 from .._failures import ModelError, classify, is_error
 from .._quirks import Stop
 from .._tools import Tool
-from .exchange import ModelRequest, ModelSettings, OnText, Reply, whole
+from .exchange import ModelRequest, ModelSettings, OnText, Reply
 
 DONE = "[DONE]"
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
@@ -230,14 +231,11 @@ def describe_tool(tool: Tool, schema_key: str) -> dict[str, Any]:
 
 def _by_whole_characters(on_text: OnText) -> OnText:
     """Holds back the first half of a surrogate pair until the next piece brings the second."""
-    half = ""
+    decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
 
     def pass_on(piece: str) -> None:
-        nonlocal half
-        piece = half + piece
-        half = piece[-1:] if "\ud800" <= piece[-1:] <= "\udbff" else ""
-        if piece := piece.removesuffix(half):
-            on_text(whole(piece))
+        if text := decoder.decode(piece.encode("utf-16-le", "surrogatepass")):
+            on_text(text)
 
     return pass_on
 
