@@ -1,7 +1,7 @@
 """pygit2, without its certificates. Import it from here, and only where it is needed.
 
-As it is imported, pygit2 reads all the system's certificates. That takes most of its time and
-memory, and fails on a machine that has none. Ariadne never has it open a connection.
+As it is imported, pygit2 reads all the system's certificates. That is slow, and it fails on a
+machine that has none. Ariadne never has it open a connection.
 """
 
 import ssl
