@@ -20,6 +20,17 @@ def test_reading_events_loads_nothing_heavy():
     assert "ariadne_kit.solver" not in loaded
 
 
+def test_a_plain_run_loads_no_model_client_gateway_sandbox_or_cluster():
+    code = "import sys, ariadne_kit.app.run.batch; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    names = {name.removeprefix("ariadne_kit.") for name in loaded}
+    ours = {
+        name for name in names if name.startswith(("agent.", "gateway.", "sandbox.", "cluster"))
+    }
+    assert ours == {"agent._events", "gateway.upstream", "sandbox.base"}
+    assert not names & {"asyncio", "anyio", "h11", "httpx2", "wsproto"}
+
+
 def test_every_public_name_resolves():
     assert all(getattr(sdk, name) for name in sdk.__all__)
     assert sdk.create_aricode is sdk.create_ariadne is sdk.create_client

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -146,8 +147,6 @@ def _read_settings(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text("utf-8-sig")
         if path.suffix == ".toml":
-            import tomllib
-
             return tomllib.loads(text)
         for pattern in _BEYOND_JSON:
             text = re.sub(pattern, r"\1", text)
