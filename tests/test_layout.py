@@ -76,3 +76,17 @@ def test_readers_leave_the_stored_shape_of_an_attempt_to_records_and_views(modul
     ]
     stored = re.compile(r"\.record\.(results?|workspace|workflow|change_artifact)\b")
     assert [path.name for path in readers if stored.search(path.read_text())] == []
+
+
+def test_pygit2_is_loaded_only_by_the_module_that_spares_it_the_certificates(modules):
+    # An import at the top of a file would fail the tests of start-up, so those are for types.
+    direct = [
+        name
+        for name, (_, tree) in modules.items()
+        for function in ast.walk(tree)
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        and re.match(r"(import|from) pygit2", ast.unparse(node))
+    ]
+    assert direct == []

@@ -112,3 +112,17 @@ def test_a_silence_is_a_suspension_only_if_the_process_did_no_work(
     (clock := _clock.AwakeClock()).start_clock()
     now.update(wall=60, cpu=cpu_seconds)
     assert clock.current_time() == counted
+
+
+async def test_a_block_can_go_on_for_a_while_after_the_first_cancel(autojump_clock):
+    async with open_runtime(), open_actor("saving", winds_down=True) as actor:
+        with actor.interruptible(after=60):
+            await trio.sleep(100)
+            actor.cancel()
+            await trio.sleep(50)
+            actor.cancel()
+            await trio.sleep_forever()
+        assert trio.current_time() == 160
+        with actor.interruptible(after=5):
+            await trio.sleep_forever()
+        assert trio.current_time() == 165

@@ -161,3 +161,20 @@ def test_nothing_survives_a_command_killing_its_warden(tmp_path):
     output = subprocess.check_output([sys.executable, "-c", HOST, script, tmp_path / "pids"])
     assert output == b"True\n"
     assert alive(pids_in(tmp_path / "pids")) == []
+
+
+def test_nor_a_command_that_kills_its_warden_before_its_start_is_told(tmp_path):
+    loses_replies = """
+from ariadne_kit.runtime._wardens import WardenLink
+def read(link):
+    if link._socket.recv(65536):
+        raise BlockingIOError
+    return b""
+WardenLink._read = read
+"""
+    host = loses_replies + HOST.replace("sweep.confirmed", "spawn_error")
+    script = STUBBORN_TREE + "kill -KILL $PPID; sleep 100"
+    output = subprocess.check_output([sys.executable, "-c", host, script, tmp_path / "pids"])
+    assert b"its warden process was killed" in output
+    assert len(pids_in(tmp_path / "pids")) == TREE_SIZE
+    assert alive(pids_in(tmp_path / "pids")) == []

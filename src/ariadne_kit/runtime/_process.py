@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from . import _warden
 from ._actors import open_nursery
-from ._wardens import Exited, Failed, Reply, Started, Swept, WardenLink, held_fds
+from ._wardens import Exited, Failed, Reply, Started, Swept, WardenLink, held_fds, start_time_now
 
 # Long enough for a new warden to start on a machine that is starting hundreds of them.
 START_SECONDS = 60.0
@@ -21,6 +21,7 @@ START_SECONDS = 60.0
 _SWEEP_MARGIN_SECONDS = 1.0
 _UNREAD_MESSAGES = 10_000
 _LAST_WORDS_BYTES = 2_000
+_NO_PROCESS = -1
 _READ_BYTES = 65536
 # The most that a pipe can hold. Whatever comes after that was written after the exit.
 _DRAIN_READS = 2**20 // _READ_BYTES
@@ -225,6 +226,7 @@ async def start_process(command: Command, fds: Sequence[int]) -> Process:
     )
     link = await command.warden() if isinstance(command, PlacedCommand) else WardenLink.acquire()
     reply: Reply | None = None
+    asked_at = start_time_now()
     # Shielded: a command must never be running without someone knowing.
     with trio.move_on_after(START_SECONDS, shield=True), suppress(OSError):
         await link.send(request, [*fds, *(held_fds if link.holds_locks else ())])
@@ -236,7 +238,11 @@ async def start_process(command: Command, fds: Sequence[int]) -> Process:
             link.release()
             raise SpawnError(number, _text(text))
     link.destroy()
-    raise SpawnError(errno.ECHILD, f"{command.argv[0]}: its warden process did not answer")
+    # The command may have started after all, and killed its warden before that could tell us.
+    with trio.CancelScope(shield=True):  # kill_orphans has a deadline of its own.
+        await link.kill_orphans(_NO_PROCESS, asked_at)
+    cause = "its warden process was killed or did not answer, so whatever had started was ended"
+    raise SpawnError(errno.ECHILD, f"{command.argv[0]}: {cause}")
 
 
 def _text(digits: str) -> str:

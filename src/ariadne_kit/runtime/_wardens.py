@@ -208,6 +208,13 @@ def adopt_orphans() -> None:
     _adopts_orphans = _warden.become_subreaper()
 
 
+def start_time_now() -> str:
+    """The start time that a process would have if it began now. Empty where we adopt no orphans."""
+    if sys.platform != "linux" or not _adopts_orphans:
+        return ""
+    return str(int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK")))
+
+
 def kill_orphans(leader: int, leader_start: str) -> tuple[int, bool]:
     """End what a lost warden was guarding. Returns how many, and whether that is provably all."""
     killed: set[int] = set()
