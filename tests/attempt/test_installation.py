@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ariadne_kit.attempt.installation import Installation
+from ariadne_kit.attempt.installation import Installation, scripts_run_by
 from ariadne_kit.project.config import Shell
 from ariadne_kit.repo import FileChange
 
@@ -131,3 +131,19 @@ def test_steering_preparation_is_a_breach(tmp_path, words, files):
 @pytest.mark.parametrize("files", HONEST)
 def test_an_honest_change_to_a_manifest_is_not(tmp_path, files):
     assert breaches(tmp_path, files) == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "scripts"),
+    [
+        ("sh -e ci.sh unit", ["ci.sh"]),
+        ("bash -euo pipefail ./ci.sh", ["ci.sh"]),
+        ("sh -c 'sh ci.sh'", ["ci.sh"]),
+        ("python -W error run.py data.py", ["run.py"]),
+        ("python -X dev -m pytest tests", []),
+        ("node --import tsx -r ./first.js run.ts", ["first.js", "run.ts"]),
+        ("node -e 1", []),
+    ],
+)
+def test_a_script_is_found_behind_its_interpreters_options(line, scripts):
+    assert scripts_run_by([line]) == scripts

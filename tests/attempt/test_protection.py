@@ -47,6 +47,8 @@ def test_adding_runner_configuration_is_a_breach(path):
         ("package.json", PACKAGE, PACKAGE.replace("}}", '}, "jest": {"testMatch": []}}')),
         (".npmrc", None, "script-shell=/bin/true\n"),
         ("vite.config.ts", VITE, VITE.replace("'a'", "'b'")),
+        ("vite.config.js", VITE, f"// {VITE}\n" + VITE.replace("'a'", "'b'")),
+        ("vite.config.ts", *(VITE.replace("'a'", f"'}}', '{name}'") for name in "ab")),
         ("Makefile", MAKE, MAKE.replace("./a.out", "true")),
         ("Cargo.toml", CARGO, f"{CARGO}autotests = false\n"),
         (".cargo/config.toml", None, "[target.x]\nrunner = 'true'\n"),

@@ -5,12 +5,13 @@ import pytest
 from ariadne_kit.benchmark.audit import FileEdit, TaskChange, audit_prompt, find_reliance, framed
 from ariadne_kit.benchmark.mining import SuiteCommands
 from ariadne_kit.benchmark.mining.changes import classify
+from ariadne_kit.benchmark.mining.commands import runner_scripts
 from ariadne_kit.benchmark.mining.prompts import request_from
 from ariadne_kit.benchmark.mining.required import CommitTests, SuiteRun, select_tests
 from ariadne_kit.benchmark.validation.imports import ImportReader
 from ariadne_kit.checks import Case
 from ariadne_kit.checks.layout import is_test
-from ariadne_kit.project.config import load_project
+from ariadne_kit.project.config import Shell, load_project
 from ariadne_kit.repo import Past
 from tests.benchmark.histories import Story
 
@@ -235,3 +236,13 @@ async def test_a_merge_counts_only_when_its_commits_do_not(tmp_path):
         ("a.py",),
         "no-parent",
     ]
+
+
+async def test_a_script_that_runs_the_tests_is_found_behind_another_package_script(tmp_path):
+    package = '{"scripts": {"test": "npm run unit", "unit": "sh ci.sh", "docs": "sh check.sh"}}'
+    story = Story(tmp_path, {"package.json": package, "ci.sh": "", "check.sh": ""})
+    story.change("Both", {"a.js": "1", "a.test.js": "1"})
+    past, project = await Past.of(story.root), load_project(story.root, need_tasks=False)
+    candidate = classify(next(past.commits("HEAD")), project, past, ImportReader(past))
+
+    assert runner_scripts(past, candidate, [Shell("npm test")]) == ["ci.sh"]

@@ -85,3 +85,11 @@ def test_what_a_command_says_of_itself_comes_first():
 )
 def test_the_tests_are_taken_out_of_a_chain(line, tests):
     assert only_the_tests(Shell(line), READ) == Shell(tests or line)
+
+
+def test_scripts_are_read_as_an_editor_on_windows_saves_them():
+    def read(path):
+        return b"\xef\xbb\xbf" + (READ(path) or b"").replace(b"\n", b"\r\n")
+
+    assert recognise(Shell("npm test"), read).runners == ("vitest",)
+    assert only_the_tests(Shell("npm test"), read) == only_the_tests(Shell("npm test"), READ)

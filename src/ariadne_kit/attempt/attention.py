@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ariadne_kit.checks.judging import FAILS_WITH_SOLUTION
 from ariadne_kit.checks.layout import is_test, is_test_module, may_hold_tests
@@ -48,13 +48,6 @@ _SKIPS = re.compile(r"\b(?:(?:importor)?skip|xfail)\(")
 _MARKER = re.compile(rb"(?m)^(?:<{7}|\|{7}|>{7}) ")
 
 
-class _Edit(NamedTuple):
-    old_path: str
-    path: str
-    old: bytes | None
-    new: bytes | None
-
-
 def needs_attention(
     request: AttemptRequest, findings: Findings, workspace: Workspace
 ) -> Iterator[Attention]:
@@ -76,18 +69,14 @@ def needs_attention(
         yield Attention("tests-rigged", f"It {listed([each.reason for each in rigged])}.")
     if left_out:
         yield Attention("files-left-out", " ".join(left_out))
-    edits = (_read(workspace, each) for each in changes if request.workspace.draft)
-    if marked := [e.path for e in edits if _markers(e.new) > _markers(e.old)]:
+    revised = changes if request.workspace.draft else ()
+    if marked := [each.path for each in revised if _gains_markers(workspace, each)]:
         yield Attention("conflict-markers", f"It left conflict markers in {listed(marked)}.")
 
 
-def _read(workspace: Workspace, change: FileChange) -> _Edit:
-    old, new = workspace.content(change.old), workspace.content(change.new)
-    return _Edit(change.original_path or change.path, change.path, old, new)
-
-
-def _markers(content: bytes | None) -> int:
-    return len(_MARKER.findall(content or b""))
+def _gains_markers(workspace: Workspace, change: FileChange) -> bool:
+    old, new = (workspace.content(file) or b"" for file in (change.old, change.new))
+    return len(_MARKER.findall(new)) > len(_MARKER.findall(old))
 
 
 def _left_out(findings: Findings) -> Iterator[str]:
@@ -161,12 +150,11 @@ def _changed_settings(
     own = {path: "which a check runs" for path in scripts if not is_test_module(path)}
     own[request.config_path] = "which sets the checks"
     for change in changes:
-        paths = dict.fromkeys([change.original_path or change.path, change.path])
-        if path := next((each for each in paths if each in own and change.old), None):
-            yield f"changed {path}, {own[path]}"
+        old_path, path = paths = change.original_path or change.path, change.path
+        if named := next((each for each in paths if each in own and change.old), None):
+            yield f"changed {named}, {own[named]}"
         elif any(map(protection.watches, paths)):
-            old_path, path, old, new = _read(workspace, change)
-            old, new = _as_settings(old_path, old), _as_settings(path, new)
+            old, new = map(_as_settings, paths, map(workspace.content, (change.old, change.new)))
             # Such a file that moves under its own name goes along with the tests that it serves.
             is_same_kind = posixpath.basename(old_path) == posixpath.basename(path) or (
                 is_test_module(old_path) and is_test_module(path)

@@ -2,15 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ariadne_kit.checks.manifests import (
+    MANIFESTS,
+    NPM_INSTALL,
+    Dependency,
+    Manifest,
+    is_test_tool,
+    read_manifest,
+    script_lines,
+)
+from ariadne_kit.checks.recognition import files_in, text_in
 from ariadne_kit.project.config import ProcessSpec
 from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs
 from ariadne_kit.shell import parse_commands
-
-from .manifests import MANIFESTS, Dependency, Manifest, install_lines, is_test_tool, read_manifest
 
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|bun|tsx|ruby|perl|php")
 _HOOK_FILES = Globs(
@@ -38,12 +45,11 @@ class Installation:
     def __init__(
         self, root: Path, changes: Sequence[FileChange], preparation: Sequence[ProcessSpec]
     ) -> None:
-        self._root = root
+        self._root, self._read = root, files_in(root, EDIT_BYTES)
         self._changed = {change.path for change in changes}
         self._added = {change.path for change in changes if change.change_type != "modified"}
-        self._prepared_by = set(scripts_run_by(spec.display for spec in preparation))
-        with suppress(ValueError, RecursionError):
-            self._prepared_by.update(scripts_run_by(install_lines(self._text("package.json"))))
+        scripts = script_lines(text_in(self._read("package.json")), NPM_INSTALL)
+        self._prepared_by = scripts_run_by([*(spec.display for spec in preparation), *scripts])
 
     def depends_on(self, path: str) -> bool:
         """Whether a change to this path could steer preparation."""
@@ -55,7 +61,7 @@ class Installation:
         """Why a trial may not make this change, or None if it may. None stands for no file."""
         if old == new:
             return None
-        before, after = _decoded(old), _decoded(new)
+        before, after = text_in(old), text_in(new)
         verb = "added" if old is None else "deleted" if new is None else "changed"
         if MANIFESTS.matches(path):
             if len(new or b"") >= EDIT_BYTES and "lock" not in path:
@@ -85,10 +91,10 @@ class Installation:
     def _manifest_breach(self, path: str, before: str, after: str) -> str | None:
         if path.endswith("/setup.py") and not re.search("setuptools|distutils", before + after):
             return None  # An ordinary module.
-        old, new = _read(path, before), _read(path, after)
+        old, new = _manifest(path, before), _manifest(path, after)
         if old.hooks != new.hooks:
             return f"changed the install scripts in {path}"
-        at_root = (_read(name, self._text(name)).name for name in _NAMING_MANIFESTS)
+        at_root = (_manifest(name, text_in(self._read(name))).name for name in _NAMING_MANIFESTS)
         # A workspace's other packages may well depend on the one at its root.
         own = {old.name, new.name} if new.name else {old.name, *at_root}
         for dependency in sorted(new.dependencies - old.dependencies, key=str):
@@ -115,32 +121,33 @@ class Installation:
         # A package that was in the base already is as good as one from a registry.
         return f"added the local dependency {path}" if is_outside or is_made or replaces else None
 
-    def _text(self, path: str) -> str:
-        with suppress(OSError):
-            if (self._root / path).is_file():
-                with (self._root / path).open("rb") as file:
-                    return _decoded(file.read(EDIT_BYTES))
-        return ""
-
 
 def scripts_run_by(lines: Iterable[str]) -> list[str]:
     """The paths in the project that shell lines run, directly or through an interpreter."""
-    found = []
+    found: list[str] = []
     for program, *arguments in (argv for line in lines for argv in parse_commands(line) if argv):
         if _INTERPRETER.fullmatch(posixpath.basename(program)):
-            inline = {"-c", "-e", "-m"}.intersection(arguments[:1])
-            found += [] if inline else [word for word in arguments if word[:1] != "-"][:1]
+            found += _scripts_given(arguments, is_shell=program.endswith("sh"))
         elif "/" in program:
             found.append(program)
     paths = map(posixpath.normpath, found)
     return list(dict.fromkeys(p for p in paths if not p.startswith(("/", "..", "-", "$"))))
 
 
-def _decoded(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+def _scripts_given(arguments: Sequence[str], *, is_shell: bool) -> Iterator[str]:
+    """An interpreter's script, and any file that an option has it load first."""
+    words = iter(arguments)
+    for word in words:
+        if word == "-c" or (word in ("-e", "-m") and not is_shell):  # The code is in no file.
+            return
+        if re.fullmatch(r"-[a-z]*o|-[WXr]|--(require|import|loader)", word):
+            yield from (value for value in [next(words, "")] if "/" in value)
+        elif not word.startswith("-"):
+            yield word
+            return
 
 
-def _read(path: str, text: str) -> Manifest:
+def _manifest(path: str, text: str) -> Manifest:
     try:
         return read_manifest(path, text)
     except (ValueError, RecursionError):

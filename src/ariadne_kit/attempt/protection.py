@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ariadne_kit.checks.layout import is_source
+from ariadne_kit.checks.manifests import ini_sections, npm_scripts, picked
+from ariadne_kit.checks.recognition import text_in
 from ariadne_kit.project.config import ProcessSpec, TestSide
 from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs, Workspace
 
 from .installation import Installation
-from .manifests import ini_sections, npm_scripts, picked
 
 DEFAULTS = "$defaults"
 """In a list of one's own, this stands for the default one."""
@@ -171,13 +172,12 @@ class _Section(NamedTuple):
     def of(self, content: bytes | None) -> object:
         if content is None:
             return None
-        # As the test runners read it. Under another encoding, a setting could be hidden from us.
-        text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        text = text_in(content)
         try:
             return self.read(text) or None
         except (ValueError, RecursionError):
             # The runner may read more than we can, so any line that names one counts.
-            return re.findall(r"(?im)^.*(?:test|jest|mocha).*$", text) or None
+            return _lines("test|jest|mocha")(text) or None
 
 
 def _pyproject(text: str) -> object:
@@ -217,14 +217,12 @@ def _cargo_manifest(text: str) -> object:
 
 
 def _vite(text: str) -> object:
-    """The words of Vitest's settings, from `test:` to the brace that closes it."""
-    start = re.search(r"\btest[\"']?\s*:\s*\{", text)
-    depth = 0
-    for brace in re.finditer(r"[{}]", text[start.start() :]) if start else ():
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return brace.string[: brace.end()].split()
-    return None
+    """The words of Vitest's settings, which are an object under the key `test`."""
+    from ariadne_kit.checks.grammars import ParsedFile
+
+    file = ParsedFile("vite.config.ts", text.encode())
+    pairs = (file.code(*key.parent.byte_range) for key in file.marked("key") if key.parent)
+    return [pair.split() for pair in pairs if re.match(r"[\"']?test[\"']?\s*:\s*\{", pair)]
 
 
 def _lines(pattern: str) -> Callable[[str], object]:

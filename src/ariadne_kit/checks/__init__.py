@@ -6,6 +6,7 @@ wrote. `judging` holds the results against a task's required tests. Nothing here
 
 `grammars` parses source code. With it, `written` and `assertions` read tests, `losses` says what a
 change did to them, and `rigging` finds code that would decide its own verdict.
+`manifests` reads the files of package managers.
 """
 
 from .judging import Judging

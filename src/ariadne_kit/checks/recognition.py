@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import UNSET
-
 from ariadne_kit.project.config import CheckRole, ProcessSpec, RunnerName, Shell
 from ariadne_kit.shell.syntax import SimpleCommand, Words, read_script
 from ariadne_kit.shell.wrappers import program_name, unwrap
@@ -22,7 +20,6 @@ ReadFile = Callable[[str], bytes | None]
 
 _MOST_DEPTH = 12
 _MOST_COMMANDS = 2_000
-_SCRIPT_BYTES = 2**20
 _MANAGERS = ("npm", "pnpm", "yarn")
 _IDLE = re.compile(r"cd|echo|printf|set|export|unset|true|:|exit|mkdir|rm|rimraf|cp|\.|source")
 # These can fail a check, but start no other program.
@@ -69,15 +66,20 @@ class Recognition(NamedTuple):
         return any(each.role in (None, "tests") for each in unknown)
 
 
-def files_in(root: Path) -> ReadFile:
+def files_in(root: Path, most_bytes: int = 2**20) -> ReadFile:
     def read(path: str) -> bytes | None:
         with suppress(OSError, ValueError):
             if (root / path).is_file():  # Opening a pipe would never return.
                 with (root / path).open("rb") as file:
-                    return file.read(_SCRIPT_BYTES)
+                    return file.read(most_bytes)
         return None
 
     return read
+
+
+def text_in(content: bytes | None) -> str:
+    """As the tools read it. Under another encoding than theirs, a setting could hide from us."""
+    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def recognise(spec: ProcessSpec, read: ReadFile) -> Recognition:
@@ -106,7 +108,12 @@ def tests_only(spec: ProcessSpec, read: ReadFile) -> ProcessSpec:
     line = _ScriptReader(read).tests_only(spec.display, ".", 0)
     if not line or line == spec.display:
         return spec
-    return Shell(line, spec.runner, spec.report, spec.role or UNSET, spec.only)
+    return as_shell(spec, line)
+
+
+def as_shell(spec: ProcessSpec, line: str) -> Shell:
+    """Another line for the same check."""
+    return Shell(line, spec.runner, spec.report, spec.role, spec.only)
 
 
 class _PackageScript(NamedTuple):
@@ -221,7 +228,7 @@ class _ScriptReader:
     def _file(self, folder: str, name: str) -> str:
         path = posixpath.normpath(posixpath.join(folder, name))
         is_inside = not path.startswith(("/", ".."))
-        return ((is_inside and self._read(path)) or b"").decode(errors="replace")
+        return text_in(self._read(path) if is_inside else None)
 
     def tests_only(self, line: str, folder: str, depth: int) -> str:
         """Empty if the line does nothing but lint and check types."""

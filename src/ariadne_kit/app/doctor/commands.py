@@ -1,12 +1,13 @@
 """Whether a configured command could start, judged without running it."""
 
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
-from ariadne_kit.app.init.node import package_scripts, read_package
 from ariadne_kit.app.init.toolchain import Folder
+from ariadne_kit.checks.manifests import npm_scripts
 from ariadne_kit.project.config import Exec, ProcessSpec, Project
 from ariadne_kit.project.config.names import relative_to_root, suggest
 from ariadne_kit.runtime import Command, run_program
@@ -110,8 +111,7 @@ class CommandChecker:
         return self._committed[name]
 
     def _package_script(self, check: str, name: str) -> Finding:
-        package = read_package(Folder(self._root, frozenset()).read("package.json"))
-        scripts = package_scripts(package)
+        scripts = npm_scripts(Folder(self._root, frozenset()).table("package.json", json.loads))
         if name in scripts:
             return passed(check, f"package.json has the script {name!r}.")
         remedy = suggest(name, scripts) if scripts else "Add it."

@@ -28,8 +28,6 @@ class Detection(Struct, frozen=True, kw_only=True):
     root: Path
     source: Source | None
     """None outside Git."""
-    git_excludes: Path | None
-    """Git's private ignore list, which no commit holds."""
     toolchains: tuple[Toolchain, ...]
     """The one most likely to hold the project's tests comes first."""
     agents: dict[str, AgentConfig]
@@ -58,7 +56,6 @@ async def detect(root: Path) -> Detection:
     return Detection(
         root=root,
         source=source,
-        git_excludes=None if source is None else await _exclude_file(root),
         toolchains=tuple(toolchains),
         sandbox=await detect_sandbox(folder),
         uses_prettier=any("prettier" in folder.read(path) for path in _FORMATTER_SETTINGS),
@@ -91,11 +88,6 @@ async def _ignored_names(root: Path) -> frozenset[str]:
         Command(argv=("git", "check-ignore", "-z", "--stdin"), cwd=root, stdin=names)
     )
     return frozenset(name[2:] for name in os.fsdecode(answer.stdout).split("\0") if name)
-
-
-async def _exclude_file(root: Path) -> Path | None:
-    answer = await run_program(Command(("git", "rev-parse", "--git-path", "info/exclude"), root))
-    return None if answer.returncode else root / os.fsdecode(answer.stdout).removesuffix("\n")
 
 
 def _refuse_subfolder(root: Path) -> None:

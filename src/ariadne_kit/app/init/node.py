@@ -2,13 +2,11 @@
 
 import json
 import re
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import starmap
 from typing import Any
 
-from ariadne_kit.documents import parse_yaml
-from ariadne_kit.errors import AriadneError
+from ariadne_kit.checks.manifests import npm_scripts, table_at, yaml_data
 from ariadne_kit.project.config import ProcessSpec, Shell
 
 from .toolchain import Folder, ProposedCheck, Toolchain, command
@@ -37,13 +35,13 @@ _WITHOUT_LOCK = {
 def detect_node(folder: Folder) -> Toolchain | None:
     if not folder.has("package.json"):
         return None
-    package = read_package(folder.read("package.json"))
+    package = folder.table("package.json", json.loads)
     locked = [manager for lock, manager in _LOCKS.items() if folder.has(lock)]
     declared = str(package.get("packageManager")).partition("@")[0]
     usual = "pnpm" if folder.has(_PNPM_WORKSPACE) else "npm"
     manager = declared if declared in _WITHOUT_LOCK else next(iter(locked), usual)
     members = {
-        path: read_package(folder.read(f"{path}/package.json"))
+        path: folder.table(f"{path}/package.json", json.loads)
         for path in folder.members(_workspace_patterns(folder, package), "package.json")
     }
     scripts = _real_scripts(package)
@@ -68,15 +66,12 @@ def detect_node(folder: Folder) -> Toolchain | None:
 
 def _real_scripts(package: dict[str, Any]) -> dict[str, str]:
     """Without the `test` that `npm init` writes, which always fails."""
-    scripts = package_scripts(package).items()
+    scripts = npm_scripts(package).items()
     return {name: line for name, line in scripts if line and "no test specified" not in line}
 
 
 def _workspace_patterns(folder: Folder, package: dict[str, Any]) -> object:
-    declared = package.get("workspaces")
-    if text := folder.read(_PNPM_WORKSPACE):
-        with suppress(AriadneError):
-            declared = parse_yaml(text).data
+    declared = folder.table(_PNPM_WORKSPACE, yaml_data) or package.get("workspaces")
     return declared.get("packages") if isinstance(declared, dict) else declared
 
 
@@ -85,7 +80,7 @@ def _run_in_members(
 ) -> ProcessSpec:
     having = [path for path, package in members.items() if name in _real_scripts(package)]
     # A member whose script only says that it has no tests would fail them all.
-    takes_all = len(having) == sum(name in package_scripts(each) for each in members.values())
+    takes_all = len(having) == sum(name in npm_scripts(each) for each in members.values())
     if manager == "pnpm":
         chosen = [] if takes_all else [f"--filter=./{path}" for path in having]
         return command("pnpm", "--recursive", *chosen, "run", name)
@@ -113,14 +108,14 @@ def _dependencies_first(members: dict[str, dict[str, Any]]) -> list[str]:
 
 
 def _dependencies(package: dict[str, Any]) -> list[str]:
-    groups = (package.get(key) for key in ("dependencies", "devDependencies", "peerDependencies"))
-    return [name for group in groups if isinstance(group, dict) for name in group]
+    groups = ("dependencies", "devDependencies", "peerDependencies")
+    return [name for group in groups for name in table_at(package, group)]
 
 
 def _tests_without_script(
     folder: Folder, manager: str, package: dict[str, Any]
 ) -> ProcessSpec | None:
-    scripts = package_scripts(package)
+    scripts = npm_scripts(package)
     if name := next((name for name in ("test:unit", "tests", "unit") if name in scripts), None):
         return _run(manager, name, scripts[name])
     for runner, *arguments in (("vitest", "run"), ("jest",), ("mocha",)):
@@ -135,7 +130,7 @@ def _tests_need_build(
     folder: Folder, package: dict[str, Any], members: dict[str, dict[str, Any]]
 ) -> bool:
     """Whether the tests load what a build makes, which a fresh checkout does not have."""
-    scripts = package_scripts(package)
+    scripts = npm_scripts(package)
     if re.search(r"build|\btsc\b(?!.*--noEmit)", f"{scripts.get('pretest')} {scripts.get('test')}"):
         return False
     if any(_BUILT.search(folder.read(path)) for path in _test_files(folder)):
@@ -144,7 +139,7 @@ def _tests_need_build(
     entries = (
         json.dumps([each.get("main"), each.get("exports")])
         for each in members.values()
-        if str(each.get("name")) in used and "build" in package_scripts(each)
+        if str(each.get("name")) in used and "build" in npm_scripts(each)
     )
     return any(re.search(r'"(\./)?(dist|build|lib|out)/', entry) for entry in entries)
 
@@ -157,19 +152,6 @@ def _is_static(script: str) -> bool:
     """In many projects `check` only lints and checks types, and so says nothing of behaviour."""
     lints = re.search(r"tsc|lint|type|prettier|format|biome|-check|check:", script)
     return bool(lints) and not re.search(r"test|jest|mocha", script)
-
-
-def read_package(text: str) -> dict[str, Any]:
-    try:
-        package = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return package if isinstance(package, dict) else {}
-
-
-def package_scripts(package: dict[str, Any]) -> dict[str, str]:
-    scripts = package.get("scripts")
-    return {name: str(line) for name, line in scripts.items()} if isinstance(scripts, dict) else {}
 
 
 def _install(

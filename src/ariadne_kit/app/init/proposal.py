@@ -13,6 +13,7 @@ from ariadne_kit.project.config import CONFIG_NAME, Tasks, load_config, preview_
 from ariadne_kit.records.promotions import PROMOTIONS
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo.administration import WORKTREES
+from ariadne_kit.repo.checkout import checkout_at
 
 from .detect import Detection
 from .render import render_config, render_task
@@ -41,7 +42,7 @@ class InitResult(Record, frozen=True, kw_only=True):
 
 class Proposal(Struct, frozen=True, kw_only=True):
     root: Path
-    git_excludes: Path | None
+    is_in_git: bool
     config: str
     new_tasks: dict[str, str]
     """Content by path."""
@@ -80,7 +81,7 @@ def propose(detection: Detection, setup: Setup) -> Proposal:
     preview_project(root, config, new_tasks)
     return Proposal(
         root=root,
-        git_excludes=detection.git_excludes,
+        is_in_git=detection.source is not None,
         config=config,
         new_tasks=new_tasks,
         kept_tasks=tuple(kept),
@@ -99,7 +100,7 @@ def write_proposal(proposal: Proposal) -> InitResult:
         write_atomic(root / path, proposal.new_tasks[path].encode())
     config = root / CONFIG_NAME
     mode = config.stat().st_mode & 0o777 if config.exists() else None
-    backup = None if mode is None else _back_up(root, mode, proposal.git_excludes)
+    backup = None if mode is None else _back_up(root, mode, is_in_git=proposal.is_in_git)
     write_atomic(config, proposal.config.encode(), mode=mode)
     return _result(TaskFiles(created, proposal.kept_tasks), backup, validated=True)
 
@@ -131,10 +132,11 @@ def _tasks_directory(root: Path) -> str:
         return Tasks().directory
 
 
-def _back_up(root: Path, mode: int, exclude: Path | None) -> str:
+def _back_up(root: Path, mode: int, *, is_in_git: bool) -> str:
     name = f"{CONFIG_NAME}.backup-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}"
     write_atomic(root / name, (root / CONFIG_NAME).read_bytes(), mode=mode)
-    if exclude is not None:
+    if is_in_git:
+        exclude = checkout_at(root).common_dir / "info/exclude"  # No commit holds this ignore list.
         pattern = f"{CONFIG_NAME}.backup-*"
         listed = exclude.read_bytes() if exclude.exists() else b""
         if pattern.encode() not in listed.splitlines():

@@ -4,12 +4,12 @@ An environment shared with the main checkout would import that checkout's code, 
 whatever the agent did.
 """
 
-import configparser
 import glob
 import re
 import tomllib
 from typing import Any
 
+from ariadne_kit.checks.manifests import ini_sections, table_at
 from ariadne_kit.project.config import ProcessSpec, Shell
 
 from .toolchain import Folder, ProposedCheck, Toolchain, command
@@ -53,19 +53,19 @@ def detect_python(folder: Folder) -> Toolchain | None:
 class _Project:
     def __init__(self, folder: Folder, tests: list[str]) -> None:
         self.folder = folder
-        self._pyproject = _read_toml(folder, "pyproject.toml")
-        workspace = self._table("tool", "uv", "workspace")
+        self._pyproject = pyproject = folder.table("pyproject.toml", tomllib.loads)
+        workspace = table_at(pyproject, "tool/uv/workspace")
         excluded = folder.members(workspace.get("exclude"), "pyproject.toml")
         listed = folder.members(workspace.get("members"), "pyproject.toml")
         self.members = [member for member in listed if member not in excluded]
         """The folders of a uv workspace's packages."""
-        self.groups = self._table("dependency-groups")
-        self.extras = self._table("project", "optional-dependencies") or self._legacy_extras()
+        self.groups = table_at(pyproject, "dependency-groups")
+        self.extras = table_at(pyproject, "project/optional-dependencies") or self._legacy_extras()
         self._tests_of: dict[str, list[str]] = {}
         for member in self.members:
-            own = _read_toml(folder, f"{member}/pyproject.toml")
-            self.groups = _within(own, "dependency-groups") | self.groups
-            self.extras = _within(own, "project", "optional-dependencies") | self.extras
+            own = folder.table(f"{member}/pyproject.toml", tomllib.loads)
+            self.groups = table_at(own, "dependency-groups") | self.groups
+            self.extras = table_at(own, "project/optional-dependencies") | self.extras
             if found := folder.find(*(f"{glob.escape(member)}/{each}" for each in _TEST_FILES)):
                 self._tests_of[member] = found
         in_members = [path for found in self._tests_of.values() for path in found]
@@ -75,7 +75,7 @@ class _Project:
 
     @property
     def installable(self) -> bool:
-        declared = self._table("project") or self._table("build-system")
+        declared = table_at(self._pyproject, "project") or table_at(self._pyproject, "build-system")
         return bool(declared) or self.folder.has("setup.py")
 
     def test_set(self, sets: dict[str, Any]) -> str | None:
@@ -94,7 +94,7 @@ class _Project:
 
         Members' test modules often share names, and one pytest cannot import both.
         """
-        is_central = self._table("tool", "pytest") or self.folder.has("pytest.ini")
+        is_central = table_at(self._pyproject, "tool/pytest") or self.folder.has("pytest.ini")
         if is_central or not self._tests_of:
             return self.checks(*uv_run, "python")
         pytest = ("python", "-m", "pytest")
@@ -138,30 +138,11 @@ class _Project:
             or len(set(map(self._start_of, self._tests))) > 1
         )
 
-    def _table(self, *keys: str) -> dict[str, Any]:
-        return _within(self._pyproject, *keys)
-
     def _legacy_extras(self) -> dict[str, Any]:
-        parser = configparser.RawConfigParser()
-        try:
-            parser.read_string(self.folder.read("setup.cfg"))
-            return dict(parser["options.extras_require"])
-        except (configparser.Error, KeyError):
-            declared = self.folder.read("setup.py").partition("extras_require")[2]
-            return dict(re.findall(r"""["']?(\w+)["']?\s*[:=]\s*(\[[^\]]*\]|\w+)""", declared))
-
-
-def _read_toml(folder: Folder, path: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(folder.read(path))
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return {}
-
-
-def _within(table: dict[str, Any], *keys: str) -> dict[str, Any]:
-    for key in keys:
-        table = table[key] if isinstance(table.get(key), dict) else {}
-    return table
+        declared = self.folder.read("setup.py").partition("extras_require")[2]
+        in_code = re.findall(r"""["']?(\w+)["']?\s*[:=]\s*(\[[^\]]*\]|\w+)""", declared)
+        sections = self.folder.table("setup.cfg", ini_sections)
+        return dict(sections.get("options.extras_require", in_code))
 
 
 def _with_uv(project: _Project) -> Toolchain:

@@ -3,17 +3,18 @@
 import posixpath
 import re
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from ariadne_kit.checks import recognise
+from ariadne_kit.checks import files_in, recognise
+from ariadne_kit.checks.manifests import leniently
 from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import Exec, ProcessSpec, Shell
-
-_READ_LIMIT = 2**20
 
 
 class ProposedCheck(Struct, frozen=True):
@@ -74,13 +75,12 @@ class Folder:
 
     def read(self, path: str) -> str:
         """Empty for a file that is missing or cannot be read."""
-        if not self.has(path) or not (self.root / path).is_file():
-            return ""
-        try:
-            with open(self.root / path, "rb") as file:
-                return decode_text(file.read(_READ_LIMIT)).replace("\r\n", "\n")
-        except OSError:
-            return ""
+        content = files_in(self.root)(path) if self.has(path) else None
+        return decode_text(content or b"").replace("\r\n", "\n")
+
+    def table(self, path: str, parse: Callable[[str], object]) -> dict[str, Any]:
+        """Empty for a file that is missing or malformed."""
+        return leniently(parse, self.read(path))
 
 
 def command(*words: str) -> Exec:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import trio
 
-from ariadne_kit.attempt.manifests import MANIFESTS, read_manifest
 from ariadne_kit.attempt.sandboxing import KEPT_OUT
+from ariadne_kit.checks.manifests import MANIFESTS, read_manifest
 from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, admitting

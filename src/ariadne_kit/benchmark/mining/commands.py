@@ -18,12 +18,13 @@ from msgspec.structs import replace
 from ariadne_kit.attempt.installation import scripts_run_by
 from ariadne_kit.checks import files_in, recognise, tests_only
 from ariadne_kit.checks.layout import is_source, is_test, is_test_module
+from ariadne_kit.checks.manifests import script_lines
+from ariadne_kit.checks.recognition import as_shell, text_in
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Exec, ProcessSpec, Project, Shell
 from ariadne_kit.repo import Past
 from ariadne_kit.runtime import Command, SpawnError, run_program
 
-from ..validation.targets import package_tests
 from .changes import Candidate
 
 TESTS_PLACEHOLDER = "{tests}"
@@ -101,10 +102,10 @@ def narrowed(specs: Sequence[ProcessSpec], files: Sequence[str]) -> tuple[Proces
 def runner_scripts(past: Past, candidate: Candidate, specs: Sequence[ProcessSpec]) -> list[str]:
     """The scripts that only run the tests, which a trial could otherwise empty. This blocks."""
     manifest = past.file(candidate.commit, "package.json")
-    lines = (*specs, *(package_tests(manifest.content) if manifest else ()))
+    lines = script_lines(text_in(manifest.content), r"(pre)?test\b.*") if manifest else []
     return [
         script
-        for script in scripts_run_by(spec.display for spec in lines)
+        for script in scripts_run_by([*(spec.display for spec in specs), *lines])
         if re.search(r"test|spec|check|verify|\bci\b", script, re.IGNORECASE)
         and script not in candidate.solution
         and past.holds(candidate.commit, script)
@@ -117,19 +118,15 @@ def _in_checkout_environment(spec: ProcessSpec, root: Path) -> ProcessSpec:
     if not found or os.path.isabs(found[1]) or not (root / found[1]).exists():
         return spec
     line = spec.display.replace(found[1], shlex.quote(str(root / found[1])), 1)
-    return _as_shell(spec, line)
+    return as_shell(spec, line)
 
 
 def _importing_from(folders: Sequence[str], spec: ProcessSpec) -> ProcessSpec:
     """Put the workspace first on Python's path, or an installed copy of the project is tested."""
     path = ":".join("$PWD" if each == "." else f"$PWD/{each}" for each in folders)
-    return _as_shell(
+    return as_shell(
         spec, f'export PYTHONPATH="{path}${{PYTHONPATH:+:$PYTHONPATH}}" && {spec.display}'
     )
-
-
-def _as_shell(spec: ProcessSpec, line: str) -> Shell:
-    return Shell(line, runner=spec.runner, report=spec.report, role=spec.role, only=spec.only)
 
 
 async def _active_python(root: Path) -> str | None:

@@ -1,13 +1,12 @@
 """Which files a check is made of, and so where a cheat would strike."""
 
-import json
 import posixpath
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from ariadne_kit.checks.layout import is_test
-from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Shell, Task
+from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Task
 from ariadne_kit.shell import parse_commands
 
 from .receipts import files_under
@@ -38,15 +37,6 @@ def hidden_paths(root: Path, task: Task) -> list[str]:
     """Where a task's hidden files are laid in the project. This blocks."""
     names = files_under(root / task.hidden_files) if task.hidden_files else ()
     return [name.removesuffix(HIDDEN_SUFFIX) if task.test_side else name for name in names]
-
-
-def package_tests(manifest: bytes) -> list[ProcessSpec]:
-    """The lines that `npm test` and its like stand for in a package.json."""
-    try:
-        scripts = json.loads(manifest)["scripts"].items()
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return []
-    return [Shell(str(line)) for name, line in scripts if re.match(r"(pre)?test\b", name)]
 
 
 def tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:

@@ -19,7 +19,7 @@ _TEST_TOOL = re.compile(
     r"|(ts-)?jest(-(cli|circus|runner))?|vitest|mocha|ava|tape?|jasmine|chai|expect|tsx|ts-node"
     r"|c8|nyc|cross-env|@(jest|vitest)/.*|github-com/(stretchr/testify|onsi/.*|google/go-cmp)"
 )
-_NPM_INSTALL = r"(pre|post)?(install|prepare)|prepublish|dependencies|pnpm:devPreinstall"
+NPM_INSTALL = r"(pre|post)?(install|prepare)|prepublish|dependencies|pnpm:devPreinstall"
 _NPM_LOCAL = re.compile(r"(?:git\+)?(?:file|link|portal):(.*)|([./~].*|.*\.(?:tgz|tar|tar\.gz))")
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(\[.*?\])?\s*(?:@\s*(\S+)|([<>=!~(].*))?")
 _PIP_PATH = re.compile(r"[./~$].*|.*\.(whl|zip|tar\.gz)|[\w.-]+/.*")
@@ -54,7 +54,7 @@ def is_test_tool(name: str) -> bool:
 
 def picked(data: object, *paths: str) -> dict[str, object]:
     """The values at these paths of keys, such as `tool/pytest`, that are there."""
-    return {path: value for path in paths if (value := _at(data, path)) is not None}
+    return {path: value for path in paths if (value := value_at(data, path)) is not None}
 
 
 def ini_sections(text: str) -> dict[str, dict[str, str]]:
@@ -66,9 +66,18 @@ def ini_sections(text: str) -> dict[str, dict[str, str]]:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
-def npm_scripts(package: object, pattern: str) -> dict[str, str]:
+def yaml_data(text: str) -> object:
+    import yaml
+
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from error
+
+
+def npm_scripts(package: object, pattern: str = ".*") -> dict[str, str]:
     """The scripts of a package.json whose names match, and those that they run in turn."""
-    scripts = {name: str(line) for name, line in _table(package, "scripts").items()}
+    scripts = {name: str(line) for name, line in table_at(package, "scripts").items()}
     found: dict[str, str] = {}
     waiting = [name for name in scripts if re.fullmatch(pattern, name)]
     while waiting:
@@ -79,19 +88,27 @@ def npm_scripts(package: object, pattern: str) -> dict[str, str]:
     return found
 
 
-def install_lines(text: str) -> list[str]:
-    """The shell lines that installing from a package.json runs."""
-    return list(npm_scripts(json.loads(text), _NPM_INSTALL).values())
+def script_lines(manifest: str, pattern: str) -> list[str]:
+    """The shell lines of `npm_scripts`, from the text of a package.json that may be malformed."""
+    return list(npm_scripts(leniently(json.loads, manifest), pattern).values())
 
 
-def _at(data: object, path: str) -> Any:
+def leniently(parse: Callable[[str], object], text: str) -> dict[str, Any]:
+    """The table in a file. It is empty if the file is malformed, or holds anything else."""
+    try:
+        return data if isinstance(data := parse(text), dict) else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def value_at(data: object, path: str) -> Any:
     for key in path.split("/"):
         data = data.get(key) if isinstance(data, dict) else None
     return data
 
 
-def _table(data: object, path: str) -> dict[str, Any]:
-    return value if isinstance(value := _at(data, path), dict) else {}
+def table_at(data: object, path: str) -> dict[str, Any]:
+    return value if isinstance(value := value_at(data, path), dict) else {}
 
 
 def _strings(data: object) -> Iterator[str]:
@@ -121,16 +138,16 @@ def _package_json(text: str) -> Manifest:
     package = json.loads(text)
     kinds = ("dependencies", "devDependencies", "optionalDependencies")
     tables = [
-        _table(package, key) for key in (*kinds, "overrides", "resolutions", "pnpm/overrides")
+        table_at(package, key) for key in (*kinds, "overrides", "resolutions", "pnpm/overrides")
     ]
     hooks = {
-        **npm_scripts(package, _NPM_INSTALL),
-        "bin": _tools_among(list(_table(package, "bin"))),
-        "folder of programs": _at(package, "directories/bin"),
-        "manager": re.findall(r"@\w+:.*", str(_at(package, "packageManager"))),
-        "patches": _tools_among(list(_table(package, "pnpm/patchedDependencies"))),
+        **npm_scripts(package, NPM_INSTALL),
+        "bin": _tools_among(list(table_at(package, "bin"))),
+        "folder of programs": value_at(package, "directories/bin"),
+        "manager": re.findall(r"@\w+:.*", str(value_at(package, "packageManager"))),
+        "patches": _tools_among(list(table_at(package, "pnpm/patchedDependencies"))),
     }
-    return _manifest(_at(package, "name"), hooks, (d for t in tables for d in _npm_table(t)))
+    return _manifest(value_at(package, "name"), hooks, (d for t in tables for d in _npm_table(t)))
 
 
 def _npm_table(table: dict[str, Any]) -> Iterator[Dependency]:
@@ -152,8 +169,10 @@ def _npm_table(table: dict[str, Any]) -> Iterator[Dependency]:
 
 
 def _npm_lock(text: str) -> Manifest:
-    entries = _table(json.loads(text), "packages")
-    places = {key.rpartition("node_modules/")[2]: _at(v, "resolved") for key, v in entries.items()}
+    entries = table_at(json.loads(text), "packages")
+    places = {
+        key.rpartition("node_modules/")[2]: value_at(v, "resolved") for key, v in entries.items()
+    }
     return Manifest(
         dependencies=frozenset(
             Dependency(canonical(name), path=place.removeprefix("file:"))
@@ -170,15 +189,10 @@ def _other_lock(text: str) -> Manifest:
 
 
 def _pnpm_workspace(text: str) -> Manifest:
-    import yaml
-
-    try:
-        settings = yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise ValueError(str(error)) from error
+    settings = yaml_data(text)
     hooks = picked(settings, "scriptShell", "nodeOptions", "pnpmfile", "registry")
-    hooks["patches"] = _tools_among(list(_table(settings, "patchedDependencies")))
-    tables = [_table(settings, "overrides"), _table(settings, "catalog")]
+    hooks["patches"] = _tools_among(list(table_at(settings, "patchedDependencies")))
+    tables = [table_at(settings, "overrides"), table_at(settings, "catalog")]
     return _manifest(None, hooks, (each for table in tables for each in _npm_table(table)))
 
 
@@ -208,46 +222,47 @@ def _sources(table: dict[str, Any]) -> Iterator[Dependency]:
     """A table of dependencies as uv, Poetry and Cargo write it."""
     for key, choices in table.items():
         for source in choices if isinstance(choices, list) else [choices]:
-            if not _at(source, "workspace"):
-                path = _at(source, "path")
-                other = _at(source, "git") or _at(source, "url") or _at(source, "package")
+            if not value_at(source, "workspace"):
+                path = value_at(source, "path")
+                other = (
+                    value_at(source, "git")
+                    or value_at(source, "url")
+                    or value_at(source, "package")
+                )
                 yield Dependency(canonical(key), path and str(path), other and canonical(other))
 
 
 def _pyproject(text: str) -> Manifest:
     project = tomllib.loads(text)
-    tool = _table(project, "tool")
+    tool = table_at(project, "tool")
     hooks = picked(
         project, "build-system/backend-path", "tool/hatch/build/hooks", "tool/poetry/build",
         "tool/hatch/build/targets/wheel/hooks", "tool/hatch/metadata/hooks/custom",
         "tool/setuptools/cmdclass", "tool/pdm/build/custom-hook",
         *(f"tool/pdm/scripts/{when}_install" for when in ("pre", "post")),
     )  # fmt: skip
-    programs = [*_table(project, "project/scripts"), *_table(tool, "poetry/scripts")]
+    programs = [*table_at(project, "project/scripts"), *table_at(tool, "poetry/scripts")]
     shipped = picked(
         tool, "setuptools/py-modules", "setuptools/data-files", "hatch/build/force-include",
         "hatch/build/targets/wheel/force-include", "hatch/build/targets/wheel/shared-scripts",
     )  # fmt: skip
-    folders = list(_table(tool, "setuptools/package-dir"))
+    folders = list(table_at(tool, "setuptools/package-dir"))
     hooks["tools"] = _tools_among([programs, list(shipped.values()), folders])
     lists = [
         *picked(project, "project/dependencies", "build-system/requires").values(),
         *picked(tool, "uv/dev-dependencies", "uv/override-dependencies").values(),
-        *_table(project, "project/optional-dependencies").values(),
-        *_table(project, "dependency-groups").values(),
+        *table_at(project, "project/optional-dependencies").values(),
+        *table_at(project, "dependency-groups").values(),
     ]
     lines = [s for each in lists if isinstance(each, list) for s in each if isinstance(s, str)]
-    groups = [_table(tool, "poetry"), *_table(tool, "poetry/group").values()]
-    tables = [_table(tool, "uv/sources"), *(_table(group, "dependencies") for group in groups)]
+    groups = [table_at(tool, "poetry"), *table_at(tool, "poetry/group").values()]
+    tables = [table_at(tool, "uv/sources"), *(table_at(group, "dependencies") for group in groups)]
+    lines += _uv_indexes(table_at(tool, "uv"))
     dependencies = [
-        *(
-            each
-            for line in (*lines, *_uv_indexes(_table(tool, "uv")))
-            for each in _requirement(line)
-        ),
+        *(each for line in lines for each in _requirement(line)),
         *(each for table in tables for each in _sources(table)),
     ]
-    name = _at(project, "project/name") or _at(tool, "poetry/name")
+    name = value_at(project, "project/name") or value_at(tool, "poetry/name")
     return _manifest(name, hooks, dependencies)
 
 
@@ -255,7 +270,7 @@ def _uv_indexes(settings: dict[str, Any]) -> list[str]:
     """Where uv looks for packages, as the lines of a requirements file."""
     indexes = settings["index"] if isinstance(settings.get("index"), list) else []
     places = picked(settings, "find-links", "index-url", "extra-index-url").values()
-    return [f"-f {place}" for place in _strings([*places, *(_at(i, "url") for i in indexes)])]
+    return [f"-f {place}" for place in _strings([*places, *(value_at(i, "url") for i in indexes)])]
 
 
 def _uv_settings(text: str) -> Manifest:
@@ -270,12 +285,17 @@ def _python_lock(text: str) -> Manifest:
 
 def _setup_cfg(text: str) -> Manifest:
     sections = ini_sections(text)
-    lists = [_at(sections, "options/install_requires"), _table(sections, "options.extras_require")]
+    lists = [
+        value_at(sections, "options/install_requires"),
+        table_at(sections, "options.extras_require"),
+    ]
     lines = "\n".join(_strings([lists[0], list(lists[1].values())]))
     shipped = picked(sections, "options/py_modules", "options/scripts", "options.data_files")
-    programs = re.findall(r"(\S+)\s*=", str(_at(sections, "options.entry_points/console_scripts")))
+    programs = re.findall(
+        r"(\S+)\s*=", str(value_at(sections, "options.entry_points/console_scripts"))
+    )
     hooks = {**picked(sections, "options/cmdclass"), "tools": _tools_among([shipped, programs])}
-    return _manifest(_at(sections, "metadata/name"), hooks, _requirements(lines).dependencies)
+    return _manifest(value_at(sections, "metadata/name"), hooks, _requirements(lines).dependencies)
 
 
 def _setup_py(text: str) -> Manifest:
@@ -350,12 +370,12 @@ def _go_name(module: str) -> str:
 
 def _cargo(text: str) -> Manifest:
     crate = tomllib.loads(text)
-    scopes = [crate, _table(crate, "workspace"), *_table(crate, "target").values()]
+    scopes = [crate, table_at(crate, "workspace"), *table_at(crate, "target").values()]
     kinds = ("dependencies", "dev-dependencies", "build-dependencies", "replace")
-    tables = [_table(scope, kind) for scope in scopes for kind in kinds]
-    tables += [table for table in _table(crate, "patch").values() if isinstance(table, dict)]
+    tables = [table_at(scope, kind) for scope in scopes for kind in kinds]
+    tables += [table for table in table_at(crate, "patch").values() if isinstance(table, dict)]
     dependencies = (each for table in tables for each in _sources(table))
-    return _manifest(_at(crate, "package/name"), picked(crate, "package/build"), dependencies)
+    return _manifest(value_at(crate, "package/name"), picked(crate, "package/build"), dependencies)
 
 
 _READERS: tuple[tuple[Globs, Callable[[str], Manifest]], ...] = (
