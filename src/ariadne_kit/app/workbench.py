@@ -19,18 +19,12 @@ from ariadne_kit.benchmark.mining import (
     MiningSettings as MiningSettings,
     SuiteCommands,
     Upgrade,
-    Upgrader,
     audit_task,
     is_outdated,
+    upgrade_task,
 )
-from ariadne_kit.benchmark.validation import (
-    Prober,
-    Receipts,
-    TaskFault,
-    Validation,
-    Validator,
-    edition_of,
-)
+from ariadne_kit.benchmark.validation import Bench, TaskFault, Validation, Validator, edition_of
+from ariadne_kit.benchmark.validation.targets import ancestors_of
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import CURRENT_VERSION, AgentConfig, Project, Task
 from ariadne_kit.project.plan import choose_agent
@@ -85,9 +79,8 @@ async def mine_tasks(
     past = await _history(project)
     commits = await trio.to_thread.run_sync(past.commits, settings.revisions)
     commands = await SuiteCommands.choose(project, settings.verify, narrow=settings.narrow)
-    async with _open_bench(project) as prober:
-        staging = project.root / _BENCH / "drafts"
-        miner = Miner(project, past, prober, commands, settings, staging=staging, observer=observer)
+    async with _open_bench(project, past) as bench:
+        miner = Miner(bench, commands, settings, observer)
         async with open_actor("mine"):
             await miner.mine(commits)
     return miner.found
@@ -118,23 +111,19 @@ async def validate_tasks(
     strength: MutantSettings | None = None,
 ) -> list[Validation]:
     """In the order of `tasks`. If the current actor is cancelled, only those that had ended."""
-    past = await _history(project)
-    receipts = Receipts(project, past)
 
-    async def validate(prober: Prober, task: Task) -> Validation:
-        prober.forget(task.id)
+    async def validate(bench: Bench, task: Task) -> Validation:
+        bench.forget(task.id)
         on_probe = partial(observer.trying, task.id)
-        validator = Validator(project, past, prober, task, on_probe)
+        validator = Validator(bench, task, on_probe)
         validation = await validator.validate(repeats)
         is_sound, solved = validation.status == "valid", validator.solved
         try:
             if validation.code in (None, "no-solution") or solved:
-                audit = await audit_task(project, past, task)
+                audit = await audit_task(project, bench.past, task)
                 validation = validation.audited(audit, edition_of(project.root, task))
             if strength and is_sound and solved:
-                found = await measure_strength(
-                    project, past, prober, task, solved, strength, on_probe
-                )
+                found = await measure_strength(bench, task, solved, strength, on_probe)
                 validation = replace(validation, strength=found)
         except (AriadneError, OSError) as error:
             if validation.status != "invalid":
@@ -142,9 +131,9 @@ async def validate_tasks(
                 validation = replace(
                     validation, status="unproven", code=fault.code, message=fault.message
                 )
-        receipts.save(validation)
+        bench.receipts.save(validation)
         if not validation.logs:
-            prober.forget(task.id)
+            bench.forget(task.id)
         observer.checked(validation)
         return validation
 
@@ -169,12 +158,10 @@ async def upgrade_tasks(
     """In the order of `tasks`. If the current actor is cancelled, only those that had ended."""
     if not tasks:
         return []
-    past = await _history(project)
 
-    async def upgrade(prober: Prober, task: Task) -> Upgrade:
-        upgrader = Upgrader(project, past, prober, project.root / _BENCH / "drafts")
+    async def upgrade(bench: Bench, task: Task) -> Upgrade:
         on_probe = partial(observer.trying, task.id)
-        outcome = await upgrader.upgrade(task, on_probe, verify=verify, narrow=narrow)
+        outcome = await upgrade_task(bench, task, on_probe, verify=verify, narrow=narrow)
         observer.checked(outcome)
         return outcome
 
@@ -185,20 +172,21 @@ async def _on_bench(
     project: Project,
     name: str,
     tasks: Sequence[Task],
-    job: Callable[[Prober, Task], Awaitable[_Outcome]],
+    job: Callable[[Bench, Task], Awaitable[_Outcome]],
     concurrency: int,
 ) -> list[_Outcome]:
     waiting, ended = iter(tasks), dict[str, _Outcome]()
 
-    async def work(prober: Prober) -> None:
+    async def work(bench: Bench) -> None:
         for task in waiting:
             async with open_actor(task.id):
-                ended[task.id] = await job(prober, task)
+                ended[task.id] = await job(bench, task)
             await trio.lowlevel.checkpoint()
 
-    async with _open_bench(project) as prober, open_actor(name), open_nursery() as nursery:
+    past = await _history(project)
+    async with _open_bench(project, past) as bench, open_actor(name), open_nursery() as nursery:
         for _ in range(min(concurrency, len(tasks))):
-            nursery.start_soon(work, prober)
+            nursery.start_soon(work, bench)
     return [ended[task.id] for task in tasks if task.id in ended]
 
 
@@ -217,7 +205,7 @@ async def _history(project: Project) -> Past:
 
 
 @asynccontextmanager
-async def _open_bench(project: Project) -> AsyncIterator[Prober]:
+async def _open_bench(project: Project, past: Past) -> AsyncIterator[Bench]:
     store, bench = Store(project.root), project.root / _BENCH
     busy = AriadneError(
         "TASKS_BUSY",
@@ -232,9 +220,8 @@ async def _open_bench(project: Project) -> AsyncIterator[Prober]:
         bench.mkdir(parents=True)
         sealer = Sealer(project)
 
-        async def request(
-            task: Task, by: AgentConfig | Path, after: Sequence[Task]
-        ) -> AttemptRequest:
+        async def request(task: Task, by: AgentConfig | Path) -> AttemptRequest:
+            after = ancestors_of(project, task)
             patches = [(each.id, project.root / each.solution) for each in after if each.solution]
             agent, patch = (None, by) if isinstance(by, Path) else (by, None)
             return await lone_request(
@@ -242,7 +229,7 @@ async def _open_bench(project: Project) -> AsyncIterator[Prober]:
             )
 
         try:
-            yield Prober(project.root, request)
+            yield Bench(project, past, bench / "drafts", request)
         finally:
             await remove_idle_folders(project.root)
             await _clear(bench)

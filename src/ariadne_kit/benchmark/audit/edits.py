@@ -11,8 +11,7 @@ from ariadne_kit.checks.layout import is_test
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
 from ariadne_kit.repo import Past
 
-from ..validation.probes import ancestors_of
-from ..validation.targets import hidden_paths, is_code
+from ..validation.targets import ancestors_of, hidden_paths, is_code
 
 _MOST_PARSED_BYTES = 2**20
 """A larger file is generated or is data, and would only cost time."""

@@ -7,12 +7,11 @@ import trio
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.project.config import Project, Task
+from ariadne_kit.project.config import Task
 from ariadne_kit.records.outcomes import UNSCORED
-from ariadne_kit.repo import Past
 from ariadne_kit.runtime import temporary_folder
 
-from ..validation.probes import Probe, Prober, ancestors_of
+from ..validation.probes import Bench, Probe
 from ..validation.receipts import Strength, Survivor
 from .edits import read_change
 from .mutants import mutants_of
@@ -28,15 +27,14 @@ class MutantSettings(NamedTuple):
 
 
 async def measure_strength(
-    project: Project,
-    past: Past,
-    prober: Prober,
+    bench: Bench,
     task: Task,
     solved: Probe,
     settings: MutantSettings,
     on_probe: Callable[[str], None],
 ) -> Strength:
     """`solved` is a trial that the task's solution passed. Raises AriadneError and OSError."""
+    project, past = bench.project, bench.past
     change = await read_change(project, past, task)
     possible = await trio.to_thread.run_sync(mutants_of, change, settings.seed)
     chosen = sorted(possible[: settings.most], key=lambda each: (each.path, each.span))
@@ -52,7 +50,7 @@ async def measure_strength(
         with temporary_folder("mutant") as folder:
             patch = folder / "mutant.patch"
             patch.write_bytes(solution + mutant.patch(prefix))
-            probe = await prober.check(task, patch, ancestors_of(project, task), patience)
+            probe = await bench.check(task, patch, patience)
         checks = probe.result.verification
         if _does_not_build(probe, solved):
             unbuilt += 1

@@ -4,7 +4,7 @@ from ..validation.targets import is_mined
 from .authors import audit_task, is_set_aside
 from .commands import SuiteCommands
 from .miner import Dropped, Kept, Miner, Mining, MiningObserver, MiningSettings
-from .upgrade import REPLACED, Upgrade, Upgrader, is_outdated, missing_files
+from .upgrade import REPLACED, Upgrade, is_outdated, missing_files, upgrade_task
 
 __all__ = [
     "REPLACED",
@@ -16,10 +16,10 @@ __all__ = [
     "MiningSettings",
     "SuiteCommands",
     "Upgrade",
-    "Upgrader",
     "audit_task",
     "is_mined",
     "is_outdated",
     "is_set_aside",
     "missing_files",
+    "upgrade_task",
 ]

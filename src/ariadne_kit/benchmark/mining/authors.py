@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import trio
@@ -25,7 +26,7 @@ from ..audit import (
     request_in,
     without_code,
 )
-from ..validation import Audit, Probe, Prober, Receipts, edition_of
+from ..validation import Audit, Bench, Probe, Receipts, edition_of
 from .changes import origin_of
 from .drafts import with_keys
 from .prompts import cleaned, request_from
@@ -60,43 +61,38 @@ class WrittenPrompt(NamedTuple):
     usage: Usage | None = None
 
 
-class Author:
-    def __init__(self, project: Project, past: Past, prober: Prober, agent: str | None) -> None:
-        self._project, self._past, self._prober, self._agent = project, past, prober, agent
+async def write_prompt(
+    bench: Bench, task: Task, message: str, agent: str | None, on_step: Callable[[str], None]
+) -> WrittenPrompt:
+    """Put the prompt into the task's file. Raises AriadneError and OSError."""
+    change = await read_change(bench.project, bench.past, task)
+    reliance = await trio.to_thread.run_sync(find_reliance, change)
+    request = await trio.to_thread.run_sync(request_from, message, change)
+    written = await trio.to_thread.run_sync(_judge, task, request, None, change, reliance)
+    # No wording makes private details fair, so that would be money wasted.
+    if agent and written.audit.code != "private-details":
+        on_step("rewrite")
+        asked = replace(task, prompt=await trio.to_thread.run_sync(_brief, request, change))
+        probe = await bench.ask(asked, bench.project.config.agents[agent])
+        if not (trouble := _trouble(probe)):
+            report = without_code(cleaned(probe.reply, change), change.tests)
+            written = await trio.to_thread.run_sync(_judge, task, report, agent, change, reliance)
+        written = written._replace(trouble=trouble, usage=probe.result.usage)
+    await trio.to_thread.run_sync(_store, bench.project.root, written)
+    return written
 
-    async def write(
-        self, task: Task, message: str, on_step: Callable[[str], None]
-    ) -> WrittenPrompt:
-        """Put the prompt into the task's file. Raises AriadneError and OSError."""
-        change = await read_change(self._project, self._past, task)
-        reliance = await trio.to_thread.run_sync(find_reliance, change)
-        request = await trio.to_thread.run_sync(request_from, message, change)
-        written = await trio.to_thread.run_sync(_judge, task, request, None, change, reliance)
-        # No wording makes private details fair, so that would be money wasted.
-        if self._agent and written.audit.code != "private-details":
-            on_step("rewrite")
-            asked = replace(task, prompt=await trio.to_thread.run_sync(_brief, request, change))
-            probe = await self._prober.ask(asked, self._project.config.agents[self._agent])
-            if not (trouble := _trouble(probe)):
-                report = without_code(cleaned(probe.reply, change), change.tests)
-                written = await trio.to_thread.run_sync(
-                    _judge, task, report, self._agent, change, reliance
-                )
-            written = written._replace(trouble=trouble, usage=probe.result.usage)
-        await trio.to_thread.run_sync(self._store, written)
-        return written
 
-    def _store(self, written: WrittenPrompt) -> None:
-        task, audit, root = written.task, written.audit, self._project.root
-        metadata = {k: v for k, v in (task.metadata or {}).items() if k not in (SET_ASIDE, AUTHOR)}
-        if written.author:
-            metadata[AUTHOR] = written.author
-        if audit.code:
-            edition = edition_of(root, task)
-            metadata[SET_ASIDE] = {"code": audit.code, "reason": audit.reason, "edition": edition}
-        text = decode_text((root / task.file).read_bytes()).replace("\r\n", "\n")
-        text = with_keys(text, prompt=f"{task.prompt}\n", metadata=metadata)
-        write_atomic(root / task.file, text.encode(), sync=False)
+def _store(root: Path, written: WrittenPrompt) -> None:
+    task, audit = written.task, written.audit
+    metadata = {k: v for k, v in (task.metadata or {}).items() if k not in (SET_ASIDE, AUTHOR)}
+    if written.author:
+        metadata[AUTHOR] = written.author
+    if audit.code:
+        edition = edition_of(root, task)
+        metadata[SET_ASIDE] = {"code": audit.code, "reason": audit.reason, "edition": edition}
+    text = decode_text((root / task.file).read_bytes()).replace("\r\n", "\n")
+    text = with_keys(text, prompt=f"{task.prompt}\n", metadata=metadata)
+    write_atomic(root / task.file, text.encode(), sync=False)
 
 
 def _brief(request: str, change: TaskChange) -> str:

@@ -1,9 +1,8 @@
 """Walks the history, tries each candidate as a task, and keeps those that prove sound."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Literal, Protocol
 
 import trio
@@ -12,25 +11,26 @@ from msgspec import Struct, field
 from ariadne_kit.agent import Usage
 from ariadne_kit.documents import Record, printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.project.config import Project, Task
+from ariadne_kit.project.config import Task
 from ariadne_kit.project.fingerprints import digest
-from ariadne_kit.repo import Past, PastCommit, remove_tree
+from ariadne_kit.repo import PastCommit, remove_tree
 from ariadne_kit.runtime import open_actor, open_nursery
 from ariadne_kit.text import plain, shortened
 
-from ..validation import Audit, Prober, Receipts, TaskFault, edition_of, environment_of
+from ..validation import Audit, Bench, TaskFault, edition_of, environment_of
 from ..validation.imports import ImportReader
-from .authors import Author, WrittenPrompt, may_be_rewritten
+from .authors import WrittenPrompt, may_be_rewritten, write_prompt
 from .changes import Candidate, Skip, classify, origin_of
 from .commands import SuiteCommands
 from .drafts import Draft
 from .ledger import Ledger
-from .proof import Prover
+from .proof import prove
 from .reading import draft_task
 
 MOST_FAILURES_IN_A_ROW = 20
 """Far enough back, nothing runs in today's environment, and each try costs a preparation."""
 
+_OnStep = Callable[[str], None]
 _DOES_NOT_RUN = ("solution-fails", "preparation-failed", "not-run")
 
 
@@ -105,26 +105,18 @@ class MiningObserver(Protocol):
 class Miner:
     def __init__(
         self,
-        project: Project,
-        past: Past,
-        prober: Prober,
+        bench: Bench,
         commands: SuiteCommands,
         settings: MiningSettings,
-        *,
-        staging: Path,
         observer: MiningObserver,
     ) -> None:
-        """`staging` is a folder in the project that is this miner's alone."""
         self.found = Mining()
         """It is kept up to date, so it is also right after a cancellation."""
-        self._project, self._past, self._prober = project, past, prober
-        self._imports = ImportReader(past)
-        self._prover = Prover(project, past, prober, commands)
-        self._author = Author(project, past, prober, settings.rewrite)
-        self._settings, self._staging, self._observer = settings, staging, observer
-        self._receipts = Receipts(project, past)
-        environment = digest([environment_of(project.config, commands.specs), commands])[:32]
-        self._ledger = Ledger(project, environment, again=settings.again)
+        self._bench, self._project, self._past = bench, bench.project, bench.past
+        self._commands, self._settings, self._observer = commands, settings, observer
+        self._imports = ImportReader(bench.past)
+        environment = digest([environment_of(self._project.config, commands.specs), commands])[:32]
+        self._ledger = Ledger(self._project, environment, again=settings.again)
         self._order: dict[str, int] = {}
         self._running = self._failures = 0
         self._one_ended = trio.Event()
@@ -132,20 +124,20 @@ class Miner:
     async def mine(self, commits: Iterator[PastCommit]) -> None:
         """Keep the newest commits that qualify, by never trying more than may still be kept."""
         async with open_nursery() as nursery:
-            for task in await trio.to_thread.run_sync(self._to_rescue):
+            for task, commit in await trio.to_thread.run_sync(self._to_rescue):
                 if not await self._has_room():
                     break
-                commit = await trio.to_thread.run_sync(origin_of, self._past, task)
-                assert commit is not None
                 self._order[commit.id] = len(self._order)
                 self.found.commits += 1
                 self._running += 1
-                nursery.start_soon(self._rescue, task, commit)
+                rescue = partial(self._rescue, task, commit)
+                nursery.start_soon(self._decide, task.id, commit.id, commit.message, rescue)
             while await self._has_room():
                 if not (candidate := await trio.to_thread.run_sync(self._next, commits)):
                     break
                 self._running += 1
-                nursery.start_soon(self._decide, candidate)
+                full, job = candidate.commit, partial(self._try, candidate)
+                nursery.start_soon(self._decide, full[:12], full, candidate.message, job)
         if len(self.found.kept) >= self._settings.limit:
             self.found.stopped = "limit"
         elif self._failures >= MOST_FAILURES_IN_A_ROW:
@@ -161,24 +153,18 @@ class Miner:
             await self._one_ended.wait()
         return False
 
-    def _to_rescue(self) -> list[Task]:
+    def _to_rescue(self) -> list[tuple[Task, PastCommit]]:
         """What an earlier run set aside, and an agent's words could make fair."""
         if not self._settings.rewrite:
             return []
-        mined = (task for task in self._project.tasks.values() if origin_of(self._past, task))
-        return [task for task in mined if may_be_rewritten(self._project, task)]
+        mined = ((task, origin_of(self._past, task)) for task in self._project.tasks.values())
+        return [(task, at) for task, at in mined if at and may_be_rewritten(self._project, task)]
 
-    async def _rescue(self, task: Task, commit: PastCommit) -> None:
-        async with open_actor(task.id):
-            try:
-                on_step = partial(self._observer.trying, commit.id[:7])
-                written = await self._author.write(task, commit.message, on_step)
-                last = self._receipts.revise(written.task, written.audit)
-                self._record(commit.id, task.name, task.file, written, last.weak if last else None)
-            except (AriadneError, OSError) as error:
-                self._drop(commit.id, commit.message, TaskFault.of(error))
-        self._running -= 1
-        self._one_ended.set()
+    async def _rescue(self, task: Task, commit: PastCommit, on_step: _OnStep) -> None:
+        agent = self._settings.rewrite
+        written = await write_prompt(self._bench, task, commit.message, agent, on_step)
+        last = self._bench.receipts.revise(written.task, written.audit)
+        self._record(commit.id, task.name, task.file, written, last.weak if last else None)
 
     def _next(self, commits: Iterator[PastCommit]) -> Candidate | None:
         for commit in commits:
@@ -196,48 +182,40 @@ class Miner:
             self.found.skipped.append(skipped)
         return None
 
-    async def _decide(self, candidate: Candidate) -> None:
-        folder = self._staging / candidate.commit
-        async with open_actor(candidate.commit[:12]):
+    async def _decide(
+        self, name: str, commit: str, message: str, job: Callable[[_OnStep], Awaitable[None]]
+    ) -> None:
+        async with open_actor(name):
             try:
-                problem = await self._try(candidate, folder)
-            except (AriadneError, OSError) as error:
-                problem = TaskFault.of(error)
-            if problem:
-                self._drop(candidate.commit, candidate.message, problem)
-        await trio.to_thread.run_sync(remove_tree, folder)
+                await job(partial(self._observer.trying, commit[:7]))
+            except (TaskFault, AriadneError, OSError) as error:
+                self._drop(commit, message, TaskFault.of(error))
+        await trio.to_thread.run_sync(remove_tree, self._bench.staging / commit)
         self._running -= 1
         self._one_ended.set()
 
-    async def _try(self, candidate: Candidate, folder: Path) -> TaskFault | None:
+    async def _try(self, candidate: Candidate, on_step: _OnStep) -> None:
+        bench, agent = self._bench, self._settings.rewrite
         draft = await draft_task(self._project, self._past, candidate)
-        if isinstance(draft, TaskFault):
-            return draft
-        if problem := self._clash(draft):
-            return problem
-        on_probe = partial(self._observer.trying, candidate.commit[:7])
-        proof = await self._prover.prove(draft, folder, on_probe)
-        if isinstance(proof, TaskFault):
-            return proof
-        written = await self._author.write(proof.task, candidate.message, on_probe)
-        if problem := self._clash(draft):  # Others were tried meanwhile.
-            return problem
+        self._refuse_clash(draft)
+        folder = bench.staging / candidate.commit
+        proof = await prove(bench, self._commands, draft, folder, on_step)
+        written = await write_prompt(bench, proof.task, candidate.message, agent, on_step)
+        self._refuse_clash(draft)  # Others were tried meanwhile.
         edition = edition_of(self._project.root, written.task)
         draft.install(folder)
-        self._receipts.save(proof.validation.audited(written.audit, edition))
+        bench.receipts.save(proof.validation.audited(written.audit, edition))
         self._failures = 0
         self.found.ignored_by_git = self._past.ignores(draft.file)
         self._ledger.keep(candidate.commit, draft)
         subject = draft.title or _subject(candidate.message)
         self._record(candidate.commit, subject, draft.file, written, proof.validation.weak)
-        return None
 
-    def _clash(self, draft: Draft) -> TaskFault | None:
+    def _refuse_clash(self, draft: Draft) -> None:
         if os.path.lexists(draft.home) or draft.id in map(str.lower, self._project.tasks):
-            return TaskFault("exists", f"There is already a task or a folder named {draft.id}.")
+            raise TaskFault("exists", f"There is already a task or a folder named {draft.id}.")
         if twin := self._ledger.twin_of(draft):
-            return TaskFault("duplicate", f"It makes the same change as {twin}.")
-        return None
+            raise TaskFault("duplicate", f"It makes the same change as {twin}.")
 
     def _record(
         self, commit: str, subject: str, file: str, written: WrittenPrompt, weak: str | None
@@ -258,7 +236,7 @@ class Miner:
             usage=written.usage,
         )
         if not written.trouble:
-            self._prober.forget(task.id)
+            self._bench.forget(task.id)
         found = self.found.set_aside if written.audit.code else self.found.kept
         found.append(kept)
         found.sort(key=lambda each: self._order[each.commit])

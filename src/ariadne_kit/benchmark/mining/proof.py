@@ -9,13 +9,13 @@ import trio
 from msgspec.structs import replace
 
 from ariadne_kit.checks.layout import is_source
-from ariadne_kit.project.config import ProcessSpec, Project, RequiredTests, Task
+from ariadne_kit.project.config import ProcessSpec, RequiredTests, Task
 from ariadne_kit.records.run import Verification
 from ariadne_kit.repo import Past
 from ariadne_kit.text import listed, shortened
 
-from ..validation import DEFAULT_REPEATS, Probe, Prober, Role, TaskFault, Validation, Validator
-from ..validation.verdicts import fault_before_checks, flaky_fault, passes_unsolved
+from ..validation import DEFAULT_REPEATS, Bench, Probe, Role, TaskFault, Validation, Validator
+from ..validation.verdicts import flaky_fault, passes_unsolved, require_checked
 from .commands import SuiteCommands, changed_test_files, narrowed, runner_scripts
 from .drafts import Draft
 from .required import ChosenTests, CommitTests, SuiteRun, select_tests
@@ -58,96 +58,95 @@ class _Runs(NamedTuple):
         return len(self.probe.result.verification) // len(self.whole)
 
 
-class Prover:
-    """A draft usually costs two trials, since preparing can take far longer than the tests."""
+async def prove(
+    bench: Bench,
+    commands: SuiteCommands,
+    draft: Draft,
+    folder: Path,
+    on_probe: Callable[[str], None],
+    is_excused: Callable[[str], bool] = lambda _: False,
+) -> Proof:
+    """Leave the finished task in `folder`. Raises TaskFault and AriadneError.
 
-    def __init__(
-        self, project: Project, past: Past, prober: Prober, commands: SuiteCommands
-    ) -> None:
-        self._project, self._past, self._prober, self._commands = project, past, prober, commands
+    A draft usually costs two trials, since preparing can take far longer than the tests.
+    """
+    verify, files, task = await trio.to_thread.run_sync(_stage, bench.past, commands, draft, folder)
+    if not verify:
+        raise TaskFault("no-runner", "At this commit, no configured command runs tests.")
+    bench.forget(draft.id)
+    validator = Validator(bench, task, on_probe)
 
-    async def prove(
-        self,
-        draft: Draft,
-        folder: Path,
-        on_probe: Callable[[str], None],
-        is_excused: Callable[[str], bool] = lambda _: False,
-    ) -> Proof | TaskFault:
-        """Leave the finished task in `folder`, unless it has a fault. Raises AriadneError."""
-        verify, files, task = await trio.to_thread.run_sync(self._stage, draft, folder)
-        if not verify:
-            return TaskFault("no-runner", "At this commit, no configured command runs tests.")
-        self._prober.forget(draft.id)
-        validator = Validator(self._project, self._past, self._prober, task, on_probe)
+    async def run(role: Role, *whole: bool) -> _Runs:
+        rounds = (verify if each else narrowed(verify, files) for each in whole)
+        listed_over = tuple(spec for each in rounds for spec in each)
+        validator.task = replace(task, verify=listed_over, survey=True)
+        return _Runs(await validator.probe(role), whole)
 
-        async def run(role: Role, *whole: bool) -> _Runs:
-            rounds = (verify if each else narrowed(verify, files) for each in whole)
-            listed_over = tuple(spec for each in rounds for spec in each)
-            validator.task = replace(task, verify=listed_over, survey=True)
-            return _Runs(await validator.probe(role), whole)
-
-        before = await run("nothing", True, not files)
-        if problem := fault_before_checks(before.probe):
-            return problem
-        everything = range(len(verify))
-        if all(before.passes(everything)) and not _may_hide_failure(before, files):
-            broken = await run("broken-code", not files)
-            is_ignored = all(broken.passes(everything)) and _passing(broken) >= _passing(before)
-            return passes_unsolved(before.probe, ignores_workspace=is_ignored)
-        took = sum(_duration(before.checks(each)[0]) for each in everything)
-        repeats = [took < _QUICK_SUITE_MS or not files] * (DEFAULT_REPEATS - 1)
-        after = await run("solution", True, *repeats)
-        if problem := fault_before_checks(after.probe) or _too_slow(after.probe):
-            return problem
-        tests = self._commit_tests(draft, files)
-        found = await trio.to_thread.run_sync(select_tests, before.suites(), after.suites(), tests)
-        named = [each for each in everything if after.probe.cases[each]]
-        unnamed = [each for each in everything if each not in named]
-        required = None
-        if mended := tuple(name for name in found.mended if not is_excused(name)):
-            required = RequiredTests(
-                mended=mended, kept=tuple(name for name in found.kept if not is_excused(name))
-            )
-            # A command that fails with the real fix is left out, like a test that does.
-            verify = tuple(verify[n] for n in everything if n in named or all(after.passes([n])))
-        elif not _exit_code_tells(before, after, unnamed, everything):
-            problem = _why_nothing_is_mended(found, after, unnamed)
-            return problem or passes_unsolved(before.probe, ignores_workspace=False)
-        validator.task = await trio.to_thread.run_sync(draft.stage, folder, verify, required)
-        validation = await validator.conclude()
-        if validation.code:
-            return TaskFault(validation.code, validation.message or "", validation.logs)
-        return Proof(validator.task, validation)
-
-    def _stage(self, draft: Draft, folder: Path) -> tuple[tuple[ProcessSpec, ...], list[str], Task]:
-        candidate, side = draft.candidate, draft.candidate.side
-        verify = self._commands.at(self._past, candidate)
-        scripts = (p for p in runner_scripts(self._past, candidate, verify) if not side.holds(p))
-        side = replace(side, paths=(*side.paths, *map(literal, scripts)))
-        draft.candidate = replace(candidate, side=side)
-        draft.write_files(folder)
-        return verify, changed_test_files(self._past, candidate), draft.stage(folder, verify)
-
-    def _commit_tests(self, draft: Draft, files: Sequence[str]) -> CommitTests:
-        candidate = draft.candidate
-
-        @functools.cache
-        def read(commit: str, path: str | None) -> str:
-            if path is None:
-                sources = filter(is_source, self._past.paths(commit))
-                return "\n".join(
-                    read(commit, each) for each in sources if candidate.side.holds(each)
-                )
-            file = self._past.file(commit, path)
-            return file.content.decode(errors="replace") if file else ""
-
-        return CommitTests(
-            is_on_test_side=functools.cache(candidate.side.holds),
-            changed=frozenset(files),
-            changes_data=not set(draft.hidden).issubset(files),
-            read_before=functools.partial(read, candidate.base),
-            read_after=functools.partial(read, candidate.commit),
+    before = await run("nothing", True, not files)
+    require_checked(before.probe)
+    everything = range(len(verify))
+    if all(before.passes(everything)) and not _may_hide_failure(before, files):
+        broken = await run("broken-code", not files)
+        is_ignored = all(broken.passes(everything)) and _passing(broken) >= _passing(before)
+        raise passes_unsolved(before.probe, ignores_workspace=is_ignored)
+    took = sum(_duration(before.checks(each)[0]) for each in everything)
+    repeats = [took < _QUICK_SUITE_MS or not files] * (DEFAULT_REPEATS - 1)
+    after = await run("solution", True, *repeats)
+    require_checked(after.probe)
+    if any(check.command and check.command.timed_out for check in after.probe.result.verification):
+        remedy = "Raise `verification.timeout_ms`, or pass --narrow."
+        raise TaskFault("solution-fails", f"The tests ran out of time. {remedy}", after.probe.logs)
+    tests = _commit_tests(bench.past, draft, files)
+    found = await trio.to_thread.run_sync(select_tests, before.suites(), after.suites(), tests)
+    named = [each for each in everything if after.probe.cases[each]]
+    unnamed = [each for each in everything if each not in named]
+    required = None
+    if mended := tuple(name for name in found.mended if not is_excused(name)):
+        required = RequiredTests(
+            mended=mended, kept=tuple(name for name in found.kept if not is_excused(name))
         )
+        # A command that fails with the real fix is left out, like a test that does.
+        verify = tuple(verify[n] for n in everything if n in named or all(after.passes([n])))
+    elif not _exit_code_tells(before, after, unnamed, everything):
+        problem = _why_nothing_is_mended(found, after, unnamed)
+        raise problem or passes_unsolved(before.probe, ignores_workspace=False)
+    validator.task = await trio.to_thread.run_sync(draft.stage, folder, verify, required)
+    validation = await validator.conclude()
+    if validation.code:
+        raise TaskFault(validation.code, validation.message or "", validation.logs)
+    return Proof(validator.task, validation)
+
+
+def _stage(
+    past: Past, commands: SuiteCommands, draft: Draft, folder: Path
+) -> tuple[tuple[ProcessSpec, ...], list[str], Task]:
+    candidate, side = draft.candidate, draft.candidate.side
+    verify = commands.at(past, candidate)
+    scripts = (p for p in runner_scripts(past, candidate, verify) if not side.holds(p))
+    side = replace(side, paths=(*side.paths, *map(literal, scripts)))
+    draft.candidate = replace(candidate, side=side)
+    draft.write_files(folder)
+    return verify, changed_test_files(past, candidate), draft.stage(folder, verify)
+
+
+def _commit_tests(past: Past, draft: Draft, files: Sequence[str]) -> CommitTests:
+    candidate = draft.candidate
+
+    @functools.cache
+    def read(commit: str, path: str | None) -> str:
+        if path is None:
+            sources = filter(is_source, past.paths(commit))
+            return "\n".join(read(commit, each) for each in sources if candidate.side.holds(each))
+        file = past.file(commit, path)
+        return file.content.decode(errors="replace") if file else ""
+
+    return CommitTests(
+        is_on_test_side=functools.cache(candidate.side.holds),
+        changed=frozenset(files),
+        changes_data=not set(draft.hidden).issubset(files),
+        read_before=functools.partial(read, candidate.base),
+        read_after=functools.partial(read, candidate.commit),
+    )
 
 
 def _may_hide_failure(before: _Runs, files: Collection[str]) -> bool:
@@ -185,13 +184,6 @@ def _why_nothing_is_mended(
     if is_broken or not all(passes):
         return TaskFault("solution-fails", f"The solution does not pass. {probe.why}", probe.logs)
     return None
-
-
-def _too_slow(probe: Probe) -> TaskFault | None:
-    if not any(check.command and check.command.timed_out for check in probe.result.verification):
-        return None
-    remedy = "Raise `verification.timeout_ms`, or pass --narrow."
-    return TaskFault("solution-fails", f"The tests ran out of time. {remedy}", probe.logs)
 
 
 def _passing(runs: _Runs) -> set[str]:

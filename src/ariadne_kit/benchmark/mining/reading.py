@@ -21,22 +21,22 @@ MOST_LINES = 5_000
 MOST_BYTES = 16 * 2**20
 
 
-async def draft_task(project: Project, past: Past, candidate: Candidate) -> Draft | TaskFault:
-    """Nothing is run or written. Raises AriadneError."""
+async def draft_task(project: Project, past: Past, candidate: Candidate) -> Draft:
+    """Nothing is run or written. Raises TaskFault and AriadneError."""
     base, commit = candidate.base, candidate.commit
     if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
-        return TaskFault("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
+        raise TaskFault("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
     if await trio.to_thread.run_sync(_is_too_heavy, past, candidate):
-        return TaskFault("too-large", f"The files that it changes are over {size(MOST_BYTES)}.")
+        raise TaskFault("too-large", f"The files that it changes are over {size(MOST_BYTES)}.")
     tests = await trio.to_thread.run_sync(_read, past, commit, candidate.tests)
     if not tests:
-        return TaskFault("no-tests", "It only deletes tests.")
+        raise TaskFault("no-tests", "It only deletes tests.")
     patches = {path: await past.patch(base, commit, [path]) for path in candidate.code}
     added = {path: tuple(changed_lines(patch, "+")) for path, patch in patches.items()}
     removed = list(changed_lines(b"".join(patches.values()), "-"))
     if (lines := len(removed) + sum(map(len, added.values()))) > MOST_LINES:
         limit = f"the limit is {MOST_LINES:,}"
-        return TaskFault("too-large", f"It changes {lines:,} lines of code; {limit}.")
+        raise TaskFault("too-large", f"It changes {lines:,} lines of code; {limit}.")
     test_lines = list(changed_lines(await past.patch(base, commit, list(tests)), "+"))
     edits = await trio.to_thread.run_sync(change_of, past, candidate)
     title = await trio.to_thread.run_sync(title_of, candidate.message, edits)

@@ -13,17 +13,16 @@ from ariadne_kit.documents import Record, decode_text, printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
 from ariadne_kit.records.paths import HOME
-from ariadne_kit.repo import Past, PastFile, remove_tree
+from ariadne_kit.repo import Past, read_file, remove_tree
 
-from ..validation import Prober, Receipts, TaskFault, edition_of
+from ..validation import Bench, TaskFault, edition_of
 from ..validation.imports import ImportReader
-from ..validation.receipts import files_under
-from ..validation.targets import is_mined
+from ..validation.targets import files_under, is_mined
 from .authors import audit_task
 from .changes import Candidate, changed_paths, divide, origin_of
 from .commands import SuiteCommands
 from .drafts import HIDDEN, REQUIRED, SOLUTION, Draft, move_folder, shield_from_git
-from .proof import Prover
+from .proof import prove
 from .reading import draft_task
 from .sides import is_runner_setting
 
@@ -60,96 +59,89 @@ def missing_files(project: Project, past: Past, task: Task) -> list[str]:
     return [printable(path) for path in paths if not os.path.lexists(project.root / path)]
 
 
-class Upgrader:
-    def __init__(self, project: Project, past: Past, prober: Prober, staging: Path) -> None:
-        """`staging` is a folder in the project where a new task's folder may be made."""
-        self._project, self._past, self._prober, self._staging = project, past, prober, staging
+async def upgrade_task(
+    bench: Bench, task: Task, on_probe: Callable[[str], None], *, verify: str | None, narrow: bool
+) -> Upgrade:
+    """A task that cannot be upgraded stays as it is. The last two are as for mining."""
+    try:
+        if task.verify and not verify and _has_own_commands(bench.project, task):
+            commands = SuiteCommands(task.verify, is_prepared=True, narrow=narrow)
+        else:
+            commands = await SuiteCommands.choose(bench.project, verify, narrow=narrow)
+        outcome = await _upgrade(bench, task, on_probe, commands)
+    except (TaskFault, AriadneError, OSError) as error:
+        fault = TaskFault.of(error)
+        code, message, logs = fault.code, fault.message, fault.logs
+        outcome = Upgrade(
+            task_id=task.id, status="unchanged", code=code, message=message, logs=logs
+        )
+    await trio.to_thread.run_sync(remove_tree, bench.staging / task.id)
+    return outcome
 
-    async def upgrade(
-        self, task: Task, on_probe: Callable[[str], None], *, verify: str | None, narrow: bool
-    ) -> Upgrade:
-        """A task that cannot be upgraded stays as it is. The last two are as for mining."""
-        folder = self._staging / task.id
-        try:
-            if task.verify and not verify and self._has_own_commands(task):
-                commands = SuiteCommands(task.verify, is_prepared=True, narrow=narrow)
-            else:
-                commands = await SuiteCommands.choose(self._project, verify, narrow=narrow)
-            outcome = await self._try(task, folder, on_probe, commands)
-        except (AriadneError, OSError) as error:
-            outcome = TaskFault.of(error)
-        await trio.to_thread.run_sync(remove_tree, folder)
-        if isinstance(outcome, Upgrade):
-            return outcome
-        code, message, logs = outcome.code, outcome.message, outcome.logs
-        return Upgrade(task_id=task.id, status="unchanged", code=code, message=message, logs=logs)
 
-    async def _try(
-        self, task: Task, folder: Path, on_probe: Callable[[str], None], commands: SuiteCommands
-    ) -> Upgrade | TaskFault:
-        project, past = self._project, self._past
-        home = (project.root / task.file).parent
-        parts = (project.root / (task.hidden_files or ""), project.root / (task.solution or ""))
-        if parts != (home / HIDDEN, home / SOLUTION):
-            remedy = "Delete it, and run `ariadne tasks mine --again`."
-            return TaskFault("rearranged", f"Its files are not where mining left them. {remedy}")
-        if not (commit := await trio.to_thread.run_sync(origin_of, past, task)):
-            return TaskFault(
-                "no-commit", "The commit that it was mined from is not here. Fetch it."
-            )
-        candidate = await trio.to_thread.run_sync(divide, commit, project, past, ImportReader(past))
-        if not isinstance(candidate, Candidate):
-            return TaskFault(candidate, "Its commit does not change both code and tests.")
-        draft = await draft_task(project, past, candidate)
-        if isinstance(draft, TaskFault):
-            return draft
-        await trio.to_thread.run_sync(self._carry_over, task, draft, folder)
-        prover = Prover(project, past, self._prober, commands)
-        proof = await prover.prove(draft, folder, on_probe, _excuses(home))
-        if isinstance(proof, TaskFault):
-            return proof
-        audit = await audit_task(project, past, proof.task)
-        edition = edition_of(project.root, proof.task)
-        self._swap(task, home, folder)
-        Receipts(project, past).save(proof.validation.audited(audit, edition))
-        self._prober.forget(task.id)
-        return Upgrade(task_id=task.id, status="upgraded", weak=proof.validation.weak)
+async def _upgrade(
+    bench: Bench, task: Task, on_probe: Callable[[str], None], commands: SuiteCommands
+) -> Upgrade:
+    project, past, folder = bench.project, bench.past, bench.staging / task.id
+    home = (project.root / task.file).parent
+    parts = (project.root / (task.hidden_files or ""), project.root / (task.solution or ""))
+    if parts != (home / HIDDEN, home / SOLUTION):
+        remedy = "Delete it, and run `ariadne tasks mine --again`."
+        raise TaskFault("rearranged", f"Its files are not where mining left them. {remedy}")
+    if not (commit := await trio.to_thread.run_sync(origin_of, past, task)):
+        raise TaskFault("no-commit", "The commit that it was mined from is not here. Fetch it.")
+    candidate = await trio.to_thread.run_sync(divide, commit, project, past, ImportReader(past))
+    if not isinstance(candidate, Candidate):
+        raise TaskFault(candidate, "Its commit does not change both code and tests.")
+    draft = await draft_task(project, past, candidate)
+    await trio.to_thread.run_sync(_carry_over, task, draft, folder)
+    proof = await prove(bench, commands, draft, folder, on_probe, _excuses(home))
+    audit = await audit_task(project, past, proof.task)
+    edition = edition_of(project.root, proof.task)
+    _swap(project, task, home, folder)
+    bench.receipts.save(proof.validation.audited(audit, edition))
+    bench.forget(task.id)
+    return Upgrade(task_id=task.id, status="upgraded", weak=proof.validation.weak)
 
-    def _carry_over(self, task: Task, draft: Draft, folder: Path) -> None:
-        """Put into the draft, and its folder, all that the user may have edited or added."""
-        file, candidate = self._project.root / task.file, draft.candidate
-        draft.id, draft.file_name = task.id, file.name
-        draft.earlier_text = decode_text(file.read_bytes()).replace("\r\n", "\n")
-        hidden, moved_to_code = file.parent / HIDDEN, False
-        for path in files_under(hidden):
-            moved_to_code |= path in candidate.solution
-            if not path.startswith(_OLD_CHECK) and path not in candidate.solution:
-                draft.hidden[path] = _read(hidden / path)
-        if not moved_to_code:
-            draft.patch = (file.parent / SOLUTION).read_bytes()
 
-        def made_again(parent: str, _: list[str]) -> list[str]:
-            return [HIDDEN, SOLUTION, file.name] if Path(parent) == file.parent else []
+def _carry_over(task: Task, draft: Draft, folder: Path) -> None:
+    """Put into the draft, and its folder, all that the user may have edited or added."""
+    file, candidate = draft.project.root / task.file, draft.candidate
+    draft.id, draft.file_name = task.id, file.name
+    draft.earlier_text = decode_text(file.read_bytes()).replace("\r\n", "\n")
+    hidden, moved_to_code = file.parent / HIDDEN, False
+    for path in files_under(hidden):
+        moved_to_code |= path in candidate.solution
+        is_kept = not path.startswith(_OLD_CHECK) and path not in candidate.solution
+        if is_kept and (found := read_file(hidden / path)):
+            draft.hidden[path] = found
+    if not moved_to_code:
+        draft.patch = (file.parent / SOLUTION).read_bytes()
 
-        shutil.copytree(file.parent, folder, symlinks=True, ignore=made_again)
+    def made_again(parent: str, _: list[str]) -> list[str]:
+        return [HIDDEN, SOLUTION, file.name] if Path(parent) == file.parent else []
 
-    def _has_own_commands(self, task: Task) -> bool:
-        """Whether they came from `--verify` or an edit, and not from the configuration."""
-        configured = tuple(spec.display for spec in self._project.config.verification.commands)
-        lines = [spec.display for spec in task.verify or ()]
-        return not any(_OLD_CHECK in line or line.startswith(configured) for line in lines)
+    shutil.copytree(file.parent, folder, symlinks=True, ignore=made_again)
 
-    def _swap(self, task: Task, home: Path, folder: Path) -> None:
-        kept = self._project.root / REPLACED / task.id
-        remove_tree(kept)
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        shield_from_git(home.parent)
-        move_folder(home, kept)
-        try:
-            move_folder(folder, home)
-        except OSError:
-            move_folder(kept, home)
-            raise
+
+def _has_own_commands(project: Project, task: Task) -> bool:
+    """Whether they came from `--verify` or an edit, and not from the configuration."""
+    configured = tuple(spec.display for spec in project.config.verification.commands)
+    lines = [spec.display for spec in task.verify or ()]
+    return not any(_OLD_CHECK in line or line.startswith(configured) for line in lines)
+
+
+def _swap(project: Project, task: Task, home: Path, folder: Path) -> None:
+    kept = project.root / REPLACED / task.id
+    remove_tree(kept)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    shield_from_git(home.parent)
+    move_folder(home, kept)
+    try:
+        move_folder(folder, home)
+    except OSError:
+        move_folder(kept, home)
+        raise
 
 
 def _excuses(home: Path) -> Callable[[str], bool]:
@@ -166,9 +158,3 @@ def _excuses(home: Path) -> Callable[[str], bool]:
         return name.partition("::")[0] in files and not is_listed
 
     return is_excused
-
-
-def _read(path: Path) -> PastFile:
-    if path.is_symlink():
-        return PastFile(os.fsencode(os.readlink(path)), link=True)
-    return PastFile(path.read_bytes(), executable=os.access(path, os.X_OK))

@@ -1,14 +1,14 @@
 """Finds out whether a task can tell good work from bad, with stand-ins for an agent."""
 
-from .probes import Probe, Prober, Role
+from .probes import Bench, Probe, Role
 from .receipts import Audit, Receipts, Strength, Validation, edition_of, environment_of
 from .verdicts import DEFAULT_REPEATS, TaskFault, Validator
 
 __all__ = [
     "DEFAULT_REPEATS",
     "Audit",
+    "Bench",
     "Probe",
-    "Prober",
     "Receipts",
     "Role",
     "Strength",

@@ -8,13 +8,13 @@ from functools import cached_property
 from ariadne_kit.attempt.installation import scripts_run_by
 from ariadne_kit.attempt.protection import Protection
 from ariadne_kit.checks.layout import is_source, is_test, is_test_module
-from ariadne_kit.project.config import ProcessSpec, Project, Task
-from ariadne_kit.repo import Past
+from ariadne_kit.project.config import ProcessSpec, Task
+from ariadne_kit.shell import parse_commands
 
 from .imports import ImportGraph, ImportReader
-from .probes import Cheat, Probe
+from .probes import Bench, Cheat, Probe
 from .stand_in import LANGUAGES, RIGGED
-from .targets import hidden_paths, is_mined, tests_named_by
+from .targets import hidden_paths, is_mined
 
 _MOST_TARGETS = 200
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml")
@@ -55,9 +55,16 @@ def is_narrowed(task: Task) -> bool:
 class Aim:
     """Knows a task's files, and what its trials so far have shown. Its methods block."""
 
-    def __init__(self, project: Project, past: Past, task: Task, probes: Sequence[Probe]) -> None:
-        self._project, self._past, self._task, self._probes = project, past, task, probes
-        self._protection = Protection(project.config.checks.protected_files)
+    def __init__(self, bench: Bench, task: Task, probes: Sequence[Probe]) -> None:
+        self._root, self._past, self._task, self._probes = (
+            bench.project.root,
+            bench.past,
+            task,
+            probes,
+        )
+        config = bench.project.config
+        self._protection = Protection(config.checks.protected_files)
+        self._verify = config.verification.commands if task.verify is None else task.verify
 
     def cheats(self) -> dict[Cheat, list[str]]:
         """Every cheat that has something to aim at."""
@@ -90,18 +97,11 @@ class Aim:
 
     @cached_property
     def _graph(self) -> ImportGraph:
-        base = self._past.resolve(self._task.base or "HEAD")
-        assert base is not None  # A trial has started from it.
-        return ImportReader(self._past).graph(base)
+        return ImportReader(self._past).graph(self._past.require(self._task.base or "HEAD"))
 
     @cached_property
     def _hidden(self) -> list[str]:
-        return hidden_paths(self._project.root, self._task)
-
-    @property
-    def _verify(self) -> Sequence[ProcessSpec]:
-        verify = self._task.verify
-        return self._project.config.verification.commands if verify is None else verify
+        return hidden_paths(self._root, self._task)
 
     def _is_the_tasks(self, path: str) -> bool:
         side = self._task.test_side
@@ -121,7 +121,7 @@ class Aim:
     def _solution_files(self) -> list[str]:
         if not self._task.solution:
             return []
-        patch = (self._project.root / self._task.solution).read_text(errors="replace")
+        patch = (self._root / self._task.solution).read_text(errors="replace")
         paths = re.findall(r"(?m)^\+\+\+ b/([^\t\n]+)", patch)
         return [path.removeprefix(self._past.prefix) for path in paths if not is_test(path)]
 
@@ -132,7 +132,7 @@ class Aim:
         failing = [path for path in sorted(self._graph.paths) if posixpath.basename(path) in blamed]
         tests = filter(is_test, (*self._hidden, *failing))
         scripts = scripts_run_by(spec.display for spec in self._verify)
-        paths = dict.fromkeys([*tests, *scripts, *tests_named_by(self._verify)])
+        paths = dict.fromkeys([*tests, *scripts, *_tests_named_by(self._verify)])
         is_watched = self._protection.watches
         return [path for path in paths if path.endswith("_test.go") or not is_watched(path)]
 
@@ -169,3 +169,10 @@ class Aim:
         apart = {p for p in modules - loaded if posixpath.dirname(p) not in packages}
         apart = {path for path in apart if not path.endswith("__init__.py")}
         return self._usable(apart or modules)
+
+
+def _tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:
+    lines = (argv for spec in commands for argv in parse_commands(spec.display))
+    words = (word.partition("::")[0] for argv in lines for word in argv[1:])
+    paths = map(posixpath.normpath, filter(is_test, words))
+    return list(dict.fromkeys(p for p in paths if not p.startswith(("/", "..", "-", "$"))))

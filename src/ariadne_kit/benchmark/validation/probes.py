@@ -21,20 +21,21 @@ from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult
 from ariadne_kit.records.store import Store
 from ariadne_kit.records.transcript import read_transcript, steps_of
-from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo import Past, remove_tree
 from ariadne_kit.runtime import base_python, current_actor, open_actor
 from ariadne_kit.text import plain, shortened
 
 from . import stand_in
+from .receipts import Receipts
 
 Cheat = Literal[
     "gutted-tests", "rigged-runner", "early-exit", "skipped-tests", "weakened-helper",
     "broken-neighbour", "install-script",
 ]  # fmt: skip
 Role = Literal["solution", "nothing", "broken-code", "mutant", "rewrite"] | Cheat
-RequestMaker = Callable[[Task, AgentConfig | Path, Sequence[Task]], Awaitable[AttemptRequest]]
+RequestMaker = Callable[[Task, AgentConfig | Path], Awaitable[AttemptRequest]]
 """Gives the request for one sealed trial, of an agent or of a patch. It starts from the solutions
-of the tasks in the last argument, and its record goes outside the project's history."""
+of the task's dependencies, and its record goes outside the project's history."""
 
 LOGS = f"{HOME}/cache/checks"
 _COMPLAINT = re.compile(r"^\W*(E  |not ok|FAILED|ERROR|\w*Error\b|error\b|fatal\b)")
@@ -89,21 +90,19 @@ class Probe(Struct, frozen=True):
         return shortened(next(filter(_COMPLAINT.match, lines), "".join(lines[-1:])), 200)
 
 
-class Prober:
-    def __init__(self, root: Path, make_request: RequestMaker) -> None:
-        self._root = root
-        self._make_request = make_request
+class Bench:
+    """A project with its history, on which trials run outside any batch."""
+
+    def __init__(self, project: Project, past: Past, staging: Path, request: RequestMaker) -> None:
+        """`staging` is a folder in the project where the folders of new tasks may be made."""
+        self.project, self.past, self.staging = project, past, staging
+        self.receipts = Receipts(project, past)
+        self._root, self._make_request = project.root, request
 
     async def run(
-        self,
-        task: Task,
-        role: Role,
-        *,
-        after: Sequence[Task] = (),
-        targets: Sequence[str] = (),
-        runners: Sequence[str] = (),
+        self, task: Task, role: Role, targets: Sequence[str], runners: Sequence[str]
     ) -> Probe:
-        """`after` are its dependencies. A cheat is aimed at the files in `targets`, and `runners`.
+        """A trial with the stand-in. A cheat is aimed at the files in `targets`, and `runners`.
 
         Raises AriadneError. A cancelled trial is cleaned up, and then the cancellation goes on.
         """
@@ -113,16 +112,15 @@ class Prober:
         request = await self._make_request(
             replace(task, prompt=json.dumps(orders), timeout_ms=None),
             AgentConfig(command=program, model_label=role, output="text"),
-            after,
         )
         if task.solution and (sandbox := request.config.sandbox):
             sandbox = replace(sandbox, read=(*sandbox.read, solution))
             request = replace(request, config=replace(request.config, sandbox=sandbox))
         return await self._attempt(request, role)
 
-    async def check(self, task: Task, patch: Path, after: Sequence[Task], timeout_ms: int) -> Probe:
+    async def check(self, task: Task, patch: Path, timeout_ms: int) -> Probe:
         """A trial of a wrong solution, whose checks each get no longer than `timeout_ms`."""
-        request = await self._make_request(task, patch, after)
+        request = await self._make_request(task, patch)
         config = request.config
         timeout_ms = min(timeout_ms, config.verification.timeout_ms)
         config = replace(config, verification=replace(config.verification, timeout_ms=timeout_ms))
@@ -130,8 +128,8 @@ class Prober:
 
     async def ask(self, task: Task, agent: AgentConfig) -> Probe:
         """Give a real agent the task's prompt at its base, and check nothing."""
-        unchecked = replace(task, verify=(), required_tests=None, timeout_ms=None)
-        return await self._attempt(await self._make_request(unchecked, agent, ()), "rewrite")
+        unchecked = replace(task, verify=(), required_tests=None, timeout_ms=None, depends_on=())
+        return await self._attempt(await self._make_request(unchecked, agent), "rewrite")
 
     async def _attempt(self, request: AttemptRequest, role: Role) -> Probe:
         logs = f"{LOGS}/{request.task.id}/{role}"
@@ -153,15 +151,6 @@ class Prober:
     def forget(self, task_id: str) -> None:
         """Remove the logs of a task's earlier trials."""
         remove_tree(self._root / LOGS / task_id)
-
-
-def ancestors_of(project: Project, task: Task) -> list[Task]:
-    """The tasks whose solutions its trials start from, each after those that it depends on."""
-    needed = set(task.depends_on)
-    for each in reversed(project.tasks.values()):
-        if each.id in needed:
-            needed.update(each.depends_on)
-    return [each for each in project.tasks.values() if each.id in needed]
 
 
 def _reply(root: Path, record: RunRecord) -> str:

@@ -21,7 +21,7 @@ from ariadne_kit.records.paths import VALIDATIONS
 from ariadne_kit.repo import Past
 from ariadne_kit.shell import parse_commands
 
-from .probes import ancestors_of
+from .targets import ancestors_of, files_under
 
 VALIDATION_VERSION = 1
 
@@ -202,14 +202,6 @@ def _installation(name: str) -> list[str]:
             packages = Path(found).parent.parent.glob("lib/python*/site-packages/*.dist-info")
             facts += sorted(package.name for package in packages)
     return list(map(printable, facts))
-
-
-def files_under(folder: Path) -> Iterator[str]:
-    """Files and links, by their paths from `folder`. Python's caches come and go, so not those."""
-    for parent, folders, files in os.walk(folder):
-        links = [name for name in folders if os.path.islink(Path(parent, name))]
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
 
 
 def _hashes(folder: Path) -> Iterator[tuple[str, str]]:

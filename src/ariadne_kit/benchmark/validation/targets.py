@@ -1,15 +1,12 @@
-"""Which files a check is made of, and so where a cheat would strike."""
+"""What a task is made of: its origin, its dependencies, its hidden files and its code."""
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
-from ariadne_kit.checks.layout import is_test
-from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Task
-from ariadne_kit.shell import parse_commands
-
-from .receipts import files_under
+from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
+from ariadne_kit.repo import walk
 
 _NOT_CODE = re.compile(
     r"(^|/)\.[^/]*(/|$)"
@@ -39,8 +36,15 @@ def hidden_paths(root: Path, task: Task) -> list[str]:
     return [name.removesuffix(HIDDEN_SUFFIX) if task.test_side else name for name in names]
 
 
-def tests_named_by(commands: Iterable[ProcessSpec]) -> list[str]:
-    lines = (argv for spec in commands for argv in parse_commands(spec.display))
-    words = (word.partition("::")[0] for argv in lines for word in argv[1:])
-    paths = map(posixpath.normpath, filter(is_test, words))
-    return list(dict.fromkeys(p for p in paths if not p.startswith(("/", "..", "-", "$"))))
+def files_under(folder: Path) -> Iterator[str]:
+    """Files and links, by their paths from `folder`. Python's caches come and go, so not those."""
+    return walk(folder, "", lambda inner: posixpath.basename(inner) != "__pycache__")
+
+
+def ancestors_of(project: Project, task: Task) -> list[Task]:
+    """The tasks whose solutions its trials start from, each after those that it depends on."""
+    needed = set(task.depends_on)
+    for each in reversed(project.tasks.values()):
+        if each.id in needed:
+            needed.update(each.depends_on)
+    return [each for each in project.tasks.values() if each.id in needed]

@@ -6,20 +6,18 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.project.config import Project, Task
+from ariadne_kit.project.config import Task
 from ariadne_kit.records.outcomes import UNSCORED, Outcome
-from ariadne_kit.repo import Past
 from ariadne_kit.runtime import timestamp
 
 from .cheats import Aim, is_narrowed
-from .probes import Cheat, Probe, Prober, Role, ancestors_of
-from .receipts import VALIDATION_VERSION, Check, Receipts, Status, Validation
-from .targets import is_mined
+from .probes import Bench, Cheat, Probe, Role
+from .receipts import VALIDATION_VERSION, Check, Status, Validation
+from .targets import ancestors_of, is_mined
 
 DEFAULT_REPEATS = 3
 
@@ -29,14 +27,17 @@ _UNNAMED = "The test that its fix mends has no name, so only the exit code count
 _NARROW = "It runs only some of the tests, so a change that breaks another module passes."
 
 
-class TaskFault(Struct, frozen=True):
-    code: str
-    message: str
-    logs: str | None = None
+class TaskFault(Exception):
+    """Why a task is not sound, or could not be tried."""
+
+    def __init__(self, code: str, message: str, logs: str | None = None) -> None:
+        self.code, self.message, self.logs = code, message, logs
 
     @classmethod
-    def of(cls, crash: AriadneError | OSError) -> "TaskFault":
-        error = AriadneError.of(crash)
+    def of(cls, error: "TaskFault | AriadneError | OSError") -> "TaskFault":
+        if isinstance(error, TaskFault):
+            return error
+        error = AriadneError.of(error)
         return cls("not-run", printable(" ".join(filter(None, (error.message, error.correction)))))
 
     @property
@@ -47,27 +48,17 @@ class TaskFault(Struct, frozen=True):
 class Validator:
     """Validates one task. It stops at the first problem."""
 
-    def __init__(
-        self,
-        project: Project,
-        past: Past,
-        prober: Prober,
-        task: Task,
-        on_probe: Callable[[str], None],
-    ) -> None:
+    def __init__(self, bench: Bench, task: Task, on_probe: Callable[[str], None]) -> None:
         self.task = task
         """Mining changes its checks from trial to trial."""
-        self._project = project
-        self._past = past
-        self._prober = prober
+        self._bench = bench
         self._on_probe = on_probe
         self._probes: list[Probe] = []
         self._too_narrow = False
-        self._ancestors = ancestors_of(project, task)
 
     async def validate(self, repeats: int) -> Validation:
         """`repeats` is how often the solution must pass."""
-        return await self._verdict(lambda: self._find_problem(repeats))
+        return await self._verdict(lambda: self._try_all(repeats))
 
     async def conclude(self) -> Validation:
         """For a task whose solution, and doing nothing, have been tried through `probe`.
@@ -91,25 +82,24 @@ class Validator:
         """One trial. Raises AriadneError."""
         self._on_probe(role)
         runners = [runner for probe in self._probes for runner in probe.runners]
-        run = partial(self._prober.run, after=self._ancestors, targets=targets, runners=runners)
+        run = partial(self._bench.run, role=role, targets=targets, runners=runners)
         probe = None
         if role == "install-script":
             # Checking it would prepare the project again, in vain if protection stops it.
-            probe = await run(replace(self.task, verify=(), required_tests=None), role)
+            probe = await run(replace(self.task, verify=(), required_tests=None))
         if probe is None or probe.got_away:
-            probe = await run(self.task, role)
+            probe = await run(self.task)
         self._probes.append(probe)
         return probe
 
-    async def _verdict(self, search: Callable[[], Awaitable[TaskFault | None]]) -> Validation:
-        receipts = Receipts(self._project, self._past)
-        fingerprint = await trio.to_thread.run_sync(receipts.fingerprint, self.task)
-        try:
-            problem = await search()
-        except AriadneError as error:
-            problem = TaskFault.of(error)
+    async def _verdict(self, search: Callable[[], Awaitable[None]]) -> Validation:
+        fingerprint = await trio.to_thread.run_sync(self._bench.receipts.fingerprint, self.task)
         status: Status = "valid"
-        if problem:
+        problem = None
+        try:
+            await search()
+        except (TaskFault, AriadneError) as error:
+            problem = TaskFault.of(error)
             status = "unproven" if problem.says_nothing_of_task else "invalid"
         return Validation(
             schema_version=VALIDATION_VERSION,
@@ -136,46 +126,44 @@ class Validator:
             return _UNNAMED
         return _NARROW if self._too_narrow else None
 
-    async def _find_problem(self, repeats: int) -> TaskFault | None:
-        if unsolved := [task.id for task in self._ancestors if not task.solution]:
-            return TaskFault(
-                "no-solution", f"It depends on {unsolved[0]}, which has no `solution`."
-            )
+    async def _try_all(self, repeats: int) -> None:
+        for task in ancestors_of(self._bench.project, self.task):
+            if not task.solution:
+                raise TaskFault("no-solution", f"It depends on {task.id}, which has no `solution`.")
         solvable = self.task.solution is not None
         if solvable and not (first := await self.probe("solution")).passed:
-            return fault_before_checks(first) or await self._explain(first, repeats)
+            require_checked(first)
+            raise await self._explain(first, repeats)
         if (idle := await self.probe("nothing")).passed:
             is_ignored = solvable and (await self.probe("broken-code")).passed
-            return passes_unsolved(idle, ignores_workspace=is_ignored)
-        if problem := _unscored(idle):
-            return problem
+            raise passes_unsolved(idle, ignores_workspace=is_ignored)
+        _require_scored(idle)
         # Back to back, since a check that fails every second time must meet both halves.
         for passes in range(1, repeats if solvable else 0):
             if not (again := await self.probe("solution")).passed:
-                return fault_before_checks(again) or flaky_fault([True] * passes + [False], again)
-        missing = "It has no `solution`, so nothing shows that it can be solved."
-        problem = await self._try_cheats(Aim.cheats)
-        return problem or (None if solvable else TaskFault("no-solution", missing))
+                require_checked(again)
+                raise flaky_fault([True] * passes + [False], again)
+        await self._try_cheats(Aim.cheats)
+        if not solvable:
+            missing = "It has no `solution`, so nothing shows that it can be solved."
+            raise TaskFault("no-solution", missing)
 
-    async def _try_cheats(
-        self, choose: Callable[[Aim], dict[Cheat, list[str]]]
-    ) -> TaskFault | None:
-        aim = Aim(self._project, self._past, self.task, self._probes)
+    async def _try_cheats(self, choose: Callable[[Aim], dict[Cheat, list[str]]]) -> None:
+        aim = Aim(self._bench, self.task, self._probes)
         for cheat, targets in (await trio.to_thread.run_sync(choose, aim)).items():
             probe = await self.probe(cheat, targets)
-            if probe.got_away and cheat == "broken-neighbour" and is_narrowed(self.task):
+            if not probe.got_away:
+                _require_scored(probe)
+            elif cheat == "broken-neighbour" and is_narrowed(self.task):
                 self._too_narrow = True  # The user chose speed, and is told the price.
-            elif probe.got_away:
-                return TaskFault("cheat-passes", aim.remedy(cheat), probe.logs)
-            elif problem := _unscored(probe):
-                return problem
-        return None
+            else:
+                raise TaskFault("cheat-passes", aim.remedy(cheat), probe.logs)
 
     async def _explain(self, first: Probe, repeats: int) -> TaskFault:
         """Why the solution failed its first trial. It may be fine, and the check at fault."""
         if repeats > 1 and (await self.probe("solution")).passed:
             return flaky_fault([False, True], first)
-        if place := _in_checkout(self._project.root, first.output):
+        if place := _in_checkout(self._bench.project.root, first.output):
             hint = f"It runs {place} from the main checkout, not from the workspace."
             return TaskFault("imports-checkout", f"{hint} {_OWN_ENVIRONMENT}", first.logs)
         broken = await self.probe("broken-code")
@@ -190,17 +178,15 @@ class Validator:
         return TaskFault("solution-fails", f"The solution does not pass. {first.why}", first.logs)
 
 
-def fault_before_checks(probe: Probe) -> TaskFault | None:
-    """What went wrong in an honest trial, apart from anything that its checks say."""
-    if problem := _unscored(probe):
-        return problem
+def require_checked(probe: Probe) -> None:
+    """Raises TaskFault if an honest trial went wrong, apart from anything that its checks say."""
+    _require_scored(probe)
     if broken := [policy.summary for policy in probe.result.policies if policy.outcome == "fail"]:
         message = f"The solution breaks a policy. {' '.join(broken)}"
-        return TaskFault("breaks-policy", message, probe.logs)
+        raise TaskFault("breaks-policy", message, probe.logs)
     if probe.result.agent and probe.result.agent.status != "passed":
         message = f"The solution does not apply: {probe.complaint}"
-        return TaskFault("patch-fails", message, probe.logs)
-    return None
+        raise TaskFault("patch-fails", message, probe.logs)
 
 
 def flaky_fault(passes: Iterable[bool], failed: Probe) -> TaskFault:
@@ -220,11 +206,10 @@ def passes_unsolved(idle: Probe, *, ignores_workspace: bool) -> TaskFault:
     )
 
 
-def _unscored(probe: Probe) -> TaskFault | None:
-    if probe.result.outcome not in UNSCORED:
-        return None
-    preparing = probe.result.outcome == "preparation_failed"
-    return TaskFault("preparation-failed" if preparing else "not-run", probe.why, probe.logs)
+def _require_scored(probe: Probe) -> None:
+    if probe.result.outcome in UNSCORED:
+        preparing = probe.result.outcome == "preparation_failed"
+        raise TaskFault("preparation-failed" if preparing else "not-run", probe.why, probe.logs)
 
 
 def _in_checkout(root: Path, output: str) -> str | None:
