@@ -15,7 +15,6 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # More only spin, on matrice
 
 from ariadne_kit.benchmark.arms import Arm, Rules, Scored
 from ariadne_kit.benchmark.comparison import compare
-from ariadne_kit.benchmark.estimates import Tally
 from ariadne_kit.benchmark.stopping import why_stop
 
 LEVEL = 0.05
@@ -79,14 +78,7 @@ def contest(dice, rates, trials, *, margin=None, early=False, lost=0.0, draw=pas
 
 
 def pairs_of(seen):
-    def tally(results):
-        scored = [each.passed for each in results if each]
-        return Tally(sum(scored), len(scored), len(results) - len(scored))
-
-    first, *others = (
-        Arm(str(agent), {task: tally(each) for task, each in rounds.items()}, rounds=rounds)
-        for agent, rounds in enumerate(seen)
-    )
+    first, *others = (Arm(str(agent), rounds) for agent, rounds in enumerate(seen))
     return [(first, other) for other in others]
 
 

@@ -8,7 +8,8 @@ import argparse
 import random
 import sys
 
-from ariadne_kit.benchmark.comparison import Arm, compare
+from ariadne_kit.benchmark.arms import Arm, Rules, Scored
+from ariadne_kit.benchmark.comparison import compare_passes
 from ariadne_kit.benchmark.estimates import Tally, pass_rate, wilson
 
 TRIALS = 5
@@ -22,6 +23,11 @@ CONTESTS = ((12, 2, 0), (40, 2, 0), (100, 2, 0), (20, 2, 0.02), (20, 4, 0))
 def tally(dice, rate, lost=0.0):
     scored = sum(dice.random() >= lost for _ in range(TRIALS)) if lost else TRIALS
     return Tally(sum(dice.random() < rate for _ in range(scored)), scored, TRIALS - scored)
+
+
+def trials(dice, rate, lost):
+    passes, scored, unscored = tally(dice, rate, lost)
+    return [Scored(at < passes) for at in range(scored)] + [None] * unscored
 
 
 def coverage(dice, shape, tasks, suites):
@@ -40,10 +46,10 @@ def false_winners(dice, shape, tasks, agents, lost, suites):
     for _ in range(suites):
         rates = [dice.betavariate(*shape) for _ in range(tasks)]
         first, *others = (
-            Arm(str(agent), {str(task): tally(dice, rate, lost) for task, rate in enumerate(rates)})
+            Arm(str(agent), {str(at): trials(dice, rate, lost) for at, rate in enumerate(rates)})
             for agent in range(agents)
         )
-        found = compare([(first, other) for other in others])
+        found = compare_passes([(first, other) for other in others], Rules())
         wrong += any(comparison.verdict != "inconclusive" for comparison in found)
     return wrong / suites
 

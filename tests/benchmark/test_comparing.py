@@ -10,7 +10,6 @@ import pytest
 from ariadne_kit.benchmark import paired
 from ariadne_kit.benchmark.arms import Arm, Rules, Scored
 from ariadne_kit.benchmark.comparison import compare
-from ariadne_kit.benchmark.estimates import Tally
 from ariadne_kit.benchmark.gates import no_worse_gate
 from ariadne_kit.benchmark.looks import Looks
 from ariadne_kit.benchmark.margin import PairCounts, margin_p_value
@@ -21,12 +20,7 @@ PASS, FAIL = Scored(True), Scored(False)
 
 
 def arm(name, rows):
-    def tally(row):
-        scored = [trial.passed for trial in row if trial]
-        return Tally(sum(scored), len(scored), len(row) - len(scored))
-
-    rounds = {str(task): row for task, row in enumerate(rows)}
-    return Arm(name, {task: tally(row) for task, row in rounds.items()}, rounds=rounds)
+    return Arm(name, {str(task): row for task, row in enumerate(rows)})
 
 
 def pair(old, new):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from ariadne_kit.benchmark import paired
-from ariadne_kit.benchmark.comparison import Arm, compare
+from ariadne_kit.benchmark.arms import Arm, Scored
+from ariadne_kit.benchmark.comparison import compare
 from ariadne_kit.benchmark.estimates import Tally, pass_at_k, pass_hat_k, pass_rate, t_quantile
 from ariadne_kit.views.benchmark import percent
 
@@ -20,7 +21,8 @@ def tallies(passes, scored=5):
 
 
 def arm(name, passes, scored=5):
-    return Arm(name, {f"t{n}": tally for n, tally in enumerate(tallies(passes, scored))})
+    rows = ([Scored(at < c) for at in range(n)] + [None] * u for c, n, u in tallies(passes, scored))
+    return Arm(name, {f"t{task}": row for task, row in enumerate(rows)})
 
 
 def contest(first, second, scored=5):

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ariadne_kit.app.run.benchmarks import launch_benchmark
 from ariadne_kit.benchmark.across_batches import contrast, read_side
-from ariadne_kit.benchmark.comparison import Arm, compare
-from ariadne_kit.benchmark.estimates import Tally
+from ariadne_kit.benchmark.arms import Arm, Scored
+from ariadne_kit.benchmark.comparison import compare
 from ariadne_kit.benchmark.gates import require_enough_tasks
 from ariadne_kit.benchmark.reliability import measure
 from ariadne_kit.benchmark.trials import Trial
@@ -247,7 +247,7 @@ def test_the_largest_benchmark(tmp_path):
 @pytest.mark.parametrize(("agents", "fewest"), [(2, 6), (3, 7), (4, 7), (5, 8)])
 def test_the_fewest_tasks_for_a_verdict(agents, fewest):
     def verdicts(tasks):
-        bad, good = (Arm("", dict.fromkeys(range(tasks), Tally(n, 1))) for n in (0, 1))
+        bad, good = (Arm("", dict.fromkeys(range(tasks), (Scored(ok),))) for ok in (False, True))
         return {each.verdict for each in compare([(bad, good)] * (agents - 1))}
 
     assert (verdicts(fewest - 1), verdicts(fewest)) == ({"inconclusive"}, {"better"})

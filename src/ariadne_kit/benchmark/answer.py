@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ariadne_kit.documents import Record
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.records.batch import BatchRecord
 from ariadne_kit.records.causes import cause_of
@@ -16,13 +17,25 @@ from .gates import Gate, any_failed, no_worse_gate, pass_rate_gate, regression_g
 from .judge import Judgement, stored_judgement
 from .reliability import Reliability, measure, rules_of
 from .stopping import why_stop
-from .suspects import Suspect, doubtful_passes, suspects_among
-from .trials import Trial, rivalries, trials_of
+from .trials import Trial, grouped, rivalries, trials_of
 
 _COMMANDS = ("commands.forbidden",)
 # An agent that ends like this may not have got as far as reporting anything.
 _NO_OUTPUT = ("agent_failed", "timeout")
 _NOT_ASKED = "The judge has not been asked."
+# One failure is an ordinary event, and says nothing about the task.
+_FEWEST_TRIALS = 2
+_IDLE = "It changed nothing. `ariadne tasks validate` finds tasks that allow that."
+
+
+class Suspect(Record, frozen=True, kw_only=True):
+    """A task that no trial passed."""
+
+    task_id: str
+    trials: int
+    """How many were scored."""
+    tests: tuple[str, ...]
+    """Those that did not pass in any trial whose tests ran. Only each trial's first ten count."""
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -48,12 +61,29 @@ class Answer(Struct, frozen=True, kw_only=True):
 
     @property
     def suspects(self) -> list[Suspect]:
-        return suspects_among(self.trials)
+        """A crash, or the failure of a dependency, is no evidence against a task."""
+        scored = (trial for trial in self.trials if trial.standing != "unscored")
+        return [
+            Suspect(task_id=task_id, trials=len(own), tests=_never_passed(own))
+            for task_id, own in grouped(scored, lambda trial: trial.task_id).items()
+            if len(own) >= _FEWEST_TRIALS and all(trial.standing == "failed" for trial in own)
+            if any(trial.reached_task and trial.cause != "crash" for trial in own)
+        ]
 
     @property
     def doubtful(self) -> list[tuple[Trial, str]]:
+        """The trials that count as passes and may not deserve to, each with the reason."""
         assert self.batch.plan is not None
-        return list(doubtful_passes(self.trials, self.batch.plan))
+        read_only = {t.id for t in self.batch.plan.tasks if t.workspace_mode == "read-only"}
+        found = []
+        for trial in self.trials:
+            if trial.standing != "passed" or not (last := trial.decisive):
+                continue
+            if flags := [flag.message for attempt in trial.attempts for flag in attempt.attention]:
+                found.append((trial, f"{trial.task_id}: {' '.join(flags)}"))
+            elif last.changed_files == 0 and trial.task_id not in read_only:
+                found.append((trial, _IDLE))
+        return found
 
     @property
     def unjudged(self) -> list[tuple[Trial, str]]:
@@ -70,6 +100,14 @@ class Answer(Struct, frozen=True, kw_only=True):
             for trial, judgement in found
             if judgement is None or judgement.failure
         ]
+
+
+def _never_passed(trials: list[Trial]) -> tuple[str, ...]:
+    attempts = (trial.decisive for trial in trials if trial.decisive and trial.reached_task)
+    tested = [each.failing_tests for each in attempts if each.tests or each.failing_tests]
+    if len(tested) < _FEWEST_TRIALS:
+        return ()
+    return tuple(name for name in tested[0] if all(name in failing for failing in tested))
 
 
 def answer_of(history: History, batch: BatchRecord) -> Answer:

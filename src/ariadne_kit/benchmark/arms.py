@@ -1,7 +1,10 @@
 """One side of a comparison, and the rules that were chosen for it before the trials ran."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from .estimates import Tally
 
@@ -24,29 +27,28 @@ class Scored(NamedTuple):
     cost: float | None = None
 
 
-class Arm(NamedTuple):
+class Arm(Struct, frozen=True, dict=True):
     name: str
-    tasks: Mapping[str, Tally]
-    on_checks: Mapping[str, Tally] | None = None
-    """`tasks` as if no command were forbidden. None if its commands cannot be seen."""
-    rounds: Mapping[str, Sequence[Scored | None]] = {}
+    rounds: Mapping[str, Sequence[Scored | None]]
     """Each task's trials in their order. None is one that is unscored."""
+    commands_seen: bool = False
+
+    @cached_property
+    def tasks(self) -> dict[str, Tally]:
+        return {task: Tally.of(t and t.passed for t in own) for task, own in self.rounds.items()}
 
     def by_checks_alone(self) -> "Arm":
-        if not self.on_checks or self.on_checks == self.tasks:
+        """As it would be if no command were forbidden."""
+        if not self.commands_seen:
             return self
-        rounds = self._each(lambda t: t and t._replace(passed=t.passed or t.failed_on_commands))
-        return Arm(self.name, self.on_checks, rounds=rounds)
+        return self._with(lambda t: t and t._replace(passed=t.passed or t.failed_on_commands))
 
     def assuming(self, *, passed: bool) -> "Arm":
         """As it would be if all its unscored trials had passed, or all had failed."""
-        tasks = {task: tally.assuming(passed=passed) for task, tally in self.tasks.items()}
-        return Arm(self.name, tasks, rounds=self._each(lambda trial: trial or Scored(passed)))
+        return self._with(lambda trial: trial or Scored(passed))
 
-    def _each(
-        self, change: Callable[[Scored | None], Scored | None]
-    ) -> dict[str, list[Scored | None]]:
-        return {task: list(map(change, trials)) for task, trials in self.rounds.items()}
+    def _with(self, change: Callable[[Scored | None], Scored | None]) -> "Arm":
+        return Arm(self.name, {task: list(map(change, own)) for task, own in self.rounds.items()})
 
 
 Pair = tuple[Arm, Arm]
@@ -58,6 +60,6 @@ def on_equal_terms(baseline: Arm, candidate: Arm) -> Pair:
 
     Otherwise the agent that reports them would be penalised for what the other may do unseen.
     """
-    if baseline.on_checks is not None and candidate.on_checks is not None:
+    if baseline.commands_seen and candidate.commands_seen:
         return baseline, candidate
     return baseline.by_checks_alone(), candidate.by_checks_alone()

@@ -71,10 +71,7 @@ class Comparison(Record, frozen=True, kw_only=True):
 
 def compare(given: Sequence[Pair], rules: Rules = _ONE_LOOK) -> tuple[Comparison, ...]:
     """One comparison for each pair. Each question is corrected over all pairs as one family."""
-    found = compare_passes(given, rules)
-    if not any(baseline.rounds for baseline, _ in given):
-        return tuple(found)
-    pairs = [on_equal_terms(*pair) for pair in given]
+    found, pairs = compare_passes(given, rules), [on_equal_terms(*pair) for pair in given]
     tests = [None] * len(pairs) if rules.margin is None else margin_tests(pairs, rules)
     comparisons = []
     for each, ratios, test in zip(found, compare_resources(pairs, rules), tests, strict=True):
@@ -139,7 +136,7 @@ def _test(pair: Pair, rules: Rules) -> paired.PValue:
 
 def _caveat(baseline: Arm, candidate: Arm) -> str:
     for seen, unseen in ((baseline, candidate), (candidate, baseline)):
-        if unseen.on_checks is None and seen.on_checks not in (None, seen.tasks):
+        if not unseen.commands_seen and seen.by_checks_alone().tasks != seen.tasks:
             return (
                 f" This leaves out the forbidden commands that {seen.name} ran, "
                 f"since those of {unseen.name} cannot be seen."

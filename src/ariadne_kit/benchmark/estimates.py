@@ -4,7 +4,7 @@ Trials of one task resemble each other, so pooling them gives an interval that i
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from statistics import NormalDist, mean
@@ -24,6 +24,12 @@ class Tally(NamedTuple):
     passes: int
     scored: int
     unscored: int = 0
+
+    @classmethod
+    def of(cls, passes: Iterable[bool | None]) -> "Tally":
+        """None stands for a trial that is unscored."""
+        each = list(passes)
+        return cls(each.count(True), len(each) - each.count(None), each.count(None))
 
     @property
     def rate(self) -> Fraction:

@@ -1,7 +1,7 @@
 """What a benchmark's trials add up to. These records are the `reliability` of its JSON."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from .comparison import Comparison, compare
 from .estimates import Interval, Tally, pass_at_k, pass_hat_k, pass_rate
 from .identity import Identity, differences, identity_of
 from .judge import Judgement
-from .trials import Trial, rivalries, tally
+from .trials import Trial, grouped, rivalries, tally
 
 
 class TaskReliability(Record, frozen=True, kw_only=True):
@@ -111,7 +111,7 @@ def measure(
 ) -> Reliability:
     """Work out each agent's reliability, and compare them. `judgements` are by run id."""
     count = max(trial.number for trial in trials)
-    by_agent = _grouped(trials, lambda trial: trial.agent)
+    by_agent = grouped(trials, lambda trial: trial.agent)
     agents = [
         _agent(name, own, count, setups.get(name), judgements) for name, own in by_agent.items()
     ]
@@ -147,7 +147,7 @@ def _agent(
     setup: AgentSetup | None,
     judgements: Mapping[str, Judgement],
 ) -> AgentReliability:
-    by_task = _grouped(trials, lambda trial: trial.task_id)
+    by_task = grouped(trials, lambda trial: trial.task_id)
     tallies = {task: tally(own) for task, own in by_task.items()}
     counts, total = list(tallies.values()), tally(trials)
     at_k = {k: pass_at_k(counts, k) for k in range(1, count + 1)}
@@ -224,13 +224,6 @@ def _judge_scores(tasks: Iterable[list[Trial]], judgements: Mapping[str, Judgeme
         disqualified=sum(j.qualification == "disqualified" for task in judged for j in task),
         failed=sum(j.status == "failed" for task in judged for j in task),
     )
-
-
-def _grouped(trials: Iterable[Trial], key: Callable[[Trial], str]) -> dict[str, list[Trial]]:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[key(trial)].append(trial)
-    return groups
 
 
 def _by_count(names: Iterable[str]) -> dict[str, int]:

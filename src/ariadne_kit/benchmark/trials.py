@@ -4,8 +4,8 @@ A trial is one try of a task, with the dependencies that were run for it.
 """
 
 import random
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -135,25 +135,21 @@ def awaiting_reference(project: Project, state: BatchState) -> list[UnitState]:
 
 
 def tally(trials: Iterable[Trial]) -> Tally:
-    standings = [trial.standing for trial in trials]
-    unscored = standings.count("unscored")
-    return Tally(standings.count("passed"), len(standings) - unscored, unscored)
+    return Tally.of(None if t.standing == "unscored" else t.standing == "passed" for t in trials)
+
+
+def grouped(trials: Iterable[Trial], key: Callable[[Trial], str]) -> dict[str, list[Trial]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[key(trial)].append(trial)
+    return groups
 
 
 def arm_of(name: str, trials: Sequence[Trial]) -> Arm:
     """One agent's trials, which are in the order of `trials_of`, as a side of a comparison."""
-    by_task = {task: list(own) for task, own in groupby(trials, lambda trial: trial.task_id)}
-    tallies = {task: tally(own) for task, own in by_task.items()}
-    on_checks = {
-        task: each._replace(passes=each.passes + sum(t.failed_on_commands for t in by_task[task]))
-        for task, each in tallies.items()
-    }
-    return Arm(
-        name,
-        tallies,
-        on_checks if any(trial.commands_seen for trial in trials) else None,
-        {task: [trial.scored for trial in own] for task, own in by_task.items()},
-    )
+    by_task = grouped(trials, lambda trial: trial.task_id)
+    rounds = {task: [trial.scored for trial in own] for task, own in by_task.items()}
+    return Arm(name, rounds, commands_seen=any(trial.commands_seen for trial in trials))
 
 
 def rivalries(trials: Sequence[Trial], rivals: Sequence[str]) -> list[Pair]:

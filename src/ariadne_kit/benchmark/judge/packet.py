@@ -1,7 +1,5 @@
 """All that a judge is shown. The agent's own output is never part of it."""
 
-import hashlib
-import json
 import os
 import re
 from collections.abc import Callable
@@ -12,6 +10,7 @@ import msgspec
 
 from ariadne_kit.attempt.exhibits import EXHIBITS_VERSION, Exhibits, LeftOutFile, read_exhibits
 from ariadne_kit.project.config import DEFAULT_AGENT, AgentConfig, Task
+from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.records.run import TaskResult, Verification
 from ariadne_kit.runtime import Redactor
 
@@ -75,16 +74,16 @@ def build_packet(
         "evidence": _map_text(msgspec.to_builtins(evidence), hide),
     }
     fingerprints = {
-        "benchmark": _fingerprint(benchmark),
-        "context": _fingerprint(msgspec.to_builtins(exhibits.context_files)),
-        "packet": _fingerprint(packet),
+        "benchmark": digest(benchmark),
+        "context": digest(msgspec.to_builtins(exhibits.context_files)),
+        "packet": digest(packet),
     }
     line = msgspec.json.encode({**packet, "fingerprints": fingerprints}) + b"\n"
     return Packet(line, fingerprints, exhibits, more)
 
 
 def benchmark_fingerprint(task: Task) -> str:
-    return _fingerprint(_benchmark(task))
+    return digest(_benchmark(task))
 
 
 def _benchmark(task: Task) -> dict[str, object]:
@@ -170,8 +169,3 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [_map_text(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
-
-
-def _fingerprint(value: object) -> str:
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return hashlib.sha256(text.encode()).hexdigest()
