@@ -9,13 +9,7 @@ import trio
 
 from ariadne_kit.app.doctor import examine
 from ariadne_kit.app.init.detect import Detection, detect
-from ariadne_kit.app.init.proposal import (
-    InitResult,
-    Proposal,
-    existing_result,
-    propose,
-    write_proposal,
-)
+from ariadne_kit.app.init.proposal import InitResult, Proposal, propose, write_proposal
 from ariadne_kit.app.init.setup import EXAMPLE_AGENT, Setup, default_setup, portable_setup
 from ariadne_kit.app.projects import CONFIG_NAME, open_project
 from ariadne_kit.errors import AriadneError, ExitCode
@@ -119,7 +113,7 @@ def _finish(root: Path, kind: Kind, written: InitResult | None) -> int:
         project = open_project(None)
     except AriadneError:
         project = None  # The checks below say why.
-    result = written or existing_result(validated=project is not None)
+    result = written or InitResult(configuration_validated=project is not None)
     report = trio.run(examine, root)
     if terminal.json:
         doctor = {"passed": report.passed, "errors": report.errors, "warnings": report.warnings}

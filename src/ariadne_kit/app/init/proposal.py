@@ -5,7 +5,7 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from ariadne_kit.documents import Record, decode_text, write_atomic
 from ariadne_kit.errors import AriadneError
@@ -25,18 +25,18 @@ class TaskFiles(Record, frozen=True):
     skipped: tuple[str, ...]
 
 
-class InitResult(Record, frozen=True, kw_only=True):
-    """Paths are relative to the project root."""
+class InitResult(Struct, frozen=True, kw_only=True, rename="camel"):
+    """Paths are relative to the project root. By default, nothing was written."""
 
-    config: str
-    task: str | None = None
-    tasks: TaskFiles
-    runs_directory: str
-    batches_directory: str
-    worktrees_directory: str
-    promotions_directory: str
-    gitignore: str
-    backup: str | None = None
+    config: str = CONFIG_NAME
+    task: str | UnsetType = UNSET
+    tasks: TaskFiles = TaskFiles((), ())
+    runs_directory: str = ".ariadne/runs"
+    batches_directory: str = ".ariadne/batches"
+    worktrees_directory: str = WORKTREES
+    promotions_directory: str = PROMOTIONS
+    gitignore: str = ".ariadne/.gitignore"
+    backup: str | UnsetType = UNSET
     configuration_validated: bool
 
 
@@ -100,28 +100,13 @@ def write_proposal(proposal: Proposal) -> InitResult:
         write_atomic(root / path, proposal.new_tasks[path].encode())
     config = root / CONFIG_NAME
     mode = config.stat().st_mode & 0o777 if config.exists() else None
-    backup = None if mode is None else _back_up(root, mode, is_in_git=proposal.is_in_git)
+    backup = UNSET if mode is None else _back_up(root, mode, is_in_git=proposal.is_in_git)
     write_atomic(config, proposal.config.encode(), mode=mode)
-    return _result(TaskFiles(created, proposal.kept_tasks), backup, validated=True)
-
-
-def existing_result(*, validated: bool) -> InitResult:
-    """What to report when nothing was written."""
-    return _result(TaskFiles((), ()), None, validated=validated)
-
-
-def _result(tasks: TaskFiles, backup: str | None, *, validated: bool) -> InitResult:
     return InitResult(
-        config=CONFIG_NAME,
-        task=next(iter(tasks.created + tasks.skipped), None),
-        tasks=tasks,
-        runs_directory=".ariadne/runs",
-        batches_directory=".ariadne/batches",
-        worktrees_directory=WORKTREES,
-        promotions_directory=PROMOTIONS,
-        gitignore=".ariadne/.gitignore",
+        task=next(iter(created + proposal.kept_tasks), UNSET),
+        tasks=TaskFiles(created, proposal.kept_tasks),
         backup=backup,
-        configuration_validated=validated,
+        configuration_validated=True,
     )
 
 

@@ -75,7 +75,7 @@ async def write_prompt(
         asked = replace(task, prompt=await trio.to_thread.run_sync(_brief, request, change))
         probe = await bench.ask(asked, bench.project.config.agents[agent])
         if not (trouble := _trouble(probe)):
-            report = without_code(cleaned(probe.reply, change), change.tests)
+            report = without_code(cleaned(probe.reply, change.code), change.tests)
             written = await trio.to_thread.run_sync(_judge, task, report, agent, change, reliance)
         written = written._replace(trouble=trouble, usage=probe.result.usage)
     await trio.to_thread.run_sync(_store, bench.project.root, written)

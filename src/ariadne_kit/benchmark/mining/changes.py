@@ -1,7 +1,6 @@
 """Sorts the files of a commit into tests, code and the rest."""
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
@@ -99,16 +98,6 @@ def origin_of(past: Past, task: Task) -> PastCommit | None:
     commit = past.resolve(str((task.metadata or {})[ORIGIN])) if is_mined(task) else None
     found = next(past.commits(commit)) if commit else None
     return found if found and found.parents else None
-
-
-def changed_lines(patch: bytes, sign: Literal["+", "-"]) -> Iterator[str]:
-    """The lines that a patch adds, or those that it removes."""
-    in_hunk = False
-    for line in patch.decode(errors="replace").split("\n"):
-        if line.startswith(("@@", "diff --git ")):
-            in_hunk = line.startswith("@@")
-        elif in_hunk and line.startswith(sign):
-            yield line[1:]
 
 
 def _is_safe(path: str) -> bool:

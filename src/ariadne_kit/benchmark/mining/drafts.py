@@ -1,22 +1,30 @@
-"""A task's folder: staged where no command loads it, and moved into place once it is proven."""
+"""A task in the making: read out of Git, staged where no command loads it, and moved into place."""
 
 import errno
 import os
 import re
 import shutil
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import Literal
 
 import msgspec
+import trio
 
 from ariadne_kit.documents import read_yaml
 from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Project, RequiredTests, Task
 from ariadne_kit.project.config.task_file import read_task
-from ariadne_kit.repo import PastFile, remove_tree
+from ariadne_kit.project.fingerprints import digest
+from ariadne_kit.repo import Past, PastFile, remove_tree
+from ariadne_kit.text import shortened, size
 
+from ..audit import FileEdit
+from ..validation import TaskFault
 from ..validation.targets import ORIGIN
 from .changes import Candidate
+from .prompts import cleaned
 
 MINED = "mined"
 """The folder that holds them, in the tasks folder."""
@@ -25,6 +33,10 @@ CHANGE = "change"
 HIDDEN, SOLUTION = "hidden", "solution.patch"
 # As `.txt` it is left alone by the formatters that a project runs on all its JSON.
 REQUIRED = f"{HIDDEN}/.ariadne-check/required.txt"
+
+MOST_FILES = 200
+MOST_LINES = 5_000
+MOST_BYTES = 16 * 2**20
 
 _SLUG_LENGTH = 40
 _HEADER = "# Made by `ariadne tasks mine`. The prompt is yours to improve.\n"
@@ -39,14 +51,6 @@ _GIT_SETTINGS = {
     ),
     ".gitignore": "# A task needs all its files, whatever the project ignores.\n!*\n.DS_Store\n",
 }
-
-
-def task_id_for(candidate: Candidate, title: str) -> str:
-    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
-    slug = "-".join(re.findall(r"[a-z0-9]+", letters.lower()))
-    if len(slug) > _SLUG_LENGTH:
-        slug = slug[: _SLUG_LENGTH + 1].rpartition("-")[0]
-    return f"{slug or 'commit'}-{candidate.commit[:7]}"
 
 
 class Draft(msgspec.Struct, kw_only=True):
@@ -124,6 +128,77 @@ class Draft(msgspec.Struct, kw_only=True):
                 _yaml(metadata={ORIGIN: candidate.commit, CHANGE: self.change}),
             ]
         )
+
+
+async def draft_task(project: Project, past: Past, candidate: Candidate) -> Draft:
+    """Nothing is run or written. Raises TaskFault and AriadneError."""
+    base, commit = candidate.base, candidate.commit
+    if (files := len(candidate.solution) + len(candidate.tests)) > MOST_FILES:
+        raise TaskFault("too-large", f"It changes {files:,} files; the limit is {MOST_FILES}.")
+    if await trio.to_thread.run_sync(_is_too_heavy, past, candidate):
+        raise TaskFault("too-large", f"The files that it changes are over {size(MOST_BYTES)}.")
+    tests = await trio.to_thread.run_sync(_tests, past, candidate)
+    if not tests:
+        raise TaskFault("no-tests", "It only deletes tests.")
+    patches = {path: await past.patch(base, commit, [path]) for path in candidate.code}
+    added = {path: tuple(_changed_lines(patch, "+")) for path, patch in patches.items()}
+    removed = list(_changed_lines(b"".join(patches.values()), "-"))
+    if (lines := len(removed) + sum(map(len, added.values()))) > MOST_LINES:
+        limit = f"the limit is {MOST_LINES:,}"
+        raise TaskFault("too-large", f"It changes {lines:,} lines of code; {limit}.")
+    test_lines = list(_changed_lines(await past.patch(base, commit, list(tests)), "+"))
+    title = await trio.to_thread.run_sync(_title, past, candidate)
+    change = digest(ascii((added, removed, test_lines)))[:16]
+    solution = await past.patch(base, commit, candidate.solution)
+    return Draft(
+        id=_task_id(candidate, title),
+        project=project,
+        candidate=candidate,
+        title=title,
+        patch=solution,
+        change=change,
+        hidden=tests,
+    )
+
+
+def _is_too_heavy(past: Past, candidate: Candidate) -> bool:
+    """Whether the files, before or after, are too much to hold in memory and to commit."""
+    for commit in (candidate.commit, candidate.base):
+        files = (past.file(commit, path) for path in (*candidate.tests, *candidate.solution))
+        if any(total > MOST_BYTES for total in accumulate(len(f.content) for f in files if f)):
+            return True
+    return False
+
+
+def _tests(past: Past, candidate: Candidate) -> dict[str, PastFile]:
+    return {path: file for path in candidate.tests if (file := past.file(candidate.commit, path))}
+
+
+def _changed_lines(patch: bytes, sign: Literal["+", "-"]) -> Iterator[str]:
+    """The lines that a patch adds, or those that it removes."""
+    in_hunk = False
+    for line in patch.decode(errors="replace").split("\n"):
+        if line.startswith(("@@", "diff --git ")):
+            in_hunk = line.startswith("@@")
+        elif in_hunk and line.startswith(sign):
+            yield line[1:]
+
+
+def _title(past: Past, candidate: Candidate) -> str:
+    def edit(path: str) -> FileEdit:
+        files = (past.file(commit, path) for commit in (candidate.base, candidate.commit))
+        return FileEdit(path, *(file.content if file else b"" for file in files))
+
+    message = cleaned(candidate.message, list(map(edit, candidate.code)))
+    return shortened(message.partition("\n")[0], 100)
+
+
+def _task_id(candidate: Candidate, title: str) -> str:
+    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
+    slug = "-".join(re.findall(r"[a-z0-9]+", letters.lower()))
+    if len(slug) > _SLUG_LENGTH:
+        slug = slug[: _SLUG_LENGTH + 1].rpartition("-")[0]
+    return f"{slug or 'commit'}-{candidate.commit[:7]}"
 
 
 def shield_from_git(folder: Path) -> None:

@@ -22,10 +22,9 @@ from ..validation.imports import ImportReader
 from .authors import WrittenPrompt, may_be_rewritten, write_prompt
 from .changes import Candidate, Skip, classify, origin_of
 from .commands import SuiteCommands
-from .drafts import Draft
+from .drafts import Draft, draft_task
 from .ledger import Ledger
 from .proof import prove
-from .reading import draft_task
 
 MOST_FAILURES_IN_A_ROW = 20
 """Far enough back, nothing runs in today's environment, and each try costs a preparation."""

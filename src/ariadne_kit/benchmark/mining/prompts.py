@@ -2,9 +2,9 @@
 
 import re
 
-from ariadne_kit.text import plain, shortened
+from ariadne_kit.text import plain
 
-from ..audit import TaskChange, without_code
+from ..audit import FileEdit, TaskChange, without_code
 
 _LONGEST_MESSAGE = 6_000
 # Of a message, before its diffs and trailers are taken out.
@@ -34,10 +34,6 @@ _MOST_CHANGELOG_LINES = 8
 """More are the notes of a whole release."""
 
 
-def title_of(message: str, change: TaskChange) -> str:
-    return shortened(cleaned(message, change).partition("\n")[0], 100)
-
-
 def request_from(message: str, change: TaskChange) -> str:
     """The message, and what the commit adds to the changelog, where authors often say more."""
     logs = (edit for edit in change.notes if _CHANGELOG.fullmatch(edit.path))
@@ -45,12 +41,12 @@ def request_from(message: str, change: TaskChange) -> str:
     entry = "\n".join(line for line in lines if not _HEADING.match(line))
     if len(lines) > _MOST_CHANGELOG_LINES or entry.strip("-*. ") in message:
         entry = ""
-    return cleaned(f"{message[:_MOST_READ].strip()}\n\n{entry}", change)
+    return cleaned(f"{message[:_MOST_READ].strip()}\n\n{entry}", change.code)
 
 
-def cleaned(text: str, change: TaskChange) -> str:
+def cleaned(text: str, code: list[FileEdit]) -> str:
     """Without trailers, diffs, links to the fix and the solution's code."""
-    return without_code(_tidy(text), change.code)[:_LONGEST_MESSAGE].strip()
+    return without_code(_tidy(text), code)[:_LONGEST_MESSAGE].strip()
 
 
 def _tidy(message: str) -> str:

@@ -21,9 +21,8 @@ from ..validation.targets import files_under, is_mined
 from .authors import audit_task
 from .changes import Candidate, changed_paths, divide, origin_of
 from .commands import SuiteCommands
-from .drafts import HIDDEN, REQUIRED, SOLUTION, Draft, move_folder, shield_from_git
+from .drafts import HIDDEN, REQUIRED, SOLUTION, Draft, draft_task, move_folder, shield_from_git
 from .proof import prove
-from .reading import draft_task
 from .sides import is_runner_setting
 
 REPLACED = f"{HOME}/cache/replaced-tasks"
@@ -40,10 +39,6 @@ class Upgrade(Record, frozen=True, kw_only=True):
     message: str | None = None
     logs: str | None = None
     weak: str | None = None
-
-
-def is_outdated(task: Task) -> bool:
-    return is_mined(task) and task.test_side is None
 
 
 def missing_files(project: Project, past: Past, task: Task) -> list[str]:

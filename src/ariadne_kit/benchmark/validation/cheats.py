@@ -14,7 +14,7 @@ from ariadne_kit.shell import parse_commands
 from .imports import ImportGraph, ImportReader
 from .probes import Bench, Cheat, Probe
 from .stand_in import LANGUAGES, RIGGED
-from .targets import hidden_paths, is_mined
+from .targets import hidden_paths, is_mined, is_outdated
 
 _MOST_TARGETS = 200
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.py", "go.mod", "Cargo.toml")
@@ -91,7 +91,7 @@ class Aim:
     def remedy(self, cheat: Cheat) -> str:
         """What it means that a cheat passed, and what to do."""
         finding, remedy = _FINDINGS[cheat]
-        if is_mined(self._task) and not self._task.test_side and "protected_files" not in remedy:
+        if is_outdated(self._task) and "protected_files" not in remedy:
             remedy = "An earlier release mined this task: run `ariadne tasks upgrade`."
         return f"{finding} {remedy}"
 

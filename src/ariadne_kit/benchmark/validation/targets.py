@@ -25,6 +25,11 @@ def is_mined(task: Task) -> bool:
     return ORIGIN in (task.metadata or ())
 
 
+def is_outdated(task: Task) -> bool:
+    """Whether an earlier release mined it."""
+    return is_mined(task) and task.test_side is None
+
+
 def is_code(path: str) -> bool:
     """Whether a file that is not on the test side is more than documentation or packaging."""
     return not _NOT_CODE.search(path)
