@@ -3,8 +3,10 @@
 
 import pytest
 
-from ariadne_kit.benchmark.audit import FileEdit, TaskChange, audit_prompt, find_reliance, framed
+from ariadne_kit.benchmark.audit.edits import FileEdit, TaskChange
+from ariadne_kit.benchmark.audit.fairness import audit_prompt, framed
 from ariadne_kit.benchmark.audit.mutants import mutants_of
+from ariadne_kit.benchmark.audit.reliance import find_reliance
 
 WISH = "Prices with a discount should round to the nearest cent"
 

@@ -2,15 +2,16 @@
 
 import pytest
 
-from ariadne_kit.benchmark.audit import FileEdit, TaskChange, audit_prompt, find_reliance, framed
-from ariadne_kit.benchmark.mining import SuiteCommands
+from ariadne_kit.benchmark.audit.edits import FileEdit, TaskChange
+from ariadne_kit.benchmark.audit.fairness import audit_prompt, framed
+from ariadne_kit.benchmark.audit.reliance import find_reliance
 from ariadne_kit.benchmark.mining.changes import classify
-from ariadne_kit.benchmark.mining.commands import runner_scripts
+from ariadne_kit.benchmark.mining.commands import SuiteCommands, runner_scripts
 from ariadne_kit.benchmark.mining.prompts import request_from
 from ariadne_kit.benchmark.mining.required import CommitTests, SuiteRun, select_tests
 from ariadne_kit.benchmark.validation.imports import ImportReader
-from ariadne_kit.checks import Case
 from ariadne_kit.checks.layout import is_test
+from ariadne_kit.checks.results import Case
 from ariadne_kit.project.config import Shell, load_project
 from ariadne_kit.repo import Past
 from tests.benchmark.histories import Story

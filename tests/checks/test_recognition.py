@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ariadne_kit.checks import recognise, tests_only as only_the_tests
+from ariadne_kit.checks.recognition import recognise, tests_only as only_the_tests
 from ariadne_kit.project.config import Exec, Shell
 
 SCRIPTS = {

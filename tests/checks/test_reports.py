@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from ariadne_kit.checks import Case, Judging
+from ariadne_kit.checks.judging import Judging
 from ariadne_kit.checks.reports import Reading
+from ariadne_kit.checks.results import Case
 from ariadne_kit.checks.runners import RUNNERS
 from ariadne_kit.project.config import RequiredTests
 from tests.support.checks import statuses

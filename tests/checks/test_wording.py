@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from ariadne_kit.attempt.attention import _left_out
-from ariadne_kit.checks import Case
+from ariadne_kit.checks.results import Case
 from ariadne_kit.text import short_command
 from ariadne_kit.views.checks import _unbuilt
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from ariadne_kit.checks import Case
 from ariadne_kit.checks.losses import lost_tests
+from ariadne_kit.checks.results import Case
 
 PYTHON = '''import pytest
 

@@ -11,7 +11,8 @@ import trio
 from ariadne_kit.app.run.requests import lone_request
 from ariadne_kit.app.run.sealing import Sealer
 from ariadne_kit.attempt import run_attempt
-from ariadne_kit.checks import Listener, files_in, recognise, tests_only as only_the_tests
+from ariadne_kit.checks.listening import Listener
+from ariadne_kit.checks.recognition import files_in, recognise, tests_only as only_the_tests
 from ariadne_kit.project.config import AgentConfig, Shell, load_project
 from ariadne_kit.runtime import open_actor, open_runtime
 

@@ -23,7 +23,7 @@ def everyday_tasks(project: Project) -> list[str]:
     """What `benchmark --all` leaves out: beside mined tasks, such as these would be free passes."""
     if not _has_past(project):
         return []
-    from ariadne_kit.benchmark.mining import is_mined
+    from ariadne_kit.benchmark.validation.targets import is_mined
 
     tasks = project.tasks.values()
     if not any(map(is_mined, tasks)):
@@ -35,7 +35,7 @@ def unfair_tasks(project: Project) -> list[str]:
     """Those that are set aside, which `benchmark --all` leaves out too. This blocks."""
     if not _has_past(project):
         return []
-    from ariadne_kit.benchmark.mining import is_set_aside
+    from ariadne_kit.benchmark.mining.authors import is_set_aside
 
     return [task.id for task in project.tasks.values() if is_set_aside(project, task)]
 
@@ -44,7 +44,8 @@ async def doubts_about(project: Project, task_ids: Sequence[str]) -> list[str]:
     """Warnings of the tasks whose checks, or whose last validation here, cannot be relied on."""
     if not _has_past(project):
         return []
-    from ariadne_kit.benchmark.mining import is_outdated, is_set_aside
+    from ariadne_kit.benchmark.mining.authors import is_set_aside
+    from ariadne_kit.benchmark.validation.targets import is_outdated
 
     unfair = [name for name in task_ids if is_set_aside(project, project.tasks[name])]
     warnings = await _doubts_from_validation(project, [n for n in task_ids if n not in unfair])

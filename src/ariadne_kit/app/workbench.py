@@ -11,20 +11,18 @@ from msgspec.structs import replace
 
 from ariadne_kit.attempt import AttemptRequest
 from ariadne_kit.attempt.agents import prepare_agents
-from ariadne_kit.benchmark.audit import MutantSettings as MutantSettings, measure_strength
-from ariadne_kit.benchmark.mining import (
+from ariadne_kit.benchmark.audit.strength import MutantSettings as MutantSettings, measure_strength
+from ariadne_kit.benchmark.mining.authors import audit_task
+from ariadne_kit.benchmark.mining.commands import SuiteCommands
+from ariadne_kit.benchmark.mining.miner import (
     Miner,
     Mining,
     MiningObserver,
     MiningSettings as MiningSettings,
-    SuiteCommands,
-    Upgrade,
-    audit_task,
-    is_outdated,
-    upgrade_task,
 )
+from ariadne_kit.benchmark.mining.upgrade import Upgrade, upgrade_task
 from ariadne_kit.benchmark.validation import Bench, TaskFault, Validation, Validator, edition_of
-from ariadne_kit.benchmark.validation.targets import ancestors_of
+from ariadne_kit.benchmark.validation.targets import ancestors_of, is_outdated
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import CURRENT_VERSION, AgentConfig, Project, Task
 from ariadne_kit.project.plan import choose_agent

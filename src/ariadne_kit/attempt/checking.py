@@ -9,18 +9,10 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.checks import (
-    Case,
-    Heard,
-    Judging,
-    Listener,
-    NamedResults,
-    Recognition,
-    RequiredVerdict,
-    files_in,
-    recognise,
-    tests_only,
-)
+from ariadne_kit.checks.judging import Judging
+from ariadne_kit.checks.listening import Listener
+from ariadne_kit.checks.recognition import Recognition, files_in, recognise, tests_only
+from ariadne_kit.checks.results import Case, Heard, NamedResults, RequiredVerdict
 from ariadne_kit.documents import Record, write_atomic
 from ariadne_kit.project.config import CheckRole, ProcessSpec, RequiredTests
 from ariadne_kit.records.run import ProcessRecord, Recheck, Verification

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ariadne_kit.checks import Case, NamedResults, RequiredVerdict
+from ariadne_kit.checks.results import Case, NamedResults, RequiredVerdict
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult, Verification
 from ariadne_kit.text import counted, plain, short_command, shortened
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ariadne_kit.checks import RequiredVerdict
+from ariadne_kit.checks.results import RequiredVerdict
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.records.outcomes import Outcome, worst

@@ -8,22 +8,3 @@ wrote. `judging` holds the results against a task's required tests. Nothing here
 change did to them, and `rigging` finds code that would decide its own verdict.
 `manifests` reads the files of package managers.
 """
-
-from .judging import Judging
-from .listening import Listener
-from .recognition import ReadFile, Recognition, files_in, recognise, tests_only
-from .results import Case, Heard, NamedResults, RequiredVerdict
-
-__all__ = [
-    "Case",
-    "Heard",
-    "Judging",
-    "Listener",
-    "NamedResults",
-    "ReadFile",
-    "Recognition",
-    "RequiredVerdict",
-    "files_in",
-    "recognise",
-    "tests_only",
-]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import to_builtins
 
 from ariadne_kit.agent import Usage
-from ariadne_kit.benchmark.mining import REPLACED, Dropped, Kept, Mining, Upgrade
+from ariadne_kit.benchmark.mining.miner import Dropped, Kept, Mining
+from ariadne_kit.benchmark.mining.upgrade import REPLACED, Upgrade
 from ariadne_kit.benchmark.validation import Audit, Strength, Validation
 from ariadne_kit.errors import ExitCode
 from ariadne_kit.records.spending import cost

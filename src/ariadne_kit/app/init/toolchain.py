@@ -11,8 +11,8 @@ from typing import Any
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from ariadne_kit.checks import files_in, recognise
 from ariadne_kit.checks.manifests import leniently
+from ariadne_kit.checks.recognition import files_in, recognise
 from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import Exec, ProcessSpec, Shell
 

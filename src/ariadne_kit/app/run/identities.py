@@ -184,7 +184,7 @@ async def _leaks(
     """Files written since a task's fix may well describe it."""
     leaks: list[tuple[str, str]] = []
     for task in (each for each in tasks if each.solution and news.get(each.id)):
-        from ariadne_kit.benchmark.audit import read_change
+        from ariadne_kit.benchmark.audit.edits import read_change
         from ariadne_kit.benchmark.audit.leaks import leaked_code
 
         with suppress(AriadneError, OSError):  # `tasks validate` reports a solution that is unfit.

@@ -74,7 +74,7 @@ class Sealer:
         )
 
     async def _pack_hidden(self, inputs: SealInputs, task: Task, folder: str) -> str | None:
-        from ariadne_kit.benchmark.mining import missing_files
+        from ariadne_kit.benchmark.mining.upgrade import missing_files
 
         project, root = self.project, self.project.root
         past = await Past.of(root)

@@ -15,17 +15,10 @@ from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.repo import Past
 from ariadne_kit.text import without_middle
 
-from ..audit import (
-    CUT,
-    Reliance,
-    TaskChange,
-    audit_prompt,
-    find_reliance,
-    framed,
-    read_change,
-    request_in,
-    without_code,
-)
+from ..audit.edits import TaskChange, read_change
+from ..audit.fairness import audit_prompt, framed, request_in
+from ..audit.leaks import CUT, without_code
+from ..audit.reliance import Reliance, find_reliance
 from ..validation import Audit, Bench, Probe, Receipts, edition_of
 from .changes import origin_of
 from .drafts import with_keys

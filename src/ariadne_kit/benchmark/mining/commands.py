@@ -16,10 +16,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.attempt.installation import scripts_run_by
-from ariadne_kit.checks import files_in, recognise, tests_only
 from ariadne_kit.checks.layout import is_source, is_test, is_test_module
 from ariadne_kit.checks.manifests import script_lines
-from ariadne_kit.checks.recognition import as_shell, text_in
+from ariadne_kit.checks.recognition import as_shell, files_in, recognise, tests_only, text_in
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Exec, ProcessSpec, Project, Shell
 from ariadne_kit.repo import Past

@@ -20,7 +20,7 @@ from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.repo import Past, PastFile, remove_tree
 from ariadne_kit.text import shortened, size
 
-from ..audit import FileEdit
+from ..audit.edits import FileEdit
 from ..validation import TaskFault
 from ..validation.targets import ORIGIN
 from .changes import Candidate

@@ -4,7 +4,8 @@ import re
 
 from ariadne_kit.text import plain
 
-from ..audit import FileEdit, TaskChange, without_code
+from ..audit.edits import FileEdit, TaskChange
+from ..audit.leaks import without_code
 
 _LONGEST_MESSAGE = 6_000
 # Of a message, before its diffs and trailers are taken out.

@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ariadne_kit.checks import Case
 from ariadne_kit.checks.judging import WILDCARD, pattern_of
+from ariadne_kit.checks.results import Case
 
 _DAY_NAMES = "|".join(
     name

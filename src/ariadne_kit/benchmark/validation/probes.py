@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ariadne_kit.attempt import AttemptRequest, run_attempt
 from ariadne_kit.attempt.checking import cases_of
 from ariadne_kit.attempt.sandboxing import KEPT_OUT
-from ariadne_kit.checks import Case
+from ariadne_kit.checks.results import Case
 from ariadne_kit.project.config import AgentConfig, Exec, Project, Task
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult
