@@ -131,8 +131,4 @@ class LaidOverlay:
             if folder.is_symlink() or folder.is_file():
                 remove_tree(folder)
             folder.mkdir(exist_ok=True)
-        if file.link:
-            full.symlink_to(os.fsdecode(file.content))
-        else:
-            full.touch(0o777 if file.executable else 0o666, exist_ok=False)
-            full.write_bytes(file.content)
+        file.write(full)

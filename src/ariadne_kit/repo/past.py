@@ -27,6 +27,15 @@ class PastFile(NamedTuple):
     executable: bool = False
     link: bool = False
 
+    def write(self, path: Path) -> None:
+        """Nothing may be at `path` yet."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if self.link:
+            path.symlink_to(os.fsdecode(self.content))
+        else:
+            path.touch(0o777 if self.executable else 0o666, exist_ok=False)
+            path.write_bytes(self.content)
+
 
 class PastCommit(NamedTuple):
     id: str

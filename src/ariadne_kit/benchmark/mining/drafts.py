@@ -81,7 +81,7 @@ class Draft(msgspec.Struct, kw_only=True):
         """Write the hidden files and the solution into a folder of the project."""
         (folder / HIDDEN).mkdir(parents=True)
         for path, file in self.hidden.items():
-            _write(folder / HIDDEN / f"{path}{HIDDEN_SUFFIX}", file)
+            file.write(folder / HIDDEN / f"{path}{HIDDEN_SUFFIX}")
         (folder / SOLUTION).write_bytes(self.patch)
 
     def stage(
@@ -90,7 +90,7 @@ class Draft(msgspec.Struct, kw_only=True):
         """Write the task file beside those files, and load it. Raises AriadneError."""
         root, file = self.project.root, folder / self.file_name
         if required:
-            _write(folder / REQUIRED, PastFile(required.encode()))
+            PastFile(required.encode()).write(folder / REQUIRED)
         file.write_text(self._render(verify, has_required=required is not None), "utf-8")
         name = file.relative_to(root).as_posix()
         document = read_yaml(file, source=name, code_prefix="TASK")
@@ -225,16 +225,6 @@ def move_folder(folder: Path, target: Path) -> None:
             remove_tree(target)
             raise
         remove_tree(folder)
-
-
-def _write(path: Path, file: PastFile) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if file.link:
-        path.symlink_to(os.fsdecode(file.content))
-        return
-    path.write_bytes(file.content)
-    if file.executable:
-        path.chmod(path.stat().st_mode | 0o111)
 
 
 def _yaml(**keys: object) -> str:
