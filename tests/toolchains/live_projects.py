@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import Project
+from tests.support.sandbox import SandboxedProject, require_sandbox
 
 MODULES = Path(os.environ["ARIADNE_TEST_NODE_MODULES"])
 BUILD = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
@@ -90,6 +91,15 @@ PROJECTS = {
 }
 
 
+def start_from_init(project):
+    """The agent is a shell, so that a prompt is a script."""
+    (project.root / "ariadne.yml").unlink()
+    assert project.ariadne("init", "--yes").code == 0
+    config = project.read("ariadne.yml")
+    agent = "  command: {kind: exec, file: sh}"
+    project.write("ariadne.yml", re.sub(r"(?m)^  command: .*", agent, config, count=1))
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("kind", PROJECTS)
 def test_a_workspace_passes_as_it_is_and_names_the_test_that_a_change_breaks(tmp_path, kind):
@@ -98,11 +108,7 @@ def test_a_workspace_passes_as_it_is_and_names_the_test_that_a_change_breaks(tmp
     project.env["PATH"] += f":{MODULES}/.bin"
     subprocess.run(lock, shell=True, cwd=project.root, env=project.env, check=True)
     project.commit()
-    (project.root / "ariadne.yml").unlink()
-    assert project.ariadne("init", "--yes").code == 0
-    config = project.read("ariadne.yml")
-    agent = "  command: {kind: exec, file: sh}"
-    project.write("ariadne.yml", re.sub(r"(?m)^  command: .*", agent, config, count=1))
+    start_from_init(project)
     project.task("idle", "true")
     project.task("breaks", f"sed -i.old s/100/99/ {source} && rm {source}.old")
     tasks = project.run("idle", "breaks").tasks
@@ -110,3 +116,30 @@ def test_a_workspace_passes_as_it_is_and_names_the_test_that_a_change_breaks(tmp
     assert (idle["outcome"], breaks["outcome"]) == ("passed", "verification_failed")
     assert not any("weak" in check for check in idle["verification"])
     assert breaks["failures"][0]["message"].endswith(f"1 test failed: {test}.")
+
+
+@pytest.mark.timeout(600)
+def test_gos_warm_up_leaves_only_the_projects_own_packages_to_compile(tmp_path):
+    require_sandbox()
+    files = {
+        "go.mod": "module example.com/m\n\ngo 1.21\n\nrequire example.com/tax v1.0.0\n",
+        "vendor/modules.txt": "# example.com/tax v1.0.0\n## explicit; go 1.21\nexample.com/tax\n",
+        "vendor/example.com/tax/tax.go": "package tax\n\nvar Rate = 20\n",
+        "m.go": 'package m\n\nimport "example.com/tax"\n\nvar Rate = tax.Rate\n',
+        "m_test.go": 'package m\n\nimport (\n"container/ring"\n"testing"\n)\n\n'
+        "func TestRate(t *testing.T) { ring.New(Rate) }\n",
+    }
+    project = SandboxedProject(tmp_path, files=files)
+    start_from_init(project)
+    # With -n, Go only prints the commands that it would run.
+    listing = r"go test -n ./... 2>&1 | sed -n 's/.*compile .* -p \([^ ]*\) .*/\1/p'"
+
+    for name, is_reused in (("first", False), ("second", True)):
+        project.task(name, f"{listing}; echo COLD; GOCACHE=$(mktemp -d) {listing}")
+        record = project.record(project.run(name).tasks[name])
+        (result,) = record["results"]
+        assert (result["outcome"], record.get("warnings", [])) == ("passed", [])
+        assert record["workspace"]["rounds"][0].get("reused", False) == is_reused
+        warm, cold = map(str.split, result["agent"]["stdoutPreview"]["text"].split("COLD"))
+        assert set(warm) == {"example.com/m", "main"}
+        assert {"example.com/m", "example.com/tax", "container/ring"} <= set(cold)
