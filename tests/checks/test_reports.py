@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from ariadne_kit.checks.judging import Judging
 from ariadne_kit.checks.reports import Reading
 from ariadne_kit.checks.results import Case
@@ -48,6 +50,25 @@ def test_cargo():
     assert "wrong sum" in heard.cases[2].message
     (error,) = read("cargo", "cargo-broken.txt").errors
     assert (error.id, error.message.splitlines()[0]) == ("calc", "error[E0308]: mismatched types")
+
+
+@pytest.mark.parametrize(
+    ("ending", "first"), [("", "failed"), ("error: test failed, to rerun pass\n", "passed")]
+)
+def test_a_rust_test_program_that_ends_in_the_middle_of_a_line(tmp_path, ending, first):
+    """On one thread, a test's name is printed before it runs. Only a crash is reported."""
+    (tmp_path / "report").write_text(
+        "     Running tests/a.rs (target/debug/deps/a-1)\nrunning 2 tests\ntest first ... ok\n"
+        f"test exits ... {ending}     Running tests/b.rs (target/debug/deps/b-2)\n"
+        "running 1 test\ntest other ... ok\ntest result: ok. 1 passed\n"
+    )
+    heard = read("cargo", tmp_path / "report")
+    assert heard.unfinished
+    assert statuses(heard) == {
+        "tests/a.rs::first": first,
+        "tests/a.rs::exits": "failed",
+        "tests/b.rs::other": "passed",
+    }
 
 
 def test_a_file_that_exits_early_is_no_passing_test():

@@ -20,7 +20,8 @@ _GO_STATUSES: dict[str, CaseStatus] = {"pass": "passed", "fail": "failed", "skip
 _GO_EARLY_EXIT = "ariadne: the test program exited before its tests ended\n"
 _EARLY_EXIT = "The test program exited before its tests ended, so no pass is believed."
 _CARGO_STATUSES: dict[str, CaseStatus] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
-_CARGO_TARGET = re.compile(r" +(?:Running (unittests )?(.+) \((.+)\)|Doc-tests (\S+))")
+# A test program that ends in the middle of a line leaves the next one's heading on that line.
+_CARGO_TARGET = re.compile(r"(?: {5}Running (unittests )?(.+) \((.+)\)| {3}Doc-tests (\S+))$")
 _CARGO_TEST = re.compile(r"test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (.*)")
 _CARGO_STATUS = re.compile(r"(ok|FAILED|ignored)(?:, .*| <[\d.]+s>)?")
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
@@ -205,10 +206,11 @@ def read_cargo(report: Path, reading: Reading) -> None:
             with suppress(msgspec.DecodeError):
                 built = msgspec.json.decode(line, type=_CargoArtifact)
                 sources[os.path.basename(built.executable)] = built.target.src_path
-        elif heading := _CARGO_TARGET.fullmatch(line):
+            continue
+        heading = _CARGO_TARGET.search(line)
+        (targets[-1][1] if targets else building).append(line[: heading and heading.start()])
+        if heading:
             targets.append((heading, []))
-        else:
-            (targets[-1][1] if targets else building).append(line)
     said = "\n".join(building)
     if not targets and (error := re.search(r"^error\b.*", said, re.MULTILINE | re.DOTALL)):
         crate = re.search(r"could not compile `(.+?)`", said)
@@ -224,7 +226,9 @@ def read_cargo(report: Path, reading: Reading) -> None:
         for name, (status, message) in results.items():
             reading.add(file, name, status, message, file=file, in_source=bool(is_unit))
         # Code under test can print a pass and exit. A crash is different: Cargo reports that.
-        if not any(line.startswith(("test result: ", "error: test failed")) for line in lines):
+        if not any(
+            line.startswith("test result: ") or "error: test failed" in line for line in lines
+        ):
             reading.disbelieve(start, _EARLY_EXIT)
 
 
