@@ -1,5 +1,6 @@
 """Records in the shapes that `--json` and `list` promise."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -45,6 +46,7 @@ BATCH_COLUMNS: dict[str, Callable[[BatchView], object]] = {
     "batch_id": lambda batch: batch.batch_id,
     "path": lambda batch: batch.manifest,
 }
+_CAPITAL = re.compile("(?=[A-Z])")
 BENCHMARK_HEAD = {"kind": "benchmark", "schemaVersion": 1}
 
 
@@ -57,38 +59,17 @@ def batch_json(view: BatchView) -> Json:
     run_ids = [attempt.run_id for task in batch.tasks for attempt in task.attempts]
     return present(
         kind="batch",
-        schemaVersion=batch.schema_version,
+        **_copied(batch, "schemaVersion batchId status outcome batchStatus"),
         runId=batch.batch_id,
-        batchId=batch.batch_id,
-        status=batch.status,
-        outcome=batch.outcome,
-        batchStatus=batch.batch_status,
-        startedAt=batch.started_at,
-        completedAt=batch.completed_at,
-        durationMs=batch.duration_ms,
-        concurrency=plan and plan.concurrency,
-        failureMode=plan and plan.failure_mode,
-        isolation=plan and plan.isolation,
-        retention=plan and plan.retention,
+        **_copied(batch, "startedAt completedAt durationMs"),
+        **_copied(plan, "concurrency failureMode isolation retention"),
         selectedRoots=plan.selected_roots if plan else (),
-        graph=plan
-        and {
-            "planId": plan.plan_id,
-            "edges": plan.edges,
-            "levels": plan.levels,
-            "concurrencyGroups": plan.concurrency_groups,
-            "order": plan.order,
-        },
-        configFingerprint=batch.config_fingerprint,
-        sourceHead=batch.source_head,
+        graph=plan and _copied(plan, "planId edges levels concurrencyGroups order"),
+        **_copied(batch, "configFingerprint sourceHead"),
         environment=str(batch.environment),
         tasks=[_batch_task(task, blocking.get(_lane(task, task.id), [])) for task in batch.tasks],
-        summary=batch.summary,
-        warnings=batch.warnings,
+        **_copied(batch, "summary warnings lifecycle relation benchmark"),
         failures=_failure_lines(batch.failures),
-        lifecycle=batch.lifecycle,
-        relation=batch.relation,
-        benchmark=batch.benchmark,
         manifestPath=batch.artifacts.manifest,
         promotions=[record for run_id in run_ids for record in promotions.of(run_id)],
     ) | {"score": batch.summary.score}
@@ -97,14 +78,8 @@ def batch_json(view: BatchView) -> Json:
 def benchmark_json(view: BatchView) -> Json:
     """For a batch of trials, or a single run that was judged."""
     if answer := view.answer:
-        found = {"reliability": answer.reliability, "gates": answer.gates}
-        return {
-            **BENCHMARK_HEAD,
-            **found,
-            "suspects": answer.suspects,
-            "settings": answer.measurement,
-            "batch": batch_json(view),
-        }
+        found = _copied(answer, "reliability gates suspects")
+        return BENCHMARK_HEAD | found | {"settings": answer.measurement, "batch": batch_json(view)}
     shape = {**BENCHMARK_HEAD, "benchmark": view.judgement, "batch": batch_json(view)}
     if last := view.tasks[-1].last:  # The judged task comes after all that it depends on.
         with suppress(AriadneError):
@@ -115,22 +90,13 @@ def benchmark_json(view: BatchView) -> Json:
 def attempt_json(view: AttemptView, *, with_transcript: bool = True) -> Json:
     run = view.record
     return present(
-        schemaVersion=run.schema_version,
-        runId=run.run_id,
-        status=run.status,
+        **_copied(run, "schemaVersion runId status startedAt completedAt durationMs"),
+        **_copied(run, "ariadneVersion lifecycle workflow workspace changeArtifact"),
         outcome=run.summary.outcome,
-        startedAt=run.started_at,
-        completedAt=run.completed_at,
-        durationMs=run.duration_ms,
-        ariadneVersion=run.ariadne_version,
         environment=str(run.environment) + (f", worker {run.worker.label}" if run.worker else ""),
         warnings=(*run.compatibility_warnings, *run.warnings),
         failures=_failure_lines(run.failures),
-        lifecycle=run.lifecycle,
         manifestPath=run.artifacts.manifest,
-        workflow=run.workflow,
-        workspace=run.workspace,
-        changeArtifact=run.change_artifact,
         promotions=view.promotions,
         tasks=[_run_task(run.result)] if run.result else [],
         transcript=(view.read_transcript() or None) if with_transcript else None,
@@ -142,31 +108,20 @@ def changes_json(view: AttemptView) -> Json:
     stored_reason = view.artifact.ineligible_reason if view.has_ended else None
     return present(
         kind="changes",
-        runId=view.run_id,
-        state=view.artifact.state,
-        applicable=view.applicable,
-        sourceRevision=view.artifact.source_revision,
-        preparedRevision=view.artifact.prepared_revision,
-        resultRevision=view.artifact.result_revision,
-        resultRef=view.artifact.result_ref,
-        changes=view.artifact.changes,
-        omittedSensitive=view.artifact.omitted_sensitive,
+        **_copied(view, "runId applicable promotion attention"),
+        **_copied(view.artifact, "state sourceRevision preparedRevision resultRevision resultRef"),
+        **_copied(view.artifact, "changes omittedSensitive"),
         ineligibleReason=stored_reason or view.ineligible_reason,
-        promotion=view.promotion,
         workspace=view.record.workspace,
         resultState=view.promotion,
-        attention=view.attention,
     )
 
 
 def status_json(view: AttemptView) -> Json:
     return present(
-        runId=view.run_id,
-        applicable=view.applicable,
+        **_copied(view, "runId applicable promotion attention"),
         changeState=view.artifact and view.artifact.state,
-        promotion=view.promotion,
         events=view.promotions,
-        attention=view.attention,
     )
 
 
@@ -177,33 +132,19 @@ def _lane(task: BatchTask, task_id: str) -> tuple[object, ...]:
 def _batch_task(task: BatchTask, blocking: list[str]) -> Json:
     last = task.attempts[-1] if task.attempts else None
     return present(
-        id=task.id,
-        name=task.name,
-        agent=task.agent,
-        trial=task.trial,
-        serves=task.serves,
-        dependencies=task.dependencies,
-        workspaceMode=task.workspace_mode,
+        **_copied(task, "id name agent trial serves dependencies workspaceMode"),
+        **_copied(task, "reason finalAttempt warnings"),
+        **_copied(last, "score runId manifest workspaceId resultRevision applicable"),
+        **_copied(last, "tests weakCheck"),
         retryLimit=task.retry.attempts,
         status=task.state,
         outcome=task.final_outcome or "not_run",
-        reason=task.reason,
         attempts=len(task.attempts),
-        finalAttempt=task.final_attempt,
         durationMs=sum(attempt.duration_ms for attempt in task.attempts),
-        score=last and last.score,
-        runId=last and last.run_id,
-        manifest=last and last.manifest,
         blockedBy=task.block_reason and task.block_reason.dependency_id,
         blocking=blocking,
-        warnings=task.warnings,
         history=task.attempts,
-        workspaceId=last and last.workspace_id,
-        resultRevision=last and last.result_revision,
-        applicable=last and last.applicable,
-        tests=last and last.tests,
         failingTests=last.failing_tests if last and last.tests else None,
-        weakCheck=last and last.weak_check,
         attention=last.attention if last and task.state == "succeeded" else (),
     )
 
@@ -213,17 +154,14 @@ def _run_task(result: TaskResult) -> Json:
     changes = trace.task_changes if trace else ()
     preexisting = trace.preexisting_changes if trace else ()
     return present(
-        id=result.task.id,
-        name=result.task.name,
-        status=result.status,
-        outcome=result.outcome,
+        **_copied(result.task, "id name prompt"),
+        **_copied(result, "status outcome regraded durationMs required policies usage"),
+        **_copied(result, "partialUsage outage agentVersion models attention transcriptArtifact"),
+        **_copied(result, "benchmark lifecycle"),
+        **_copied(trace, "observedCommands diffArtifact"),
         cause=cause_of(result),
-        prompt=result.task.prompt,
-        regraded=result.regraded,
-        durationMs=result.duration_ms,
         agent=result.agent and _process(result.agent),
         verification=[_check(check) for check in result.verification],
-        required=result.required,
         rechecks=[_check(check) for check in result.rechecks] or None,
         changedFiles=[change.path for change in changes],
         preexistingFiles=preexisting,
@@ -231,20 +169,8 @@ def _run_task(result: TaskResult) -> Json:
         changes=changes,
         preexistingEntries=[{"path": path} for path in preexisting],
         diffLineCount=trace.diff_line_count if trace else 0,
-        observedCommands=trace and trace.observed_commands,
-        policies=result.policies,
         score=result.score.value,
-        usage=result.usage,
-        partialUsage=result.partial_usage,
-        outage=result.outage,
-        agentVersion=result.agent_version,
-        models=result.models,
-        attention=result.attention,
-        transcriptArtifact=result.transcript_artifact,
-        benchmark=result.benchmark,
         failures=_failure_lines(result.failures),
-        lifecycle=result.lifecycle,
-        diffArtifact=trace and trace.diff_artifact,
     )
 
 
@@ -253,38 +179,29 @@ def _check(check: Verification) -> Json:
         return present(
             command=check.display_command, status="skipped", skipReason=check.skip_reason
         )
-    return _process(process) | present(
-        status=check.status if process.status in ("passed", "failed") else None,
-        role=check.role,
-        tests=check.tests,
-        failure=check.failure,
-        doubt=check.doubt,
-        weak=check.weak,
-        purpose=check.purpose,
-    )
+    verdict = present(status=check.status if process.status in ("passed", "failed") else None)
+    return _process(process) | verdict | _copied(check, "role tests failure doubt weak purpose")
 
 
 def _process(process: ProcessRecord) -> Json:
-    view = present(
-        command=process.display_command,
-        status=process.status,
-        durationMs=process.duration_ms,
-        spawnError=process.spawn_error,
-        cleanup=process.cleanup,
-    ) | {"exitCode": process.exit_code, "signal": process.signal}
-    for stream, preview, artifact in (
-        ("stdout", process.stdout_preview, process.stdout_artifact),
-        ("stderr", process.stderr_preview, process.stderr_artifact),
-    ):
+    view = _copied(process, "status durationMs spawnError cleanup stdoutArtifact stderrArtifact")
+    view |= {"command": process.display_command}
+    view |= {"exitCode": process.exit_code, "signal": process.signal}
+    for stream, preview in (("stdout", process.stdout_preview), ("stderr", process.stderr_preview)):
         view[f"{stream}Preview"] = preview.text
         view[f"{stream}Bytes"] = preview.bytes
         view[f"{stream}HadDecodingReplacement"] = preview.had_decoding_replacement
-        view[f"{stream}Artifact"] = artifact
     return view
 
 
 def _failure_lines(failures: tuple[Failure, ...]) -> list[str]:
     return [f"[{failure.code}] {failure.message}" for failure in failures]
+
+
+def _copied(source: object, keys: str) -> Json:
+    """Those of `keys` that `source` has a value for, under the same name in snake case."""
+    names = {key: _CAPITAL.sub("_", key).lower() for key in keys.split() if source is not None}
+    return present(**{key: getattr(source, name) for key, name in names.items()})
 
 
 def present(**fields: object) -> Json:
