@@ -1,7 +1,7 @@
 """Works out where the marks of a benchmark's charts go. The template draws them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from statistics import fmean
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _RATIO_TONES = {"lower": "good", "higher": "bad", "inconclusive": "idle"}
 
 
 class Range(NamedTuple):
-    """A point and its interval on a line. Positions are percentages of the line's length."""
+    """A point and its interval on a line."""
 
     label: str
     colour: str
@@ -28,23 +28,6 @@ class Range(NamedTuple):
     ends: Interval | None
     figure: str
     detail: str
-
-
-class Dot(NamedTuple):
-    x: float
-    y: float
-    title: str
-
-
-class Curve(NamedTuple):
-    colour: str
-    dots: list[Dot]
-    band: str
-    """The outline of its intervals, as SVG points."""
-
-    @property
-    def line(self) -> str:
-        return " ".join(f"{dot.x},{dot.y}" for dot in self.dots)
 
 
 class Plot(NamedTuple):
@@ -67,110 +50,81 @@ class Plot(NamedTuple):
         step = next(s for s in (1, 2, 5, 10, 20, 50, 100) if self.trials <= s * _MOST_TICKS)
         return sorted({1, *range(step, self.trials + 1, step)})
 
-    def curves(self, reliability: Reliability, *, all_pass: bool) -> list[Curve]:
-        """Of pass^k, or else of pass@k."""
-        return [
-            self._curve(place, agent, "^", agent.pass_hat_k, agent.pass_hat_k_intervals)
-            if all_pass
-            else self._curve(place, agent, "@", agent.pass_at_k, agent.pass_at_k_intervals)
-            for place, agent in enumerate(reliability.agents)
-        ]
+    def points(self, *sides: Iterable[tuple[int, float]]) -> str:
+        """Rates by k, as the points of an SVG line."""
+        return " ".join(f"{self.x(k)},{self.y(rate)}" for side in sides for k, rate in side)
 
-    def _curve(
-        self,
-        place: int,
-        agent: AgentReliability,
-        sign: str,
-        values: Mapping[int, float | None],
-        intervals: Mapping[int, Interval | None],
-    ) -> Curve:
-        dots = [
-            Dot(
-                self.x(k),
-                self.y(value),
-                f"{agent.name}: pass{sign}{k} is {percent(value)} ({span(intervals[k])})",
-            )
-            for k, value in values.items()
-            if value is not None
-        ]
-        known = [(self.x(k), interval) for k, interval in intervals.items() if interval]
-        outline = [(x, high) for x, (_, high) in known] + [(x, low) for x, (low, _) in known[::-1]]
-        return Curve(colour(place), dots, " ".join(f"{x},{self.y(rate)}" for x, rate in outline))
+    def band(self, intervals: Mapping[int, Interval | None]) -> str:
+        """Their outline: along the upper ends, and back along the lower."""
+        known = [(k, interval) for k, interval in intervals.items() if interval]
+        uppers, lowers = ([(k, interval[end]) for k, interval in known] for end in (1, 0))
+        return self.points(uppers, reversed(lowers))
 
 
 def colour(place: int) -> str:
     return f"series-{place % COLOURS}"
 
 
-def rate_ranges(reliability: Reliability) -> list[Range]:
-    """On a line from 0 to 100%."""
-    return [
+class Ranges(NamedTuple):
+    rows: list[Range]
+    labels: list[str]
+    """Of the axis, at each quarter."""
+    along: Callable[[float], float]
+    """How far along the line a value is, from 0 to 1."""
+
+
+def rate_ranges(reliability: Reliability) -> Ranges:
+    rows = [
         Range(
             label=agent.name,
             colour=colour(place),
-            at=None if agent.pass_rate is None else _along(agent.pass_rate),
-            ends=agent.interval and (_along(agent.interval[0]), _along(agent.interval[1])),
+            at=agent.pass_rate,
+            ends=agent.interval,
             figure=percent(agent.pass_rate),
             detail=span(agent.interval) if agent.interval else "none scored",
         )
         for place, agent in enumerate(reliability.agents)
     ]
+    return Ranges(rows, ["0%", "25%", "50%", "75%", "100%"], lambda rate: rate)
 
 
-def difference_reach(reliability: Reliability) -> int:
-    """How many points the line of differences goes to each side of 0."""
-    bounds = [
-        abs(bound) * 100
-        for each in reliability.comparisons
-        for bound in each.interval or [each.difference or 0]
-    ]
-    return next(reach for reach in (20, 40, 60, 100) if reach >= max(bounds, default=0))
-
-
-def difference_ranges(reliability: Reliability) -> list[Range]:
-    reach = difference_reach(reliability) / 100
-
-    def along(difference: float) -> float:
-        return _along((difference / reach + 1) / 2)
-
-    return [
+def difference_ranges(reliability: Reliability) -> Ranges:
+    rows = [
         Range(
             label=f"{each.candidate} − {each.baseline}",
             colour=tone(each),
-            at=None if each.difference is None else along(each.difference),
-            ends=each.interval and (along(each.interval[0]), along(each.interval[1])),
+            at=each.difference,
+            ends=each.interval,
             figure="-" if each.difference is None else f"{each.difference * 100:+.0f}",
             detail=" to ".join(f"{bound * 100:+.0f}" for bound in each.interval or ()),
         )
         for each in reliability.comparisons
     ]
+    bounds = [abs(bound) * 100 for row in rows for bound in row.ends or [row.at or 0]]
+    reach = next(reach for reach in (20, 40, 60, 100) if reach >= max(bounds, default=0))
+    labels = [f"−{reach}", f"−{reach // 2}", "0", f"+{reach // 2}", f"+{reach}"]
+    return Ranges(rows, labels, lambda difference: (difference / (reach / 100) + 1) / 2)
 
 
-def ratio_reach(reliability: Reliability) -> int:
-    """The line of ratios goes from one over this to this, on a logarithmic scale."""
-    ratios = (ratio for each in reliability.comparisons for ratio in each.ratios.values())
-    bounds = [max(b, 1 / b) for each in ratios for b in each.interval or [each.ratio] if b]
-    return next((reach for reach in (4, 16) if reach >= max(bounds, default=1)), 100)
-
-
-def ratio_ranges(reliability: Reliability) -> list[Range]:
-    reach = ratio_reach(reliability)
-
-    def along(ratio: float) -> float:
-        return _along((math.log(min(max(ratio, 1 / reach), reach), reach) + 1) / 2)
-
-    return [
+def ratio_ranges(reliability: Reliability) -> Ranges:
+    """On a logarithmic scale."""
+    rows = [
         Range(
             label=f"{name.capitalize()}, {each.candidate} ÷ {each.baseline}",
             colour=_RATIO_TONES[ratio.verdict],
-            at=along(reach if ratio.ratio is None else ratio.ratio),
-            ends=ratio.interval and (along(ratio.interval[0]), along(ratio.interval[1])),
+            at=math.inf if ratio.ratio is None else ratio.ratio,
+            ends=ratio.interval,
             figure=multiple(ratio.ratio),
             detail=", ".join(filter(None, (ratio_span(ratio), ratio.verdict))),
         )
         for each in reliability.comparisons
         for name, ratio in each.ratios.items()
     ]
+    bounds = [max(b, 1 / b) for row in rows for b in row.ends or [row.at] if b and b != math.inf]
+    reach = next((reach for reach in (4, 16) if reach >= max(bounds, default=1)), 100)
+    half = math.isqrt(reach)
+    labels = [f"1/{reach}", f"1/{half}", "1×", f"{half}×", f"{reach}×"]
+    return Ranges(rows, labels, lambda r: (math.log(min(max(r, 1 / reach), reach), reach) + 1) / 2)
 
 
 class Marker(NamedTuple):
@@ -232,7 +186,3 @@ def tone(comparison: Comparison) -> str:
     if comparison.no_worse and comparison.verdict == "inconclusive":
         return "good"
     return {"better": "good", "worse": "bad", "inconclusive": "idle"}[comparison.verdict]
-
-
-def _along(share: float) -> float:
-    return round(share * 100, 2)
