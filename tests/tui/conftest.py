@@ -1,8 +1,6 @@
 import pytest
 
-from ariadne_kit.records.history import History
-from ariadne_kit.records.store import Store
-from ariadne_kit.views.live import running_batches
+from ariadne_kit.app.records import Records
 from tests.support.project import Project
 from tests.tui.support import release
 
@@ -17,5 +15,5 @@ def project(tmp_path, monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     yield project
     release(project)
-    for batch_id in running_batches(History(Store(project.root))):
+    for batch_id in Records(project.root).running():
         project.inline("cancel", batch_id)

@@ -16,7 +16,7 @@ from ariadne_kit.records.store import Store
 from ariadne_kit.repo import InheritedResult
 from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.batch import BatchView
-from ariadne_kit.views.live import Activity, activity_of, running_batches
+from ariadne_kit.views.live import Activity, activity_of
 from ariadne_kit.views.logs import AttemptLogs
 
 Warn = Callable[[str], None]
@@ -117,7 +117,7 @@ class Records:
 
     def running(self) -> list[str]:
         """The ids of the batches that are running, newest first."""
-        return running_batches(self.history)
+        return [name for name in self.history.ids("batch") if is_running(self.store.batches / name)]
 
     def activities(self, name: str | None) -> list[Activity]:
         """What one batch is doing, or with no name, each that is running."""

@@ -79,10 +79,7 @@ class AttemptDetails:
 class AttemptCard(Struct):
     """An attempt on a page: a heading, and its details if they can be read and have room."""
 
-    run_id: str
-    number: int
-    verdict: str
-    took: str | None
+    known: AttemptSummary | AttemptView
     failures: Sequence[str]
     details: AttemptDetails | None = None
     problem: str = ""
@@ -92,9 +89,7 @@ class AttemptCard(Struct):
     @classmethod
     def of(cls, attempt: AttemptView, room: int) -> "AttemptCard":
         failures = list(dict.fromkeys(failure.message for failure in attempt.failures))
-        details = AttemptDetails(attempt, room)
-        known = (attempt.run_id, attempt.number, attempt.verdict, attempt.took)
-        return cls(*known, failures, details, cause=attempt.cause)
+        return cls(attempt, failures, AttemptDetails(attempt, room), cause=attempt.cause)
 
 
 class Evidence:
@@ -115,9 +110,9 @@ class Evidence:
         """How many attempts the budget has not reached so far."""
 
     def card(self, attempt: AttemptSummary | AttemptResult) -> AttemptCard:
-        known = attempt if isinstance(attempt, AttemptSummary) else AttemptSummary.of(attempt)
+        known = attempt if isinstance(attempt, AttemptSummary) else AttemptSummary(attempt)
         failures = [shortened(known.failure, 300)] if known.failure else []
-        card = AttemptCard(known.run_id, known.number, known.verdict, known.took, failures)
+        card = AttemptCard(known, failures)
         if isinstance(attempt, AttemptResult) and attempt.cause:
             card.cause = CAUSES[attempt.cause]
         passed = known.verdict == "passed"

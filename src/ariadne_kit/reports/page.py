@@ -11,23 +11,12 @@ import jinja2
 from jinja2.bccache import Bucket
 from markupsafe import Markup
 
-from ariadne_kit import __version__
+from ariadne_kit import __version__, text
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.records.spending import cost, tokens
-from ariadne_kit.text import (
-    counted,
-    duration,
-    elided,
-    moment,
-    plain,
-    short_id,
-    shortened,
-    size,
-    status_words,
-    tone,
-)
 
 TEMPLATES = Path(__file__).parent / "templates"
+_WORDINGS = ("counted", "duration", "elided", "moment", "short_id", "shortened", "size")
 
 
 def write_page(template: Path, path: Path, **context: object) -> None:
@@ -85,18 +74,12 @@ def _environment(folder: Path) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        counted=counted,
-        duration=duration,
-        elided=elided,
-        shortened=shortened,
+        {name: getattr(text, name) for name in _WORDINGS},
         cost=cost,
-        moment=moment,
         number=_number,
-        short_id=short_id,
-        size=size,
         tokens=tokens,
-        tone=lambda status: tone(status) or "idle",
-        words=status_words,
+        tone=lambda status: text.tone(status) or "idle",
+        words=text.status_words,
     )
     return environment
 
@@ -106,7 +89,7 @@ def _number(value: float | None) -> str:
 
 
 def _inert(value: object) -> object:
-    return plain(value) if type(value) is str and not value.isprintable() else value
+    return text.plain(value) if type(value) is str and not value.isprintable() else value
 
 
 def _digest(source: str) -> str:

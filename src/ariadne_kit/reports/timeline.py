@@ -129,7 +129,8 @@ def _spans(rows: Sequence[TaskView]) -> Iterator[_Span]:
     for row in rows:
         for attempt in row.attempts:
             if (start := instant(attempt.started_at)) is not None:
-                end = instant(attempt.completed_at) or start + attempt.duration_ms / 1000
+                completed = instant(attempt.ended.completed_at) if attempt.ended else None
+                end = completed or start + attempt.duration_ms / 1000
                 yield _Span(start, max(start, end), row, attempt)
 
 

@@ -44,44 +44,23 @@ _BY_URGENCY = (
 )  # fmt: skip
 
 
-class AttemptSummary(NamedTuple):
+class AttemptSummary:
     """What a batch knows of an attempt without reading the attempt's record."""
 
-    run_id: str
-    number: int
-    verdict: str
-    started_at: str
-    duration_ms: int
-    completed_at: str | None = None
-    failure: str | None = None
-    changed_files: int | None = None
-    policy_score: str | None = None
-    spent: str | None = None
-    test_counts: str | None = None
-
-    @property
-    def took(self) -> str:
-        return time_taken(self.duration_ms, self.verdict)
-
-    @classmethod
-    def of(cls, attempt: AttemptResult | AttemptStarted) -> "AttemptSummary":
-        if isinstance(attempt, AttemptStarted):
-            elapsed = round(since(attempt.time))
-            return cls(attempt.run_id, attempt.attempt, "running", attempt.time, elapsed)
-        is_unfinished = attempt.status in ("running", "incomplete")
-        return cls(
-            attempt.run_id,
-            attempt.attempt,
-            task_verdict(attempt.status) if is_unfinished else attempt.outcome,
-            attempt.started_at,
-            attempt.duration_ms,
-            attempt.completed_at,
-            attempt.failure,
-            attempt.changed_files,
-            shown_score(attempt.score, passed=attempt.outcome == "passed"),
-            describe(attempt.usage, attempt.partial_usage) if attempt.usage else None,
-            attempt.tests.counts if attempt.tests else None,
-        )
+    def __init__(self, attempt: AttemptResult | AttemptStarted) -> None:
+        self.run_id, self.number = attempt.run_id, attempt.attempt
+        self.ended = ended = attempt if isinstance(attempt, AttemptResult) else None
+        self.started_at = attempt.started_at if isinstance(attempt, AttemptResult) else attempt.time
+        self.duration_ms = ended.duration_ms if ended else round(since(self.started_at))
+        self.verdict = task_verdict(ended.status if ended else "running")
+        if ended and ended.status not in ("running", "incomplete"):
+            self.verdict = ended.outcome
+        self.took = time_taken(self.duration_ms, self.verdict)
+        self.failure = ended.failure if ended else None
+        self.changed_files = ended.changed_files if ended else None
+        self.policy_score = ended and shown_score(ended.score, passed=ended.outcome == "passed")
+        self.spent = describe(ended.usage, ended.partial_usage) if ended and ended.usage else None
+        self.test_counts = ended.tests.counts if ended and ended.tests else None
 
 
 def task_verdict(state: str, outcome: str | None = None) -> str:
@@ -269,7 +248,7 @@ class BatchView:
         newest: dict[str, TaskView] = {}
         for index, task in enumerate(self.record.tasks):
             under_way = (self._running[index],) if index in self._running else ()
-            attempts = [*map(AttemptSummary.of, task.attempts), *map(AttemptSummary.of, under_way)]
+            attempts = [*map(AttemptSummary, task.attempts), *map(AttemptSummary, under_way)]
             label = unit_name(task.id, task.agent, task.trial, task.serves)
             view = TaskView(task, f"task-{index + 1}", label, tuple(attempts))
             if task.attempts and (last := task.attempts[-1]).applicable and last.result_revision:

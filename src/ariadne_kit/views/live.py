@@ -62,11 +62,6 @@ class Activity(Record, frozen=True, kw_only=True):
     """In the order of a tree: each is followed by those below it."""
 
 
-def running_batches(history: History) -> list[str]:
-    """Their ids, newest first."""
-    return [name for name in history.ids("batch") if is_running(history.store.batches / name)]
-
-
 def activity_of(history: History, batch_id: str) -> Activity:
     """Raises AriadneError. A batch that is over has no actors, whatever its journal left open."""
     folder = history.store.batches / batch_id

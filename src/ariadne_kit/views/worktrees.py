@@ -9,11 +9,8 @@ class WorktreeView:
 
     def __init__(self, stored: StoredWorkspace) -> None:
         record = stored.record
-        self.workspace_id, self.state, self.in_use = (
-            stored.workspace_id,
-            stored.state,
-            stored.in_use,
-        )
+        self.workspace_id, self.state = stored.workspace_id, stored.state
+        self.in_use = stored.in_use
         self.holds_unsaved_work, self.is_readable = stored.holds_unsaved_work, record is not None
         self.problem = stored.problem or (record.cleanup_error if record else None)
         self.title = (

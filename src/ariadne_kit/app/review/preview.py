@@ -1,7 +1,6 @@
 """What applying results would do, or why it is refused. Nothing here changes the checkout."""
 
 import hashlib
-from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -165,8 +164,6 @@ async def preview_apply(root: Path, order: ApplyOrder) -> ApplyPreview:
 
 
 def _changed_filters(records: Records, result: AttemptView) -> tuple[str, ...]:
-    artifacts = [result.artifact]
-    for ancestor in result.ancestors:
-        with suppress(AriadneError):  # It may have been pruned.
-            artifacts.append(records.attempt(ancestor.run_id).artifact)
+    ancestors = (records.find_attempt(each.run_id) for each in result.ancestors)
+    artifacts = [each.artifact for each in (result, *ancestors) if each]  # Some may be pruned.
     return tuple(name for each in artifacts if each for name in each.changed_filters or ())
