@@ -43,13 +43,10 @@ class Bar(NamedTuple):
     phases: Sequence[Phase]
 
 
-class TimelineRow(Struct):
-    row: TaskView | None
-    bars: list[Bar] = []
-
-
 class Timeline(Struct, frozen=True):
-    lines: list[TimelineRow]
+    lines: dict[TaskView | int, list[Bar]]
+    """By task, or by slot."""
+    by_task: bool
     ticks: list[tuple[float, str]]
     phases: list[str]
     """The names of those that appear."""
@@ -84,16 +81,14 @@ def draw_timeline(batch: BatchView) -> Timeline | None:
         return Bar(span.row, span.attempt, x, width, phases)
 
     slots = list(_slots(spans))
-    lines: dict[TaskView | int, TimelineRow] = {}
+    lines: dict[TaskView | int, list[Bar]] = {}
     for span, slot in zip(spans, slots, strict=True):
-        line = lines.setdefault(
-            span.row if by_task else slot, TimelineRow(span.row if by_task else None)
-        )
-        line.bars.append(bar(span))
-    names = {phase.name for line in lines.values() for bar in line.bars for phase in bar.phases}
+        lines.setdefault(span.row if by_task else slot, []).append(bar(span))
+    names = {phase.name for bars in lines.values() for bar in bars for phase in bar.phases}
     peak = max(slots) + 1
     return Timeline(
-        lines=list(lines.values()),
+        lines=lines,
+        by_task=by_task,
         ticks=_ticks(length),
         phases=[name for name in _PHASES.values() if name in names],
         peak=peak,

@@ -1,11 +1,10 @@
 """The HTML report of a batch of trials."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from ariadne_kit.benchmark.answer import Answer
-from ariadne_kit.benchmark.estimates import Tally
 from ariadne_kit.benchmark.reliability import Reliability
 from ariadne_kit.benchmark.trials import Trial, tally
 from ariadne_kit.records.attempt_result import AttemptResult
@@ -44,13 +43,6 @@ class Cell(NamedTuple):
         return [attempt for attempt in self.trial.attempts if attempt.run_id != decisive]
 
 
-class Lane(NamedTuple):
-    """One agent's trials of one task."""
-
-    cells: list[Cell]
-    tally: Tally
-
-
 def write_benchmark_page(view: BatchView, answer: Answer, path: Path) -> None:
     reliability = answer.reliability
     cells = [Cell(f"trial-{number}", trial) for number, trial in enumerate(answer.trials, 1)]
@@ -63,12 +55,8 @@ def write_benchmark_page(view: BatchView, answer: Answer, path: Path) -> None:
         reliability=reliability,
         wording=wording,
         charts=charts,
-        headline=wording.headline(reliability),
         tone=_tone(answer),
-        tests=[
-            line for each in reliability.comparisons for line in wording.evidence(each, reliability)
-        ],
-        scatter=charts.scatter(answer),
+        tally=tally,
         grid=_grid(reliability, cells),
         suspects={suspect.task_id for suspect in answer.suspects},
         cells=_most_telling_first(cells),
@@ -89,19 +77,15 @@ def _most_telling_first(cells: list[Cell]) -> list[Cell]:
     return sorted(cells, key=rank)
 
 
-def _grid(reliability: Reliability, cells: list[Cell]) -> dict[str, list[Lane]]:
-    """For each task, a lane for each agent."""
-    own: defaultdict[tuple[str, str], list[Cell]] = defaultdict(list)
-    for cell in cells:
-        own[cell.trial.task_id, cell.trial.agent].append(cell)
-
-    def lane(task_id: str, agent: str) -> Lane:
-        return Lane(own[task_id, agent], tally(cell.trial for cell in own[task_id, agent]))
-
-    return {
-        task_id: [lane(task_id, agent.name) for agent in reliability.agents]
+def _grid(reliability: Reliability, cells: list[Cell]) -> dict[str, dict[str, list[Cell]]]:
+    """By task and then by agent."""
+    grid: dict[str, dict[str, list[Cell]]] = {
+        task_id: {agent.name: [] for agent in reliability.agents}
         for task_id in wording.worst_first(reliability)
     }
+    for cell in cells:
+        grid[cell.trial.task_id][cell.trial.agent].append(cell)
+    return grid
 
 
 def _tone(answer: Answer) -> str:
