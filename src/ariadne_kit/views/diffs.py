@@ -84,7 +84,26 @@ class FileView(NamedTuple):
 
     @property
     def note(self) -> str:
-        return _describe_change(self.change)
+        """What happened to a file, beyond its lines."""
+        change = self.change
+        old, new = (side.mode if side else None for side in (change.old, change.new))
+        kind = change.change_type
+        notes = [] if kind in ("modified", "mode-changed") else [kind.replace("-", " ")]
+        if change.original_path:
+            notes = [f"{'copied' if kind == 'copied' else 'renamed'} from {change.original_path}"]
+        if old and new and old != new:
+            named = {
+                ("100644", _EXECUTABLE): "made executable",
+                (_EXECUTABLE, "100644"): "no longer executable",
+            }
+            notes.append(named.get((old, new), f"mode changed from {old} to {new}"))
+        elif kind == "mode-changed":
+            notes.append("mode changed")
+        elif new == _EXECUTABLE and not old:
+            notes.append("executable")
+        if change.kind in ("symlink", "submodule") and kind != "symlink-changed":
+            notes.append(change.kind)
+        return ", ".join([*notes, "binary"] if change.binary else notes)
 
     @property
     def is_cut(self) -> bool:
@@ -124,28 +143,6 @@ def read_sections(
             sections[-1].add(line)
     prefix = _project_prefix([section.path for section in sections], paths)
     return {section.path.removeprefix(prefix): section for section in sections}
-
-
-def _describe_change(change: FileChange) -> str:
-    """What happened to a file, beyond its lines."""
-    old, new = (side.mode if side else None for side in (change.old, change.new))
-    kind = change.change_type
-    notes = [] if kind in ("modified", "mode-changed") else [kind.replace("-", " ")]
-    if change.original_path:
-        notes = [f"{'copied' if kind == 'copied' else 'renamed'} from {change.original_path}"]
-    if old and new and old != new:
-        named = {
-            ("100644", _EXECUTABLE): "made executable",
-            (_EXECUTABLE, "100644"): "no longer executable",
-        }
-        notes.append(named.get((old, new), f"mode changed from {old} to {new}"))
-    elif kind == "mode-changed":
-        notes.append("mode changed")
-    elif new == _EXECUTABLE and not old:
-        notes.append("executable")
-    if change.kind in ("symlink", "submodule") and kind != "symlink-changed":
-        notes.append(change.kind)
-    return ", ".join([*notes, "binary"] if change.binary else notes)
 
 
 def _lines(file: BinaryIO, longest: int) -> Iterator[bytes]:

@@ -1,46 +1,26 @@
 """Tasks that have not run yet: as a project defines them, and as a plan would run them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from ariadne_kit.project.config import Project
-from ariadne_kit.project.plan import Plan, select_tasks
-
-
-class TaskSheet(NamedTuple):
-    id: str
-    title: str | None
-    """Its name, where that says more than its id."""
-    file: str
-    needs: tuple[str, ...]
-    agent: str | None
-    mode: str
-    tries: int
-    prompt: str = ""
-    base: str | None = None
-    checks: tuple[str, ...] = ()
-    """Like the fields below, known only once it is planned."""
-    level: int = 0
-    selected: bool = True
-    """False if it runs only because another task needs it."""
+from ariadne_kit.project.config import Project, Task
+from ariadne_kit.project.plan import PlannedTask, select_tasks
 
 
-def planned_tasks(plan: Plan) -> list[TaskSheet]:
-    return [
-        TaskSheet(
-            task.id,
-            task.name if task.name != task.id else None,
-            task.file,
-            task.dependencies,
-            task.agent,
-            task.workspace_mode,
-            task.retry.attempts,
-            checks=tuple(check.display for check in task.verification),
-            level=task.level,
-            selected=task.selected,
-        )
-        for task in plan.tasks
-    ]
+class TaskSheet:
+    """A task as it is defined, with its prompt, or as it is planned, with its checks."""
+
+    def __init__(self, task: Task | PlannedTask) -> None:
+        self.id, self.file, self.agent = task.id, task.file, task.agent
+        self.title = task.name if task.name != task.id else None
+        """Its name, where that says more than its id."""
+        self.mode, self.tries = task.workspace_mode, task.retry.attempts
+        defined, planned = (task, None) if isinstance(task, Task) else (None, task)
+        self.needs = task.depends_on if isinstance(task, Task) else task.dependencies
+        self.prompt, self.base = (defined.prompt, defined.base) if defined else ("", None)
+        self.checks = [check.display for check in planned.verification] if planned else []
+        self.level = planned.level if planned else 0
+        self.selected = planned.selected if planned else True
+        """False if it runs only because another task needs it."""
 
 
 class ProjectView:
@@ -48,20 +28,7 @@ class ProjectView:
         self._project, config = project, project.config
         self.warnings, self.isolation = project.warnings, config.execution.isolation
         self.models = [agent.model_label or name for name, agent in config.agents.items()]
-        self.tasks = [
-            TaskSheet(
-                task.id,
-                task.name if task.name != task.id else None,
-                task.file,
-                task.depends_on,
-                task.agent,
-                task.workspace_mode,
-                task.retry.attempts,
-                task.prompt,
-                task.base,
-            )
-            for task in project.tasks.values()
-        ]
+        self.tasks = [*map(TaskSheet, project.tasks.values())]
         """Each after those that it needs."""
 
     def needed_by(self, task_ids: Iterable[str]) -> set[str]:

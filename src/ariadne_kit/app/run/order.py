@@ -18,7 +18,7 @@ from ariadne_kit.records.history import History
 from ariadne_kit.records.spending import dollars
 from ariadne_kit.runtime import timestamp
 from ariadne_kit.text import counted, listed
-from ariadne_kit.views.plan import planned_tasks
+from ariadne_kit.views.plan import TaskSheet
 
 from ..records import Records, Warn
 from .launch import Launch, check_repository, launch_workflow
@@ -197,7 +197,7 @@ class OrderPreview:
 
     def __init__(self, order: Order, launch: Launch, refusal: AriadneError | None) -> None:
         self.launch, self.refusal, plan = launch, refusal, launch.plan
-        self.tasks, self.has_trials = planned_tasks(plan), launch.kind == "trials"
+        self.tasks, self.has_trials = [*map(TaskSheet, plan.tasks)], launch.kind == "trials"
         verdicts = {entry.unit: entry.verdict for entry in launch.inherited if entry.verdict}
         to_run = [unit.task_id for at, unit in enumerate(launch.units) if at not in verdicts]
         self.kept: dict[str, str] = {launch.units[at].task_id: v for at, v in verdicts.items()}
