@@ -1,4 +1,5 @@
 import math
+import random
 
 import pytest
 
@@ -289,3 +290,24 @@ def test_a_sparse_lu_does_not_take_dependent_rows_for_regular():
     rows = [([0, 1, 2], row, -sum(row)) for row in ([10, 3, 3], [7, 2, -1], [17, 5, 2])]
     rows += [([3], [1], -1), *(([i - 1, i], [1, -1], 0) for i in range(4, 60))]
     assert _solve(rows) is None
+
+
+def test_the_rate_of_an_annuity_is_proved_although_it_is_0_over_0_at_zero():
+    solution = solve("p = 300000*r/(1 - (1 + r)**-360)", {"p": 1798.65}, every=POSITIVE)
+    assert (solution["r"], solution.records["r"].proved) == (pytest.approx(0.005, rel=1e-5), True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_real_roots_of_a_polynomial_are_found_however_far_apart_their_sizes_are(seed):
+    draw = random.Random(seed)
+    squares = [draw.choice([2, 3, 7]) * 100 ** draw.randint(0, 20) + k for k in (0, 10)]
+    scale, whole = 10 ** draw.randint(1, 20), draw.randint(-9, 9)
+    factors = [f"(x**2 - {square})" for square in squares]
+    factors += [f"(({scale}*x)**2 - 5)", f"(x - {whole})**2", "(x**2 + x + 1)"]
+    # The sum keeps it from being solved factor by factor.
+    (issue,) = solve(f"{'*'.join(factors)} + x = x").issues
+    sizes = [*map(math.sqrt, squares), math.sqrt(5) / scale]
+    roots = [whole, *sizes, *(-size for size in sizes)]
+    assert issue.proved
+    for these, those in ((roots, issue.candidates), (issue.candidates, roots)):
+        assert all(any(math.isclose(a, b, rel_tol=1e-11) for b in those) for a in these)

@@ -1,9 +1,9 @@
 """Ways to find the roots of one block of equations, cheapest first.
 
-One unknown (`single`): `inversion`, then `polynomials`, then `isolation`. Several (`joint`):
-`elimination`, then `substitution`. `branches` splits equations with conditions into cases for
-those. They only propose candidates: each is substituted into the original equations before it is
-believed.
+One unknown (`single`): `inversion`, then `polynomials` (with `descartes`), then `isolation`.
+Several (`joint`): `elimination`, then `substitution`. `branches` splits equations with conditions
+into cases for those. They only propose candidates: each is substituted into the original equations
+before it is believed.
 
 The rest runs in a `worker`, which is sent `messages`. A large linear block goes to `sparse`. A
 nonlinear one is compiled to a `program` of array expressions, which with its inputs is a `system`.

@@ -29,10 +29,10 @@ def expand(node: Node) -> Form:
     if op == "neg":
         return {monomial: -factor for monomial, factor in expand(node.args[0]).items()}
     if op == "+":
-        return _collect(term for arg in node.args for term in expand(arg).items())
+        return collect(term for arg in node.args for term in expand(arg).items())
     form = None
     if op == "*":
-        form = _product([expand(arg) for arg in node.args])
+        form = product([expand(arg) for arg in node.args])
     elif op == "inv":
         form = _power(expand(node.args[0]), -1)
     elif op == "**" and node.args[1].op == "const" and type(node.args[1].value) is int:
@@ -40,7 +40,7 @@ def expand(node: Node) -> Form:
     return {frozenset([(node, 1)]): 1} if form is None else form
 
 
-def _collect(terms: Iterable[tuple[Monomial, Real]]) -> Form:
+def collect(terms: Iterable[tuple[Monomial, Real]]) -> Form:
     form: Form = {}
     repeated: dict[Monomial, list[Real]] = {}
     for monomial, factor in terms:
@@ -64,12 +64,12 @@ def _join(a: Monomial, b: Monomial) -> Monomial:
     return frozenset(item for item in powers.items() if item[1])
 
 
-def _product(forms: list[Form]) -> Form | None:
+def product(forms: list[Form]) -> Form | None:
     result = forms[0]
     for form in forms[1:]:
         if min(len(result), len(form)) > 1 and len(result) * len(form) > _MAX_PRODUCT_TERMS:
             return None
-        result = _collect(
+        result = collect(
             (_join(a, b), numbers.multiply((x, y)))
             for a, x in result.items()
             for b, y in form.items()
@@ -82,7 +82,7 @@ def _power(form: Form, exponent: int) -> Form | None:
         ((monomial, factor),) = form.items()
         raised = frozenset((atom, power * exponent) for atom, power in monomial)
         return {raised: numbers.power(factor, exponent)}
-    return _product([form] * exponent) if 0 < exponent <= _MAX_POWER else None
+    return product([form] * exponent) if 0 < exponent <= _MAX_POWER else None
 
 
 def as_variable(monomial: Monomial) -> str | None:

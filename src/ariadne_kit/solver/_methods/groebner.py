@@ -22,6 +22,7 @@ from .._clock import Clock, OutOfTime
 from .._numbers import Real, Undefined
 from .._tree import Node, walk
 from .._variables import Domain
+from .descartes import fraction
 from .problem import Extent, Point, Problem, Roots
 from .symbolic import as_fractions
 
@@ -311,7 +312,7 @@ class _Decomposition:
         for name, unknown in zip(ring.names, ring.unknowns, strict=True):
             rest = ring.remainder(unknown, vector)
             if rest.keys() <= {one}:
-                fixed[name] = self._value(_fraction(rest.get(one, flint.fmpq(0))))
+                fixed[name] = self._value(fraction(rest.get(one, flint.fmpq(0))))
         return fixed
 
     def _value(self, value: Real) -> Real:
@@ -431,10 +432,6 @@ def _raised(monomial: _Powers, index: int) -> _Powers:
     return (*monomial[:index], monomial[index] + 1, *monomial[index + 1 :])
 
 
-def _fraction(value: Any) -> Real:
-    return numbers.tidy(Fraction(int(value.p), int(value.q)))
-
-
 def _real_points(
     polynomial: Any, tops: list[Any], bottom: Any, clock: Clock
 ) -> tuple[list[list[Real]], list[list[float]]]:
@@ -474,7 +471,7 @@ def _real_points(
             [
                 numbers.mp().mpf(tuple(map(int, ball.mid().man_exp())))
                 if known is None
-                else _fraction(known)
+                else fraction(known)
                 for known, ball in zip(exact, point, strict=True)
             ]
             for point in balls

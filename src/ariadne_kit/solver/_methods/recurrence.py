@@ -1,28 +1,28 @@
 """A long chain of equations that hangs on one unknown, as a loan's balances do on its rate.
 
 With that unknown as a symbol, the equations give the others one after another, each as a ratio of
-polynomials. What is left over is one polynomial, whose real roots Descartes' rule of signs
-isolates, in FLINT's exact arithmetic. Only workers run it.
+polynomials. What is left over is one polynomial, for `descartes`. One equation of high degree is
+the shortest such chain.
 """
 
-import math
 from collections import Counter, deque
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import flint
 
 from .. import _numbers as numbers
-from .._clock import Clock
+from .._clock import Clock, OutOfTime
 from .._evaluate import fold
-from .._numbers import Undefined
+from .._numbers import Real, Undefined
 from .._tree import Node, names_in
 from .._variables import Domain
-from .polynomials import sign_changes
+from .descartes import fraction, root_ranges, sign_changes
 from .problem import FREE, Point, Problem, Roots
 
 MAX_UNKNOWNS = 5_000
 _MAX_DEGREE = 1_000
+# Of a coefficient in a power, which cannot be interrupted.
+_MAX_BITS = 100_000
 _SYMBOLS_TRIED = 3
 
 
@@ -93,7 +93,7 @@ class _Chain:
     def __init__(self, symbol: str, clock: Clock) -> None:
         self._symbol, self._clock = symbol, clock
         self._values = {symbol: _Ratio(flint.fmpq_poly([0, 1]), _ONE)}
-        self._exact = True
+        self.is_exact = True
 
     def linear(self, node: Node) -> tuple[_Ratio, _Ratio]:
         """The tree as a slope times its one unknown without a value, plus a rest."""
@@ -103,7 +103,7 @@ class _Chain:
             value = self._values.get(node.value)
             return (_UNITY, _NOTHING) if value is None else (_NOTHING, value)
         if op == "const":
-            self._exact = self._exact and numbers.is_exact(node.value)
+            self.is_exact = self.is_exact and numbers.is_exact(node.value)
             number = numbers.settle(node.value)
             return _NOTHING, _Ratio(_ONE * flint.fmpq(number.numerator, number.denominator), _ONE)
         if op not in ("+", "*", "neg", "inv", "**"):
@@ -125,6 +125,8 @@ class _Chain:
         degree = max(1, *(part.degree() for part in rest))
         if slope.top or type(power) is not int or abs(power) * degree > _MAX_DEGREE or not rest.top:
             raise _Stuck
+        if abs(power) * max(part.numer().height_bits() for part in rest) > _MAX_BITS:
+            raise _Stuck
         return _NOTHING, _reduced(*(part ** abs(power) for part in rest[:: 1 if power > 0 else -1]))
 
     def solve(self, trees: list[Node], order: dict[int, str], problem: Problem) -> Roots:
@@ -140,7 +142,7 @@ class _Chain:
         polynomial = self.linear(trees[last])[1].top
         domain = problem.unknowns[self._symbol]
         # Where a slope is zero, its equation does not give its unknown, and a root could hide.
-        if not polynomial or any(_real_roots(slope, domain, 64, self._clock) for slope in slopes):
+        if not polynomial or any(root_ranges(slope, domain, 64, self._clock) for slope in slopes):
             raise _Stuck
         return Roots(self.points(polynomial, domain), "recurrence")
 
@@ -153,14 +155,13 @@ class _Chain:
         bits = 256 + 4 * max(part.degree() for ratio in self._values.values() for part in ratio)
         return [
             {name: self._value(ratio, low, high, bits) for name, ratio in self._values.items()}
-            for low, high in _real_roots(polynomial, domain, bits, self._clock)
+            for low, high in root_ranges(polynomial, domain, bits, self._clock)
         ]
 
-    def _value(self, ratio: _Ratio, low: Any, high: Any, bits: int) -> numbers.Real:
+    def _value(self, ratio: _Ratio, low: Any, high: Any, bits: int) -> Real:
         if low == high:
-            value = ratio.top(low) / ratio.bottom(low)
-            exact = numbers.divide(int(value.p), int(value.q))
-            return exact if self._exact else numbers.wide(exact)
+            exact = fraction(ratio.top(low) / ratio.bottom(low))
+            return exact if self.is_exact else numbers.wide(exact)
         with flint.ctx.workprec(2 * bits):
             root = flint.arb(low).union(flint.arb(high))
             ball = flint.arb_poly(ratio.top)(root) / flint.arb_poly(ratio.bottom)(root)
@@ -172,7 +173,7 @@ class _Chain:
 
 
 def solve_high_degree(f: Node, name: str, clock: Clock) -> Roots | None:
-    """The candidates for a ratio of polynomials in one unknown that is too large for Sturm."""
+    """The candidates for a ratio of polynomials in one unknown that is of high degree."""
     chain = _Chain(name, clock)
     try:
         top = chain.linear(f)[1].top
@@ -181,58 +182,19 @@ def solve_high_degree(f: Node, name: str, clock: Clock) -> Roots | None:
         return None
 
 
-def _real_roots(polynomial: Any, domain: Domain, bits: int, clock: Clock) -> list[tuple[Any, Any]]:
-    """A range of `bits` good bits round each real root in the domain; a point if it is rational."""
-    p = (polynomial // polynomial.gcd(polynomial.derivative())).numer()
-    if p.degree() < 1:
-        return []
-    # Fujiwara's bound on the roots.
-    sizes = [abs(c).bit_length() for c in p.coeffs()]
-    top = max((size - sizes[-1] + 1) // (p.degree() - k) for k, size in enumerate(sizes[:-1]))
-    reach = flint.fmpq(2) ** (max(top, 0) + 3)
-    # A little beyond each bound, since the rounding of an input may have put a root there.
-    low, high = (
-        side * reach if math.isinf(end) else _rational(end + side * (1e-6 * abs(end) or 2.0**-40))
-        for end, side in zip(domain.span, (-1, 1), strict=True)
-    )
-    low, high = max(low, -reach), min(high, reach)
-    found = [(end, end) for end in (low, high) if not p(end)]
-    waiting = [(low, high)] * (low < high)
-    while waiting:
-        clock.check()
-        low, high = waiting.pop()
-        # The roots between the ends become the positive roots of this polynomial.
-        inside = flint.fmpq_poly(p)(flint.fmpq_poly([low, high - low])).numer()
-        mapped = flint.fmpz_poly(inside.coeffs()[::-1])(flint.fmpz_poly([1, 1]))
-        changes = sign_changes(mapped.coeffs())
-        if changes == 1 and p(low) and p(high):
-            found.append(_refined(p, low, high, bits, clock))
-        elif changes:
-            middle = (low + high) / 2
-            found += [(middle, middle)] * (not p(middle))
-            waiting += [(low, middle), (middle, high)]
-    return found
-
-
-def _rational(value: float) -> Any:
-    """A short fraction near a float, which keeps the polynomials' coefficients small."""
-    mantissa, exponent = math.frexp(value)
-    return flint.fmpq(round(mantissa * 2**26)) * flint.fmpq(2) ** (exponent - 26)
-
-
-def _refined(p: Any, low: Any, high: Any, bits: int, clock: Clock) -> tuple[Any, Any]:
-    """Halves a range over which `p` changes sign once."""
-    rising = p(low) < 0
-    with flint.ctx.workprec(2 * bits):
-        rounded = flint.arb_poly(p)
-        while (high - low) * 2**bits > max(abs(low), abs(high)):
-            clock.check()
-            middle = flint.fmpq(0) if low < 0 < high else (low + high) / 2
-            value = rounded(flint.arb(middle))
-            value = p(middle) if value.contains(0) else value
-            if value == 0:
-                return middle, middle
-            low, high = (middle, high) if (value < 0) == rising else (low, middle)
-    simple = Fraction(int(low.p), int(low.q)).limit_denominator(10**30)
-    root = flint.fmpq(simple.numerator, simple.denominator)
-    return (root, root) if low <= root <= high and not p(root) else (low, high)
+def holds_every_root(f: Node, name: str, found: list[Real], domain: Domain, clock: Clock) -> bool:
+    """Whether Descartes' rule of signs leaves a ratio of high degree no root but these."""
+    chain = _Chain(name, clock)
+    try:
+        p = chain.linear(f)[1].top
+    except (_Stuck, OutOfTime, Undefined):
+        return False
+    if not (p and chain.is_exact) or (not p[0] and 0 in domain and 0 not in found):
+        return False
+    roots = [flint.fmpq(*float(root).as_integer_ratio()) for root in found]
+    low, high = domain.span
+    for side in [-1] * (low < 0) + [1] * (high > 0):
+        crossings = sum(p(x - x / 2**42) * p(x + x / 2**42) < 0 for x in roots if x * side > 0)
+        if crossings != sign_changes(c * side**power for power, c in enumerate(p.coeffs())):
+            return False
+    return True

@@ -11,7 +11,7 @@ from .._variables import Domain
 from .inversion import invert
 from .isolation import isolate
 from .nesting import nestings
-from .polynomials import holds_every_root, solve_ratio
+from .polynomials import solve_ratio
 from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
 
 # The cost of a search grows with the tree, and of its derivative with the square.
@@ -90,7 +90,7 @@ def _roots(
 
 
 def _high_degree(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
-    """For a long series, such as a loan's cash flows, that is too much for Sturm's theorem."""
+    """For a long series, such as a loan's cash flows, that is too much for `solve_ratio`."""
     from .recurrence import solve_high_degree
 
     if solve_ratio(f, name, clock) is not None:
@@ -124,7 +124,8 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
     if f.op == "const":
         return Roots([], "evaluation") if f.value else FREE
     if f.op == "*":
-        return _factor_by_factor(f, name, domain, clock)
+        # A product is zero only where a factor is, however small the others become.
+        return _union([_search(factor, name, domain, clock) for factor in f.args])
     if f.op in ("neg", "abs", "sqrt"):
         return _search(f.args[0], name, domain, clock)
     if f.op == "**" and f.args[1].op == "const" and f.args[1].value > 0:
@@ -139,12 +140,13 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
         return Roots([{name: option} for option in options], "enumeration")
     roots = _inverted(f, name, domain, {}) or _outside_in(f, name, domain, clock)
     roots = roots or isolate(f, name, domain, clock)
+    if roots.extent is not Extent.FOUND:
+        return roots
+    from .recurrence import holds_every_root
+
     # Intervals cannot settle the 0/0 that an annuity has at a rate of zero.
-    if roots.extent is Extent.FOUND and holds_every_root(
-        f, [p[name] for p in roots.points], domain
-    ):
-        return Roots(roots.points, roots.method)
-    return roots
+    is_all = holds_every_root(f, name, [point[name] for point in roots.points], domain, clock)
+    return Roots(roots.points, roots.method) if is_all else roots
 
 
 def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
@@ -167,11 +169,6 @@ def _inverted(f: Node, name: str, domain: Domain, known: Mapping[str, Number]) -
     roots = invert(f, name, domain, known)
     # The first few periods say little about which whole numbers are roots.
     return None if roots and domain.integer and roots.extent is not Extent.ALL else roots
-
-
-def _factor_by_factor(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
-    """A product is zero only where a factor is, however small the others become."""
-    return _union([_search(factor, name, domain, clock) for factor in f.args])
 
 
 def _union(parts: list[Roots]) -> Roots:
