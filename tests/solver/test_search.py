@@ -11,9 +11,9 @@ from ariadne_kit.solver import _pool
 from ariadne_kit.solver._clock import Clock
 from ariadne_kit.solver._methods import messages
 from ariadne_kit.solver._methods.direct import solve_once
-from ariadne_kit.solver._methods.messages import Progress, RootList, Sequel
+from ariadne_kit.solver._methods.messages import Progress, Sequel
 from ariadne_kit.solver._methods.newton import Multistart
-from ariadne_kit.solver._methods.problem import Extent
+from ariadne_kit.solver._methods.problem import Extent, Roots
 from ariadne_kit.solver._methods.pruning import packed
 from ariadne_kit.solver._methods.search import Search
 from ariadne_kit.solver._methods.system import System
@@ -92,7 +92,7 @@ def test_boxes_go_to_several_workers_and_their_roots_outlast_a_crash(is_conclude
         return reply
 
     async def search(pool):
-        first = RootList([(["x", "y"], [0.0, 0.0])], "newton", Extent.FOUND)
+        first = Roots([{"x": 0.0, "y": 0.0}], "newton", Extent.FOUND)
         return await _pool._LongSearch(pool, sequel, 100, lambda: 2).run(first)
 
     busy, really_ask = [0], _pool._ask

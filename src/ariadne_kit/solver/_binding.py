@@ -8,7 +8,7 @@ from ._errors import GraphError, quote
 from ._evaluate import evaluate
 from ._numbers import TooLarge, Undefined, store
 from ._operators import CONSTANTS
-from ._tree import LOGIC, ONE, ZERO, Node, call, const, holds_op, is_fixed, size, walk
+from ._tree import LOGIC, ONE, ZERO, Node, call, const, holds_op, is_fixed, minus, size, walk
 from ._variables import Variable, unknown_variable
 
 _CONSTANTS = {name: call(name) for name in CONSTANTS} | {"true": const(True), "false": const(False)}
@@ -136,9 +136,6 @@ def interpolated(node: Node) -> Node:
         raise GraphError(f"interp needs two equal lists of 2 or more, not {len(xs)} and {len(ys)}")
     if 2 * len(xs) * size(x) + 5 * size(args[1]) + 3 * size(args[2]) > _MAX_INTERPOLATION:
         raise GraphError(f"interp comes to more than {_MAX_INTERPOLATION:,} terms")
-
-    def minus(a: Node, b: Node) -> Node:
-        return call("+", a, call("neg", b))
 
     def between(first: int, last: int) -> Node:
         if last - first > 1:

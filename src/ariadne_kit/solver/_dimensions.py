@@ -16,7 +16,7 @@ from ._errors import GraphError
 from ._evaluate import evaluate
 from ._numbers import Exact, Real, Undefined, settle
 from ._operators import OPERATORS
-from ._tree import READINGS, Node, call, const, declared_in, holds_op, is_fixed, walk
+from ._tree import READINGS, Node, call, const, declared_in, holds_op, is_fixed, minus, walk
 from ._units import PURE, RADIANS, UNDECLARED, Measure, degree, full_turn, measure, product
 from ._variables import Variable
 
@@ -193,7 +193,7 @@ class _Units:
         if tree.op != "assign":
             return self._of(tree, None)[0]
         output, formula = tree.args
-        total, shift, _ = self._sum(call("+", output, call("neg", formula)), None, balanced=True)
+        total, shift, _ = self._sum(minus(output, formula), None, balanced=True)
         scale = Fraction(1 if total.args[0] == output else total.args[0].args[0].value)
         formula = total.args[1].args[0]
         return call("assign", output, _times(_plus(formula, -shift), numbers.tidy(1 / scale)))

@@ -16,7 +16,7 @@ from ._errors import GraphError
 from ._evaluate import evaluate
 from ._numbers import Undefined, is_exact, show
 from ._shapes import EquationShape, Leaf, as_shape, number_as_leaves
-from ._tree import Node, call, const, holds_op, is_fixed, walk
+from ._tree import Node, call, const, holds_op, is_fixed, var, walk
 
 MAX_ROWS = 250_000
 MAX_TERMS = 10_000_000
@@ -258,7 +258,7 @@ class _Writer:
 
     def _leaf(self, leaf: Leaf) -> Node:
         self.leaves.append(leaf)
-        return Node("var", (), len(self.leaves) - 1)
+        return var(len(self.leaves) - 1)
 
     def write(self, node: Node, indices: Indices) -> Node:
         """The tree whose variables are places in `leaves`."""
@@ -325,7 +325,9 @@ class _Writer:
         if not terms and node.value not in _EMPTY:
             raise GraphError(f"{node.value} is taken of no values{indices.where(0)}")
         terms = terms or [self.write(_EMPTY[node.value], indices)]
-        return terms[0] if len(terms) == 1 else call(_JOINED_BY.get(node.value, node.value), *terms)
+        return (
+            terms[0] if len(terms) == 1 else call(_JOINED_BY.get(node.value) or node.value, *terms)
+        )
 
 
 def _truth(condition: Node, indices: Indices) -> bool:

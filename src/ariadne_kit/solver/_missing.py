@@ -17,7 +17,7 @@ from ._planner import Planner, SolveStep
 from ._rank import determined, slopes_at_a_solution
 from ._relations import Equation
 from ._solution import Solution
-from ._tree import LOGIC, Node
+from ._tree import LOGIC, Node, var
 
 MAX_OPTIONS = 64
 # Uses of a variable that the planner may look at, over all the sets tried: about a second.
@@ -58,7 +58,7 @@ def _varies_with(node: Node, name: str) -> bool:
         return any(_varies_with(branch, name) for branch in node.args[1:])
     if node.op in LOGIC or (node.op in OPERATORS and OPERATORS[node.op].jumps and node.op != "%"):
         return False
-    return node == Node("var", (), name) or any(_varies_with(arg, name) for arg in node.args)
+    return node == var(name) or any(_varies_with(arg, name) for arg in node.args)
 
 
 def missing_for(model: Model, solution: Solution, name: str) -> Options:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from . import _numbers as numbers
 from ._numbers import Real, is_exact, settle
-from ._tree import ONE, ZERO, Node, call, const
+from ._tree import ONE, ZERO, Node, call, const, var
 
 Form: TypeAlias = Literal[
     "sum",
@@ -44,7 +44,7 @@ Dimension: TypeAlias = Fraction | Literal["same", "compared", "pure", "product",
 
 _Derivative: TypeAlias = Callable[[Node, Sequence[Node]], Node]
 
-ARGUMENT = Node("var", (), "x")
+ARGUMENT = var("x")
 """What an `inverse` is written in."""
 
 

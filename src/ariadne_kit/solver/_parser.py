@@ -15,7 +15,7 @@ from ariadne_kit.errors import closest
 from ._errors import GraphError, quote
 from ._numbers import Exact, tidy
 from ._operators import OPERATORS
-from ._tree import ONE, READINGS, ZERO, Node, call, const, height
+from ._tree import ONE, READINGS, ZERO, Node, call, const, height, var
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 100
@@ -284,7 +284,7 @@ class _Parser:
             self._advance()
             if self.accept("["):
                 return Node("index", (self.expression(), *self._more_items("]")), token.text)
-            return self._call(token) if self.accept("(") else Node("var", (), token.text)
+            return self._call(token) if self.accept("(") else var(token.text)
         if token.text in ("True", "False"):
             return const(self._advance().text == "True")
         if floor <= _NOT and self.accept("not"):

@@ -32,10 +32,10 @@ from ._methods.messages import (
     ConcludeRequest,
     Progress,
     PruneRequest,
-    RootList,
     Sequel,
     SolveRequest,
     WorkerReply,
+    from_wire,
 )
 from ._methods.problem import Roots
 from ._steps import Errand, Outcome
@@ -119,9 +119,9 @@ class _LongSearch:
         self._deadline = trio.current_time() + seconds
         self._busy = 0
         self._changed = trio.Event()
-        self._exact: RootList | None = None
+        self._exact: Roots | None = None
 
-    async def run(self, first: RootList) -> RootList:
+    async def run(self, first: Roots) -> Roots:
         """`first` has the roots that a short search found."""
         sequel, progress = self._sequel, self._progress
         has_boxes = bool(progress.open)
@@ -238,7 +238,11 @@ class Jobs(Generic[Key]):
             turns = 1 + math.ceil(len(self._waiting) / self._limit)
             seconds = self._clock.remaining * errand.share / turns
             roots = await _LongSearch(pool, sequel, seconds, self._spare_workers).run(roots)
-        return roots.roots(errand.step.unknowns)
+        if reply.checked:
+            point = dict(zip(errand.step.unknowns, reply.checked, strict=True))
+            return msgspec.structs.replace(roots, points=[point], checked=True)
+        points = [{name: from_wire(wire) for name, wire in each.items()} for each in roots.points]
+        return msgspec.structs.replace(roots, points=points)
 
     def _spare_workers(self) -> int:
         """How many workers one job may use at this moment."""

@@ -16,7 +16,7 @@ from ._indexing import Rows, write_out
 from ._numbers import Scalar, Stored, public
 from ._parser import parse, parse_equation, parse_loops
 from ._shapes import EquationShape, filled, is_number, split
-from ._tree import READINGS, Node, call, declared_in, names_in, walk
+from ._tree import READINGS, Node, call, declared_in, names_in, var, walk
 from ._variables import MAX_NAME, Variable
 
 
@@ -94,7 +94,7 @@ def _names(leaves: Iterable[str]) -> tuple[str, ...]:
 def reference(name: str) -> Node:
     """The tree of a name such as `x` or `u[i + 1]`. Raises `GraphError`."""
     if not isinstance(name, str) or "[" not in name:
-        return Node("var", (), name)
+        return var(name)
     if (tree := parse(name)).op != "index":
         raise GraphError(f"{quote(name)} is not the name of a variable or of an element")
     return tree

@@ -22,7 +22,7 @@ from ._parser import (
     parse_equation,
     read_number,
 )
-from ._tree import Node, call, const, walk
+from ._tree import Node, call, const, minus, substitute, var, walk
 
 # A run of letters, digits and points that calls no function, with the sign of any exponent. It is
 # loose so as to be quick: `split` leaves a text to the parser unless each is a name or a number.
@@ -62,8 +62,7 @@ class EquationShape:
     @functools.cached_property
     def as_equation(self) -> "EquationShape":
         """For the shape of a function, which lists its output and then its expression."""
-        output, formula = self.tree.args[:2]
-        return EquationShape(call("+", output, call("neg", formula)))
+        return EquationShape(minus(*self.tree.args[:2]))
 
 
 def is_number(leaf: str) -> bool:
@@ -93,14 +92,9 @@ def split(text: str) -> tuple[EquationShape, Sequence[str], tuple[str, ...]]:
 @functools.lru_cache(_CACHED_SHAPES)
 def _shape(gaps: tuple[str, ...]) -> EquationShape | None:
     text = "".join(f"{gap} _{index} " for index, gap in enumerate(gaps[:-1])) + gaps[-1]
-
-    def numbered(node: Node) -> Node:
-        if node.op == "var":
-            return Node("var", (), int(node.value[1:]))
-        return Node(node.op, tuple(map(numbered, node.args)), node.value)
-
     try:
-        return EquationShape(numbered(parse_equation(text, max_length=len(text))))
+        tree = parse_equation(text, max_length=len(text))
+        return EquationShape(substitute(tree, lambda name: var(int(name[1:]))))
     except (GraphError, ValueError):
         return None
 
@@ -113,7 +107,7 @@ def split_tree(
 
     def leaf(text: str) -> Node:
         leaves.append(text)
-        return Node("var", (), len(leaves) - 1)
+        return var(len(leaves) - 1)
 
     def numbered(node: Node) -> Node:
         if node.op == "var":
@@ -156,7 +150,7 @@ def filled(tree: Node, leaves: Sequence[str], special: Mapping[str, Node]) -> No
     leaf = leaves[tree.value]
     if leaf in special:
         return special[leaf]
-    return _literal(leaf) if is_number(leaf) else Node("var", (), leaf)
+    return _literal(leaf) if is_number(leaf) else var(leaf)
 
 
 @functools.lru_cache(_CACHED_SHAPES)

@@ -1,12 +1,18 @@
 """The expression tree, and the rewriting that needs no arithmetic."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+if TYPE_CHECKING:
+    _Payload = Any
+else:
+    # What msgspec is to decode. A tree that goes to a worker has positions for names and numbers.
+    _Payload = int | bool | str | tuple[str, ...] | None
 
-class Node(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+
+class Node(msgspec.Struct, frozen=True, gc=False, cache_hash=True, array_like=True):
     """One operation.
 
     Sums and products take any number of arguments, with `neg` and `inv` for `-` and `/`, so a
@@ -19,11 +25,19 @@ class Node(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
 
     op: str
     args: tuple["Node", ...] = ()
-    value: Any = None
+    value: _Payload = None
 
 
 def const(value: object) -> Node:
     return Node("const", (), value)
+
+
+def var(name: object) -> Node:
+    return Node("var", (), name)
+
+
+def minus(a: Node, b: Node) -> Node:
+    return call("+", a, call("neg", b))
 
 
 def call(op: str, *args: Node) -> Node:
@@ -34,8 +48,6 @@ ZERO, ONE = const(0), const(1)
 LOGIC = frozenset({"compare", "in", "not", "and", "or", "if", "undefined"})
 READINGS = ("absolute", "relative", "cycles", "radians")
 """The functions that say how a unit is to be read. Converting units takes them out of a tree."""
-Flat = tuple[list[str], list[int], list[Any]]
-"""The operation, number of arguments and value of each node, arguments first."""
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -89,13 +101,16 @@ def height(node: Node) -> int:
     return count
 
 
+def substitute(node: Node, tree_of: Callable[[Any], Node]) -> Node:
+    """The tree with each variable replaced by the tree for its name or position."""
+    if node.op == "var":
+        return tree_of(node.value)
+    return Node(node.op, tuple([substitute(arg, tree_of) for arg in node.args]), node.value)
+
+
 def replace(node: Node, trees: Mapping[str, Node]) -> Node:
     """The tree with these variables replaced by these trees."""
-    if node.op == "var":
-        return trees.get(node.value, node)
-    if not node.args:
-        return node
-    return Node(node.op, tuple([replace(arg, trees) for arg in node.args]), node.value)
+    return substitute(node, lambda name: trees.get(name) or var(name))
 
 
 def swap(node: Node, parts: Mapping[Node, Node]) -> Node:
@@ -103,23 +118,3 @@ def swap(node: Node, parts: Mapping[Node, Node]) -> Node:
     if node in parts:
         return parts[node]
     return Node(node.op, tuple(swap(arg, parts) for arg in node.args), node.value)
-
-
-def flatten(trees: Iterable[Node]) -> Flat:
-    nodes, stack = [], list(trees)
-    while stack:
-        nodes.append(node := stack.pop())
-        stack += node.args
-    nodes.reverse()
-    return [n.op for n in nodes], [len(n.args) for n in nodes], [n.value for n in nodes]
-
-
-def unflatten(flat: Flat) -> tuple[Node, ...]:
-    stack: list[Node] = []
-    for op, count, value in zip(*flat, strict=True):
-        if count:
-            value = tuple(value) if op == "compare" else value
-            stack[-count:] = [Node(op, tuple(stack[-count:]), value)]
-        else:
-            stack.append(Node(op, (), value))
-    return tuple(stack)

@@ -22,7 +22,7 @@ from .._matching import peel
 from .._numbers import Precise, Real, TooLarge, Undefined, is_exact, store
 from .._operators import OPERATORS
 from .._residual import holds
-from .._tree import LOGIC, ONE, ZERO, Node, call, const, names_in, swap, walk
+from .._tree import LOGIC, ONE, ZERO, Node, call, const, minus, names_in, swap, walk
 from .._variables import Domain
 from .expansion import UNIT, as_variable, expand
 from .joint import solve
@@ -223,7 +223,7 @@ def _bounds_from(
     if op != "compare" or not (truth or len(args) == 2):
         return
     for symbol, (left, right) in zip(condition.value, pairwise(args), strict=True):
-        symbol, gap = symbol if truth else _OPPOSITE[symbol], call("+", left, call("neg", right))
+        symbol, gap = symbol if truth else _OPPOSITE[symbol], minus(left, right)
         if symbol == "!=" or not _is_arithmetic(gap, known):
             continue
         with suppress(Undefined):
@@ -320,7 +320,7 @@ def _sampled(branch: _Branch, problem: Problem, clock: Clock) -> Roots:
         for pair in _compared(node):
             bounds = [*_bounds_from(Node("compare", pair, ("==",)), True, problem.known)]
             edges.update(low for _, low, _ in bounds)
-            gap = call("+", pair[0], call("neg", pair[1]))
+            gap = minus(pair[0], pair[1])
             if not bounds and name in names_in(gap):
                 is_complete = False
                 edges.update(_crossings(gap, replace(problem, unknowns=branch.domains), clock))

@@ -7,14 +7,14 @@ an array runs over the boxes.
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._operators import ARGUMENT, OPERATORS, Operator
-from .._tree import Node, walk
+from .._tree import Node, holds_op
 from .intervals import of_number
 
 Bounds: TypeAlias = tuple[Any, Any]
@@ -263,15 +263,9 @@ class Enclosures:
             self.narrow(node.args[i], _argument(operator, target, args, i))
 
 
-_unknowns: dict[Node, bool] = {}
-
-
+@lru_cache(100_000)
 def has_unknowns(node: Node) -> bool:
-    if node not in _unknowns:
-        if len(_unknowns) > 100_000:
-            _unknowns.clear()
-        _unknowns[node] = any(part.op == "var" for part in walk(node))
-    return _unknowns[node]
+    return holds_op(node, "var")
 
 
 def _all_but_one(

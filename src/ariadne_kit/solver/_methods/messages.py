@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from .._numbers import Number, Precise, Real, is_exact, mp, tidy
 from .._shapes import EquationShape, Leaf, split_tree
-from .._tree import Flat, flatten
+from .._tree import Node
 from .._variables import Domain
-from .problem import Extent, Problem, Roots
+from .problem import Problem, Roots
 
 Wire: TypeAlias = float | str
 """A float as itself; a fraction as `top/bottom` and a wide number as `digits^exponent`, in hex.
@@ -51,7 +51,7 @@ def from_wire(value: Wire) -> Real:
 class Family(Struct):
     """The equations of one shape."""
 
-    tree: Flat
+    tree: Node
     rows: bytes
     """Their places in the block, as 32-bit integers."""
     leaves: bytes
@@ -128,9 +128,7 @@ def pose(
         lists.append(leaves)
     places = _Places(zip(unknowns, range(len(unknowns)), strict=True))
     families = [
-        Family(
-            flatten([shape.tree]), _packed(rows), _packed(map(places.__getitem__, chain(*lists)))
-        )
+        Family(shape.tree, _packed(rows), _packed(map(places.__getitem__, chain(*lists))))
         for shape, (rows, lists) in members.items()
     ]
     start, listed = sum(len(rows) for rows, _ in members.values()), list(unknowns)
@@ -149,12 +147,7 @@ def pose(
     for shape, columns, count in indexed:
         joined = b"".join(packed(leaf, count) for leaf in columns)
         families.append(
-            Family(
-                flatten([shape.tree]),
-                counting[4 * start : 4 * (start + count)],
-                joined,
-                by_column=True,
-            )
+            Family(shape.tree, counting[4 * start : 4 * (start + count)], joined, by_column=True)
         )
         start += count
     # Variables that are declared alike share one domain.
@@ -246,7 +239,7 @@ class Sequel(Struct):
     unknowns: list[str]
     algebra: bool
 
-    def with_proved(self, first: "RootList") -> "RootList":
+    def with_proved(self, first: Roots) -> Roots:
         """`first` and the other roots in the boxes, for when no worker could refine those."""
         count, points = len(self.unknowns), list(first.points)
         ends = array("d", b"".join(self.progress.roots)).tolist()
@@ -261,7 +254,7 @@ class Sequel(Struct):
                 for root in listed
             ):
                 listed.append([middle for middle, _ in reach])
-                points.append((self.unknowns, [*listed[-1]]))
+                points.append(dict(zip(self.unknowns, listed[-1], strict=True)))
         return msgspec.structs.replace(first, points=points)
 
 
@@ -271,37 +264,11 @@ class Unfinished(Roots, frozen=True, kw_only=True):
     sequel: Sequel
 
 
-class RootList(Struct):
-    """`Roots`."""
-
-    points: list[tuple[list[str] | None, list[Wire]]]
-    """The names are None where they are all the block's unknowns, in order."""
-    method: str
-    extent: Extent = Extent.ALL
-    contradiction: bool = False
-    undefined: str = ""
-    checked: bool = False
-
-    def roots(self, unknowns: Sequence[str]) -> Roots:
-        points = [
-            dict(zip(unknowns if names is None else names, self._numbers(values), strict=True))
-            for names, values in self.points
-        ]
-        return Roots(
-            points,
-            self.method,
-            self.extent,
-            self.contradiction,
-            self.undefined,
-            self.checked,
-        )
-
-    def _numbers(self, values: list[Wire]) -> Iterable[Real]:
-        return values if self.checked else map(from_wire, values)
-
-
 class WorkerReply(Struct):
-    roots: RootList | None = None
+    roots: Roots | None = None
+    """Its values are `Wire`s."""
     sequel: Sequel | None = None
     progress: Progress | None = None
     needs_block: bool = False
+    checked: list[float] = []
+    """In the place of the points of `roots`: one checked root, in the order of the unknowns."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .. import _numbers as numbers
 from .._numbers import Real
-from .._tree import Node, call, const, occurrences, swap, walk
+from .._tree import Node, call, const, occurrences, swap, var, walk
 from .expansion import UNIT, Monomial, as_tree, expand
 from .polynomials import MAX_DEGREE
 
@@ -34,7 +34,7 @@ class _Growth(NamedTuple):
 
 def nestings(f: Node, name: str) -> Iterator[Nesting]:
     """The ways to write a folded tree so that its unknown appears only inside one part."""
-    unknown, uses = Node("var", (), name), len(occurrences(f))
+    unknown, uses = var(name), len(occurrences(f))
     if (exponential := _exponential(f, unknown)) is not None:
         yield exponential
     for part, count in Counter(node for node in walk(f) if node.args).items():

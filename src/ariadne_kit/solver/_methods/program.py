@@ -18,7 +18,7 @@ from .._evaluate import has_conditions
 from .._numbers import Real
 from .._operators import CONSTANTS, derivative
 from .._shapes import filled, is_number
-from .._tree import ONE, Node, call, const, size, unflatten, walk
+from .._tree import ONE, Node, call, const, size, substitute, var, walk
 from .enclosures import EPSILON, has_unknowns
 from .intervals import of_number
 from .messages import Block
@@ -32,7 +32,7 @@ MAX_DENSE = 100
 """The most unknowns for a search through boxes, which works with dense matrices."""
 _LITERAL_POWER = 16
 _UNKNOWN, _KNOWN = -1, -2
-LONE_UNKNOWN = Node("var", (), 0)
+LONE_UNKNOWN = var(0)
 """The shape of the first terms, which are the unknowns themselves."""
 
 
@@ -86,12 +86,6 @@ def _renumbered(node: Node, slots: dict[str, dict[int, int]]) -> Node:
     return Node(node.op, tuple([_renumbered(arg, slots) for arg in node.args]), node.value)
 
 
-def _with_leaves(node: Node, leaves: list[Node]) -> Node:
-    if node.op == "var":
-        return leaves[node.value]  # type: ignore[no-any-return]
-    return Node(node.op, tuple([_with_leaves(arg, leaves) for arg in node.args]))
-
-
 @functools.lru_cache(1_024)
 def _parts(tree: Node) -> list[tuple[tuple[Node, list[int], list[int]], ...]]:
     """For each summand, its coefficient and its term: a tree, and the slots of its leaves."""
@@ -122,7 +116,7 @@ class Program:
             rows = np.frombuffer(family.rows, np.intc).astype(np.intp)
             leaves = np.frombuffer(family.leaves, np.intc)
             leaves = leaves.reshape((-1, len(rows)), order="C" if family.by_column else "F")
-            self.families.append((unflatten(family.tree)[0], rows, leaves.astype(np.intp, "C")))
+            self.families.append((family.tree, rows, leaves.astype(np.intp, "C")))
         self.shape = sum(len(rows) for _, rows, _ in self.families), len(self.names)
         self.terms: list[Terms] = []
         self.kept: dict[object, Any] = {}
@@ -143,7 +137,7 @@ class Program:
     def is_linear(self) -> bool:
         def degree(node: Node, moving: list[bool]) -> int:
             if node.op == "var":
-                return moving[node.value]  # type: ignore[no-any-return]
+                return moving[node.value]
             degrees = [degree(arg, moving) for arg in node.args]
             if node.op in ("+", "neg"):
                 return max(degrees)
@@ -223,10 +217,10 @@ class Program:
                     if kind >= 0
                     else Node("known", (), slot)
                     if kind == _KNOWN
-                    else Node("var", (), first.setdefault(columns[slot].tobytes(), slot))
+                    else var(first.setdefault(columns[slot].tobytes(), slot))
                     for slot, kind in enumerate(kinds[:, chosen[0]].tolist())
                 ]
-                yield _with_leaves(tree, nodes), rows[chosen], columns
+                yield substitute(tree, nodes.__getitem__), rows[chosen], columns
 
     def _gather_terms(self, table: dict[Node, _Summands], entries: int) -> None:
         """In a small block, a term that several equations hold is one term, so it can cancel."""

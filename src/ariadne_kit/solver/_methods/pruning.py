@@ -10,7 +10,7 @@ import time
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._tree import Node
+from .._tree import var
 from .certificates import isolate_roots
 from .descent import dense
 from .enclosures import LARGEST, TINY, outward, padded
@@ -182,7 +182,7 @@ class Pruner:
             each.narrow(group.tree, (terms[0, group.span], terms[1, group.span]))
             for slot, places in enumerate(group.unknowns):
                 span = slice(use, use := use + len(places))
-                uses[0, span], uses[1, span] = each.known[Node("var", (), slot)]
+                uses[0, span], uses[1, span] = each.known[var(slot)]
         boxes = boxes.copy()
         self._by_unknown.apply(boxes, uses[0], uses[1])
         void = anywhere([each.void for each in enclosures], count)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._operators import OPERATORS, derivative
-from .._tree import Node, walk
+from .._tree import Node, var, walk
 from .enclosures import (
     EPSILON,
     TINY,
@@ -88,7 +88,7 @@ def _square(a: _Affine) -> _Affine:
 @functools.lru_cache(4_096)
 def _isolated(node: Node) -> tuple[Node, dict[int, Node], list[Node], Node]:
     """The operation on arguments of its own, those arguments, its slopes, and its curvature."""
-    own = {i: Node("var", (), f"@{i}") for i, arg in enumerate(node.args) if has_unknowns(arg)}
+    own = {i: var(f"@{i}") for i, arg in enumerate(node.args) if has_unknowns(arg)}
     alone = Node(node.op, tuple(own.get(i, arg) for i, arg in enumerate(node.args)))
     slopes = [derivative(alone, name.value) for name in own.values()]
     return alone, own, slopes, derivative(slopes[0], next(iter(own.values())).value)
@@ -203,7 +203,7 @@ class Relaxation:
         use = 0
         for terms, bounds in zip(system.program.terms, system.enclosures(low, high), strict=True):
             leaves = {
-                Node("var", (), slot): _Affine(middle[at], {slot: radius[at]}, 0.0)
+                var(slot): _Affine(middle[at], {slot: radius[at]}, 0.0)
                 for slot, at in enumerate(terms.unknowns)
             }
             form = _Forms(bounds, leaves).of(terms.tree)

@@ -11,7 +11,7 @@ from .._evaluate import evaluate
 from .._numbers import Real, is_exact
 from .._operators import OPERATORS
 from .._residual import holds
-from .._tree import Node, call, walk
+from .._tree import Node, call, var, walk
 from .enclosures import EPSILON, TINY, Bounds, Enclosures, has_unknowns, outward
 from .intervals import of_number
 from .messages import Question
@@ -103,7 +103,7 @@ class System:
         for terms, constants in zip(self.program.terms, self._floats, strict=True):
             known = constants.copy()
             for slot, places in enumerate(terms.unknowns):
-                known[Node("var", (), slot)] = x if terms.tree is LONE_UNKNOWN else x[places]
+                known[var(slot)] = x if terms.tree is LONE_UNKNOWN else x[places]
             values[terms.span] = _in_floats(terms.tree, known)
             if slopes is not None:
                 for slope in terms.slopes:
@@ -123,8 +123,7 @@ class System:
         """For each shape of term, bounds on its leaves."""
         return [
             Enclosures(
-                constants
-                | {Node("var", (), i): (low[at], high[at]) for i, at in enumerate(terms.unknowns)}
+                constants | {var(i): (low[at], high[at]) for i, at in enumerate(terms.unknowns)}
             )
             for terms, constants in zip(self.program.terms, self._bounds, strict=True)
         ]

@@ -20,13 +20,11 @@ from .messages import (
     ConcludeRequest,
     PruneRequest,
     Question,
-    RootList,
     Unfinished,
-    Wire,
     WorkerReply,
     to_wire,
 )
-from .problem import Point, Roots
+from .problem import Roots
 from .program import MAX_DENSE, Array, Program
 from .pruning import unpacked
 from .recurrence import MAX_UNKNOWNS, solve_recurrence
@@ -136,24 +134,13 @@ def _search(question: Question, program: Program) -> Search:
 
 def _checked(roots: Roots, x: Array) -> WorkerReply:
     """One root that has passed the check here, in arrays, so that the caller need not repeat it."""
-    values: list[Wire] = (x + 0.0).tolist()
-    return WorkerReply(RootList([(None, values)], roots.method, roots.extent, checked=True))
+    return WorkerReply(Roots([], roots.method, roots.extent), checked=(x + 0.0).tolist())
 
 
 def _reply(roots: Roots) -> WorkerReply:
-    stored = [point for point in map(_stored, roots.points) if point is not None]
-    listed = RootList(
-        [(list(point), list(point.values())) for point in stored],
-        roots.method,
-        roots.extent,
-        roots.contradiction,
-        roots.undefined,
-    )
-    return WorkerReply(listed, roots.sequel if isinstance(roots, Unfinished) else None)
-
-
-def _stored(point: Point) -> dict[str, Wire] | None:
-    try:
-        return {name: to_wire(store(value)) for name, value in point.items()}
-    except TooLarge:
-        return None
+    points = []
+    for point in roots.points:
+        with suppress(TooLarge):
+            points.append({name: to_wire(store(value)) for name, value in point.items()})
+    sent = Roots(points, roots.method, roots.extent, roots.contradiction, roots.undefined)
+    return WorkerReply(sent, roots.sequel if isinstance(roots, Unfinished) else None)
