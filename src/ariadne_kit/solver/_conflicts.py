@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ._cases import settle
+from ._matching import reach, users_of
 from ._model import Model
 from ._planner import make_plan
 from ._relations import Forward
 from ._running import Context, PlanRun, StepResult
-from ._solution import DEFAULT, DERIVED, Fact, IssueKind
+from ._solution import DEFAULT, DERIVED, Fact, IssueKind, ancestors, relations_behind
 
 # In expression nodes, over all the solves that try inputs out: a few seconds.
 _WORK = 400_000
@@ -19,23 +21,6 @@ class Blame(NamedTuple):
     inputs: tuple[str, ...]
     retract: tuple[str, ...]
     minimal: bool
-
-
-def ancestors(
-    names: Iterable[str], facts: dict[str, Fact], *, equations_only: bool = False
-) -> list[str]:
-    """These names and all that they were derived from."""
-    queue = list(dict.fromkeys(names))
-    seen, steps = set(queue), set[int]()
-    for name in queue:
-        fact = facts[name]
-        if id(fact.inputs) in steps or (equations_only and _is_computed(fact)):
-            continue
-        steps.add(id(fact.inputs))
-        fresh = [n for n in fact.inputs if n not in seen]
-        seen.update(fresh)
-        queue += [n for n in fresh if not (equations_only and _is_computed(facts[n]))]
-    return queue
 
 
 def _is_computed(fact: Fact) -> bool:
@@ -50,29 +35,17 @@ def contested(model: Model, conflict: StepResult, facts: dict[str, Fact]) -> set
         names = [name for name in relation.targets if name in names]
     elif conflict.step.unknowns:
         names = [name for name in names if not _is_computed(facts[name])]
-    behind = ancestors(names, facts, equations_only=True)
+    behind = ancestors(names, facts, lambda name: not _is_computed(facts[name]))
     return {name for name in behind if facts[name].source == DERIVED}
 
 
-def with_dependents(model: Model, names: set[str], facts: dict[str, Fact]) -> set[str]:
-    queue, seen = list(names), set(names)
-    visited: set[str] = set()
-    for name in queue:
-        for relation in model.touching[name]:
-            for other in model.relations[relation].variables:
-                fact = facts.get(other)
-                if other in seen or fact is None or name not in fact.inputs:
-                    continue
-                seen.add(other)
-                queue.append(other)
-                if fact.via[0] not in visited:
-                    # The other values of a joint block need not share a relation with `name`.
-                    visited.add(fact.via[0])
-                    block = [n for n in model.names_of(fact.via) if n in facts and n not in seen]
-                    block = [n for n in block if facts[n].via is fact.via]
-                    seen.update(block)
-                    queue += block
-    return seen
+def with_dependents(names: set[str], facts: dict[str, Fact]) -> set[str]:
+    """These names and all that was derived from them."""
+    found: dict[int, list[str]] = {}
+    for name, fact in facts.items() if names else ():
+        found.setdefault(id(fact.inputs), []).append(name)
+    steps = users_of({step: facts[together[0]].inputs for step, together in found.items()})
+    return set(reach(names, lambda name: chain(*(found.pop(s, ()) for s in steps.get(name, ())))))
 
 
 class Inquiry:
@@ -114,8 +87,7 @@ class Inquiry:
         """Inputs that conflict, and would not with any one of them left out."""
         facts = self._facts
         behind = ancestors(conflict.step.inputs, facts)
-        vias = {id(facts[name].via): facts[name].via for name in behind}.values()
-        ids = sorted({*conflict.step.relations, *(relation for via in vias for relation in via)})
+        ids = sorted({*conflict.step.relations, *relations_behind(behind, facts)})
         core = self._model.in_order(n for n in behind if facts[n].source not in (DERIVED, DEFAULT))
         for name in core:
             rest = tuple(other for other in core if other != name)

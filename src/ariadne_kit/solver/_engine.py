@@ -8,14 +8,14 @@ from ._arrays import stem
 from ._bulk import plan_in_bulk
 from ._cases import settle
 from ._clock import Clock
-from ._conflicts import Inquiry, ancestors, contested, with_dependents
+from ._conflicts import Inquiry, contested, with_dependents
 from ._issues import describe, range_as_reason, why_one_way, why_undetermined
 from ._methods.problem import Extent
 from ._model import Model
 from ._planner import SolvePlan, make_plan
 from ._relations import Forward
 from ._running import Context, Memo, PlanRun, StepResult
-from ._solution import DEFAULT, Fact, Issue, Solution
+from ._solution import DEFAULT, Fact, Issue, Solution, ancestors
 from ._steps import Outcome
 
 _CACHED_PLANS = 32
@@ -144,7 +144,7 @@ def _report(
     model = context.model
     conflicts = [finding for finding in findings if finding.outcome.issue == "conflict"]
     doubts = [contested(model, conflict, facts) for conflict in conflicts]
-    withheld = with_dependents(model, set().union(*doubts), facts)
+    withheld = with_dependents(set().union(*doubts), facts)
     blames = Inquiry(context, given, facts).blame(conflicts)
     issues = [
         describe(model, conflict, facts, blame, doubt)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from ._arrays import FEW, by_stem, span_of
-from ._conflicts import ancestors
 from ._issues import listed, name_relations
 from ._model import Model
 from ._numbers import show
-from ._solution import DERIVED, Fact, Solution
+from ._solution import DERIVED, Fact, Solution, ancestors
 
 # Deeper levels are not indented further, or a long chain would take quadratic space.
 _MAX_INDENT = 24

@@ -4,14 +4,16 @@ Each function takes a mapping from an equation's key to the unknowns in it.
 """
 
 import operator
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, filterfalse
 from typing import Generic, NamedTuple, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-def _users(equations: Mapping[Key, Sequence[str]]) -> dict[str, list[Key]]:
+def users_of(equations: Mapping[Key, Sequence[str]]) -> dict[str, list[Key]]:
+    """The equations that each unknown is in."""
     users: dict[str, list[Key]] = {}
     for key, names in equations.items():
         for name in names:
@@ -19,23 +21,19 @@ def _users(equations: Mapping[Key, Sequence[str]]) -> dict[str, list[Key]]:
     return users
 
 
+def _linked(equations: Mapping[Key, Sequence[str]], starts: Iterable[Key]) -> Iterator[list[Key]]:
+    """The groups that are linked by shared unknowns, each breadth first from one of `starts`."""
+    users, seen = users_of(equations), set[Key]()
+    for start in filterfalse(seen.__contains__, starts):
+        group = reach([start], lambda key: (k for n in equations[key] for k in users.pop(n, ())))
+        seen.update(group)
+        yield list(group)
+
+
 def components(equations: Mapping[Key, Sequence[str]]) -> list[list[Key]]:
     """The groups that are linked by shared unknowns."""
-    users, groups = _users(equations), []
     position = {key: index for index, key in enumerate(equations)}
-    seen: set[Key] = set()
-    for start in equations:
-        if start in seen:
-            continue
-        seen.add(start)
-        group = [start]
-        for key in group:
-            for name in equations[key]:
-                fresh = [other for other in users.pop(name, ()) if other not in seen]
-                seen.update(fresh)
-                group += fresh
-        groups.append(sorted(group, key=position.__getitem__))
-    return groups
+    return [sorted(group, key=position.__getitem__) for group in _linked(equations, equations)]
 
 
 def peel(equations: Mapping[Key, Sequence[str]]) -> list[Key]:
@@ -44,7 +42,7 @@ def peel(equations: Mapping[Key, Sequence[str]]) -> list[Key]:
     One with two unknowns of its own can absorb anything. One that ties an unknown of its own to a
     single other can wait until that other is known.
     """
-    users = _users(equations)
+    users = users_of(equations)
     counts = {name: len(keys) for name, keys in users.items()}
     private = [name for name, count in counts.items() if count == 1]
     own: Counter[Key] = Counter()
@@ -65,8 +63,10 @@ def match(equations: Mapping[Key, Sequence[str]]) -> dict[str, Key]:
     """A largest pairing of unknowns with equations: greedy first, then by augmenting paths."""
     owner: dict[str, Key] = {}
     chosen: dict[Key, str] = {}
-    users = _users(equations)
-    for key in _by_adjacency(equations, users):
+    users = users_of(equations)
+    # Breadth first from the shortest equations, so that a band is matched along its length.
+    shortest = sorted(equations, key=lambda key: len(equations[key]))
+    for key in chain.from_iterable(_linked(equations, shortest)):
         options = [name for name in equations[key] if name not in owner]
         if options:
             chosen[key] = min(options, key=lambda name: len(users[name]))
@@ -79,21 +79,6 @@ def match(equations: Mapping[Key, Sequence[str]]) -> dict[str, Key]:
         if start not in chosen:
             _augment(start, equations, owner, chosen, dead_ends)
     return owner
-
-
-def _by_adjacency(equations: Mapping[Key, Sequence[str]], users: dict[str, list[Key]]) -> list[Key]:
-    """Breadth first from the shortest equations, so that a band is matched along its length."""
-    order: dict[Key, None] = {}
-    unvisited = dict(users)
-    for start in sorted(equations, key=lambda key: len(equations[key])):
-        queue = deque([start])
-        while queue:
-            key = queue.popleft()
-            if key not in order:
-                order[key] = None
-                for name in equations[key]:
-                    queue.extend(unvisited.pop(name, ()))
-    return list(order)
 
 
 def _augment(
@@ -135,11 +120,11 @@ def decompose(equations: Mapping[Key, Sequence[str]]) -> Parts[Key]:
     """The equations that can determine their unknowns. The rest are too few to."""
     owner = match(equations)
     chosen = {key: name for name, key in owner.items()}
-    users = _users(equations)
+    users = users_of(equations)
     spare = [key for key in equations if key not in chosen]
-    over = _reach(spare, lambda key: (owner[name] for name in equations[key]))
+    over = reach(spare, lambda key: (owner[name] for name in equations[key]))
     loose = [key for name, keys in users.items() if name not in owner for key in keys]
-    under = _reach(loose, lambda key: users[chosen[key]])
+    under = reach(loose, lambda key: users[chosen[key]])
     square = {key for key in equations if key not in over and key not in under}
     needs = {
         key: [owner[name] for name in names if owner[name] in square]
@@ -166,7 +151,7 @@ def is_one_block(names_of: Sequence[Sequence[str]], unknowns: Sequence[str]) -> 
     ):
         return True
     needs = dict(zip(unknowns, names_of, strict=True))
-    for links in (_users(needs), needs):
+    for links in (users_of(needs), needs):
         queue = [unknowns[0]]
         for name in queue:
             queue += links.pop(name, ())
@@ -177,17 +162,18 @@ def is_one_block(names_of: Sequence[Sequence[str]], unknowns: Sequence[str]) -> 
 
 def needing(needs: Mapping[str, Sequence[str]], ends: Iterable[str]) -> set[str]:
     """`ends`, and the unknowns that need one of them, directly or through other unknowns."""
-    users = _users(needs)
-    return _reach(ends, lambda name: users.get(name, ()))
+    users = users_of(needs)
+    return set(reach(ends, lambda name: users.get(name, ())))
 
 
-def _reach(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> set[Key]:
-    queue = list(dict.fromkeys(starts))
-    seen = set(queue)
+def reach(starts: Iterable[Key], following: Callable[[Key], Iterable[Key]]) -> dict[Key, None]:
+    """`starts` and all that follows from them, nearest first."""
+    seen = dict.fromkeys(starts)
+    queue = list(seen)
     for key in queue:
         for other in following(key):
             if other not in seen:
-                seen.add(other)
+                seen[other] = None
                 queue.append(other)
     return seen
 

@@ -6,11 +6,11 @@ to an issue, as when a table has no row for it.
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, filterfalse
 from typing import final
 
 from ._arrays import FEW, by_stem, stem
-from ._matching import decompose, peel
+from ._matching import decompose, peel, reach
 from ._model import Model
 from ._operators import OPERATORS
 from ._planner import Planner, SolveStep
@@ -112,16 +112,15 @@ class _InputSearch:
 
     def _askable(self) -> list[str]:
         """Nearest to the target first."""
-        model, scope = self._model, set(self._ids)
-        queue, seen = list(self._targets), {*self._targets, *self._known}
-        for name in queue:
-            for id in model.touching[name]:
-                if id in scope:
-                    scope.remove(id)
-                    fresh = [n for n in model.relations[id].variables if n not in seen]
-                    seen.update(fresh)
-                    queue += fresh
-        askable = [name for name in queue[len(self._targets) :] if model.variables[name].askable]
+        model = self._model
+        waiting = {id: model.relations[id].variables for id in self._ids}
+
+        def beside(name: str) -> Iterable[str]:
+            linked = (other for id in model.touching[name] for other in waiting.pop(id, ()))
+            return filterfalse(self._known.__contains__, linked)
+
+        nearest = [*reach(self._targets, beside)][len(self._targets) :]
+        askable = [name for name in nearest if model.variables[name].askable]
         rows = (
             rows for r in model.written.values() if isinstance(r, Equation) for rows in r._written
         )

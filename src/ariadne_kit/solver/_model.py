@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 from ._arrays import Scope, stem, subscripts
 from ._errors import GraphError, InputError
 from ._guesses import Guess
+from ._matching import users_of
 from ._methods.messages import Question
 from ._numbers import Stored
 from ._relations import Equation, Function, Relation, Written
@@ -193,11 +194,7 @@ class Model:
                 self._is_complete = True
 
     def _index(self, ids: list[str]) -> dict[str, list[str]]:
-        touching, relations = defaultdict[str, list[str]](list), self.relations
-        for id in ids:
-            for name in relations[id].variables:
-                touching[name].append(id)
-        return touching
+        return defaultdict(list, users_of({id: self.relations[id].variables for id in ids}))
 
     @functools.cached_property
     def outline_touching(self) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from ._matching import peel
 from ._methods.problem import Extent
 from ._planner import SolvePlan, SolveStep, make_plan
 from ._running import Context, PlanRun, StepResult, facts_from
-from ._solution import DERIVED, Fact
+from ._solution import DERIVED, Fact, ancestors, relations_behind
 from ._steps import Outcome, Values, choose, shared
 
 MAX_DEPTH = 12
@@ -216,15 +216,8 @@ class Recovery:
 
     def _trail(self, names: Sequence[str], facts: dict[str, Fact]) -> list[str]:
         """The relations by which a branch reached these names."""
-        queue = [name for name in names if name not in self._facts]
-        seen, ids = set(queue), set[str]()
-        for name in queue:
-            if not ids.issuperset(facts[name].via):
-                ids.update(facts[name].via)
-                fresh = [n for n in facts[name].inputs if n not in seen and n not in self._facts]
-                seen.update(fresh)
-                queue += fresh
-        return sorted(ids)
+        behind = ancestors(names, facts, lambda name: name not in self._facts)
+        return relations_behind((name for name in behind if name not in self._facts), facts)
 
     def _keep_agreed(self, step: SolveStep, futures: list[dict[str, Fact]], extent: Extent) -> None:
         """With `x**2 = 4` and `y = abs(x)`, `y` is 2 whichever `x` is."""

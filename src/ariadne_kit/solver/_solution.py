@@ -1,6 +1,6 @@
 """What a solve gives back."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, final
@@ -11,6 +11,7 @@ from ariadne_kit.text import listed
 
 from ._arrays import by_stem, nested, stem
 from ._errors import InputError
+from ._matching import reach
 from ._model import Model
 from ._numbers import Scalar, Stored, public
 
@@ -40,6 +41,28 @@ class Fact(msgspec.Struct, frozen=True, gc=False):
     """Whether that is also so of every step that it rests on."""
     warning: str = ""
     """What was guessed in reading it."""
+
+
+def ancestors(
+    names: Iterable[str], facts: dict[str, Fact], through: Callable[[str], bool] = lambda name: True
+) -> list[str]:
+    """These names and all that they were derived from, passing only `through` some."""
+    steps: set[int] = set()
+
+    def inputs(name: str) -> Iterable[str]:
+        # Values that were found together share their list of inputs, which is read only once.
+        if not through(name) or id(facts[name].inputs) in steps:
+            return ()
+        steps.add(id(facts[name].inputs))
+        return filter(through, facts[name].inputs)
+
+    return list(reach(names, inputs))
+
+
+def relations_behind(names: Iterable[str], facts: dict[str, Fact]) -> list[str]:
+    """The relations that gave these values."""
+    lists = {id(facts[name].via): facts[name].via for name in names}
+    return sorted({relation for via in lists.values() for relation in via})
 
 
 @dataclass(frozen=True)

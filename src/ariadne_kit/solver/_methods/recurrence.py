@@ -13,6 +13,7 @@ import flint
 from .. import _numbers as numbers
 from .._clock import Clock, OutOfTime
 from .._evaluate import fold
+from .._matching import users_of
 from .._numbers import Real, Undefined
 from .._tree import Node, names_in
 from .._variables import Domain
@@ -74,10 +75,7 @@ def solve_recurrence(problem: Problem, clock: Clock) -> Roots | None:
 
 def _order(names: list[tuple[str, ...]], symbol: str) -> dict[int, str]:
     """The unknown that each equation gives, in turn, once `symbol` is known."""
-    users: dict[str, list[int]] = {}
-    for index, each in enumerate(names):
-        for name in each:
-            users.setdefault(name, []).append(index)
+    users = users_of(dict(enumerate(names)))
     missing = [set(each) - {symbol} for each in names]
     queue, order = deque(i for i, each in enumerate(missing) if len(each) == 1), {}
     while queue:
