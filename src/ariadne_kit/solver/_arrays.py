@@ -179,10 +179,7 @@ class Scope(dict[str, Variable]):
     def named(self, name: str) -> Variable:
         """The variable, with an element's own name for its messages."""
         variable = self[name]
-        if variable.name != name:
-            shared, variable = variable, object.__new__(Variable)
-            variable.__dict__.update(shared.__dict__, name=name)
-        return variable
+        return variable if variable.name == name else variable._twin(name)
 
 
 def _from_text(name: object, text: str) -> object:

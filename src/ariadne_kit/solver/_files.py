@@ -22,7 +22,7 @@ from ._model import DefaultError, Settings
 from ._relations import Constraint, Equation, Function, Relation
 from ._solution import IssueKind
 from ._tables import RowError, Table
-from ._variables import DomainName, Variable, VariableType
+from ._variables import DomainName, Variable, VariableType, check_name
 
 Functions: TypeAlias = Mapping[str, Callable[..., object]]
 Kinds: TypeAlias = Mapping[str, Callable[[dict[str, Any]], Relation]]
@@ -220,6 +220,7 @@ def _plain_variables(specs: dict[str, Any]) -> dict[str, Variable | None]:
         # A run of variables alike is checked once. The types tell `1` from `1.0` and `True`.
         keys = (*spec, *spec.values(), *map(type, spec.values())) if type(spec) is dict else spec
         try:
+            check_name(name)
             last = last._twin(name) if last and keys == last_keys else _plain_variable(name, spec)
         except GraphError:
             last = None

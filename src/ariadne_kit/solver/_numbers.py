@@ -8,7 +8,7 @@ float carries one from the step that found it to the steps that use it.
 import functools
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any, Self, TypeAlias, final
 
@@ -271,10 +271,6 @@ def sqrt(value: Real) -> Real:
     return mp().sqrt(wide(value)) if root is None else root
 
 
-def exp(value: Real) -> Real:
-    return mp().exp(_bounded(value)) if value else 1
-
-
 def log(value: Real) -> Real:
     if value <= 0:
         raise Undefined("the logarithm of a number that is not positive")
@@ -314,36 +310,8 @@ def _within_one(value: Real) -> Real:
     return wide(value)
 
 
-def asin(value: Real) -> Real:
-    return mp().asin(_within_one(value)) if value else 0
-
-
-def acos(value: Real) -> Real:
-    return 0 if value == 1 else mp().acos(_within_one(value))
-
-
-def atan(value: Real) -> Real:
-    return mp().atan(wide(value)) if value else 0
-
-
 def atan2(y: Real, x: Real) -> Real:
     return 0 if not y and x >= 0 else mp().atan2(wide(y), wide(x))
-
-
-def sinh(value: Real) -> Real:
-    return mp().sinh(_bounded(value)) if value else 0
-
-
-def cosh(value: Real) -> Real:
-    return mp().cosh(_bounded(value)) if value else 1
-
-
-def tanh(value: Real) -> Real:
-    return mp().tanh(_levelled(value)) if value else 0
-
-
-def erf(value: Real) -> Real:
-    return mp().erf(_levelled(value)) if value else 0
 
 
 def _levelled(value: Real) -> Real:
@@ -351,14 +319,10 @@ def _levelled(value: Real) -> Real:
     return wide(max(-1_000, min(value, 1_000)))
 
 
-def asinh(value: Real) -> Real:
-    return mp().asinh(wide(value)) if value else 0
-
-
-def acosh(value: Real) -> Real:
+def _from_one(value: Real) -> Real:
     if value < 1:
         raise Undefined("cosh is at least 1")
-    return 0 if value == 1 else mp().acosh(wide(value))
+    return wide(value)
 
 
 def _short_of_one(value: Real) -> Real:
@@ -367,12 +331,26 @@ def _short_of_one(value: Real) -> Real:
     return wide(value)
 
 
-def atanh(value: Real) -> Real:
-    return mp().atanh(_short_of_one(value)) if value else 0
+def _of_mpmath(
+    name: str, guard: Callable[[Real], Real], exact: tuple[int, int] = (0, 0)
+) -> Callable[[Real], Real]:
+    """mpmath's function of a guarded argument, but for the one point where its value is `exact`."""
+    at, there = exact
+    return lambda value: there if value == at else getattr(mp(), name)(guard(value))
 
 
-def erfinv(value: Real) -> Real:
-    return mp().erfinv(_short_of_one(value)) if value else 0
+exp = _of_mpmath("exp", _bounded, (0, 1))
+asin = _of_mpmath("asin", _within_one)
+acos = _of_mpmath("acos", _within_one, (1, 0))
+atan = _of_mpmath("atan", wide)
+sinh = _of_mpmath("sinh", _bounded)
+cosh = _of_mpmath("cosh", _bounded, (0, 1))
+tanh = _of_mpmath("tanh", _levelled)
+erf = _of_mpmath("erf", _levelled)
+asinh = _of_mpmath("asinh", wide)
+acosh = _of_mpmath("acosh", _from_one, (1, 0))
+atanh = _of_mpmath("atanh", _short_of_one)
+erfinv = _of_mpmath("erfinv", _short_of_one)
 
 
 def floor_divide(a: Real, b: Real) -> int:

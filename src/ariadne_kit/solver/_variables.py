@@ -108,7 +108,7 @@ _PLAIN = (int, float, type(None))
 _domains: dict[tuple[object, ...], Domain] = {}
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if not isinstance(name, str) or len(name) > MAX_NAME or not _NAME.fullmatch(name):
         raise GraphError(
             f"{quote(name)} cannot name a variable",
@@ -145,7 +145,7 @@ class Variable:
     """Whether it refuses a conversion that is a guess, as under `units: convert`."""
 
     def __post_init__(self) -> None:
-        _check_name(name := self.name)
+        check_name(name := self.name)
         if self.type not in _TYPES or self.domain not in _DOMAINS:
             key, options = ("domain", _DOMAINS) if self.type in _TYPES else ("type", _TYPES)
             raise GraphError(f"the {key} of {name} must be one of {', '.join(options)}")
@@ -161,11 +161,9 @@ class Variable:
             raise GraphError(f"in the declaration of {name}: {error.message}") from None
 
     def _twin(self, name: str) -> "Variable":
-        """The same under another name, which alone is checked. Raises `GraphError`."""
-        _check_name(name)
+        """The same under another name, with nothing checked."""
         twin = object.__new__(Variable)
-        twin.__dict__.update(self.__dict__)
-        twin.__dict__["name"] = name
+        twin.__dict__.update(self.__dict__, name=name)
         return twin
 
     def _strict(self) -> "Variable":
