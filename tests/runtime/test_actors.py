@@ -11,6 +11,7 @@ from ariadne_kit.runtime import (
     BackgroundCall,
     _clock,
     current_actor,
+    limit_winding_down,
     open_actor,
     open_runtime,
     publish,
@@ -116,13 +117,13 @@ def test_a_silence_is_a_suspension_only_if_the_process_did_no_work(
 
 async def test_a_block_can_go_on_for_a_while_after_the_first_cancel(autojump_clock):
     async with open_runtime(), open_actor("saving", winds_down=True) as actor:
-        with actor.interruptible(after=60):
+        with limit_winding_down(60):
             await trio.sleep(100)
             actor.cancel()
             await trio.sleep(50)
             actor.cancel()
             await trio.sleep_forever()
         assert trio.current_time() == 160
-        with actor.interruptible(after=5):
+        with limit_winding_down(5):
             await trio.sleep_forever()
         assert trio.current_time() == 165

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.runtime import ActorStarted, Event, Journal, ProcessOutput, Redactor
+from ariadne_kit.runtime import Event, Journal, ProcessOutput, Redactor
 
 
 class Said(Event, frozen=True, kw_only=True, tag="said"):
@@ -78,17 +78,3 @@ async def test_a_full_disk_is_raised_by_sync_and_loses_nothing_once_there_is_roo
     os.dup2(real, journal._fd)
     journal.append(Said(text="second"), "")
     assert [json.loads(line)["seq"] for line in journal.path.read_bytes().splitlines()] == [1, 2]
-
-
-async def test_the_disk_is_asked_only_for_events_that_it_may_not_have(tmp_path, monkeypatch):
-    journal, asked = Journal(tmp_path / "events"), []
-    monkeypatch.setattr(os, "fsync", lambda _: asked.append(journal.last_seq))
-    for needed in (1, 1, 3, 2):
-        journal.append(ActorStarted(), "a")
-        await journal.sync(through=needed)
-    assert asked == [1, 3]
-    (tmp_path / "events").unlink()
-    assert journal.restore()
-    await journal.sync(through=1)
-    assert asked == [1, 3, 4]
-    journal.close()

@@ -12,7 +12,7 @@ from ariadne_kit.records.events import AttemptPhase, Phase
 from ariadne_kit.records.run import Attention, RunRecord
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import SealedWorkspace, Snapshot, make_workspace
-from ariadne_kit.runtime import current_actor
+from ariadne_kit.runtime import current_actor, limit_winding_down
 from ariadne_kit.sandbox import LimitPassed
 
 from .agents import run_agent
@@ -64,7 +64,7 @@ class _Attempt:
         findings = self.findings
         grace = self.request.config.execution.termination_grace_ms / 1000
         try:
-            with self.actor.interruptible(after=grace + _WIND_DOWN_SECONDS) as winding_down:
+            with limit_winding_down(grace + _WIND_DOWN_SECONDS) as winding_down:
                 async with (
                     watch_machine(self.workspace, findings),
                     self.commands.sandbox.opened(),

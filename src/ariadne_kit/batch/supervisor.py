@@ -90,6 +90,7 @@ class _Batch:
         self.clock = clock
         self.children: dict[Actor, AttemptStarted] = {}
         self.cancel_noted = False
+        self.synced_seq = 0
         actor.cancel_pending = self.cancel_task
 
     async def run(self, look: Looker | None) -> None:
@@ -155,11 +156,15 @@ class _Batch:
     async def attempt_durably(self, unit: UnitState) -> AttemptResult:
         started = self.children[current_actor()]
         result = await self.attempt(unit, started)
-        try:
-            # After a power cut, the attempt's record is found through its `attempt.started`.
-            await self.actor.journal.sync(through=started.seq)
-        except OSError as error:
-            self.cannot_record(error)
+        # After a power cut, the attempt's record is found through its `attempt.started`. The end
+        # of another attempt may already have put that on the disk.
+        if started.seq > self.synced_seq:
+            last = self.actor.journal.last_seq
+            try:
+                await self.actor.journal.sync()
+                self.synced_seq = last
+            except OSError as error:
+                self.cannot_record(error)
         return result
 
     def finish(self, stopped: Stopped) -> None:

@@ -13,6 +13,7 @@ from ._actors import (
     Stopped,
     current_actor,
     is_within as is_within,
+    limit_winding_down as limit_winding_down,
     open_actor,
     open_nursery as open_nursery,
     open_runtime,

@@ -147,12 +147,12 @@ class Actor:
             await actor._gone.wait()
         return bool(targets) or any(claims)
 
-    @contextmanager
-    def interruptible(self, *, after: float = 0) -> Iterator[trio.CancelScope]:
-        """A block that ends early when this actor is cancelled, or `after` that many more seconds.
+    def interruptible(self) -> AbstractContextManager[trio.CancelScope]:
+        """A block that ends early when this actor is cancelled, after which the actor goes on."""
+        return self._ended_by_cancel(after=0)
 
-        The actor then goes on.
-        """
+    @contextmanager
+    def _ended_by_cancel(self, after: float) -> Iterator[trio.CancelScope]:
         with trio.CancelScope() as scope:
             if self.cancel_reason:
                 _end_within(scope, after)
@@ -254,6 +254,11 @@ async def open_actor(name: str, *, winds_down: bool = False) -> AsyncIterator[Ac
     actor = Actor(name, parent, parent.journal)
     async with actor._running(winds_down):
         yield actor
+
+
+def limit_winding_down(seconds: float) -> AbstractContextManager[trio.CancelScope]:
+    """A block that may go on for this long after the current actor is cancelled."""
+    return current_actor()._ended_by_cancel(after=seconds)
 
 
 def open_leaf(name: str) -> AbstractContextManager[Actor]:

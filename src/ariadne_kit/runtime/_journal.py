@@ -72,7 +72,6 @@ class Journal:
         self._readers = trio.lowlevel.ParkingLot()
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600) if path else None
         self._size = 0
-        self._synced_seq = 0
         self._offsets: list[int] = []
         self._unwritten = bytearray()
         # Readers who have fallen behind tend to do so together, so they can share what was read.
@@ -94,24 +93,17 @@ class Journal:
             listener(event, entry)
         return event
 
-    async def sync(self, through: int | None = None) -> None:
-        """Make every event so far, or at least up to number `through`, survive a power cut.
-
-        Raises OSError, as on a full disk.
-        """
-        self._flush()
-        if self._fd is not None and (through is None or through > self._synced_seq):
-            last = self.last_seq
+    async def sync(self) -> None:
+        """Make everything so far survive a power cut. Raises OSError, as on a full disk."""
+        if self._fd is not None:
+            self._flush()
             await trio.to_thread.run_sync(os.fsync, self._fd)
-            self._synced_seq = last
 
     def restore(self) -> bool:
         """Write the file again if it was deleted, and say whether it was. Raises OSError."""
         if self._fd is None or self.path is None:
             return False
-        if is_restored := restore_if_deleted(self._fd, self.path):
-            self._synced_seq = 0
-        return is_restored
+        return restore_if_deleted(self._fd, self.path)
 
     def close(self) -> None:
         """No more events will come; cursors end once they have read the rest."""
