@@ -1,14 +1,15 @@
 """All that an attempt is told. Plain data, so that it can travel to another machine."""
 
+import shutil
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ariadne_kit.project.config import AgentConfig, Config, ProcessSpec, Task
-from ariadne_kit.records.paths import artifacts_folder
+from ariadne_kit.records.paths import artifacts_folder, run_manifest
 from ariadne_kit.records.run import RunRecord
-from ariadne_kit.repo import WorkspaceRequest
+from ariadne_kit.repo import WorkspaceRequest, remove_tree
 
 
 class AttemptRequest(Struct, frozen=True, kw_only=True):
@@ -65,6 +66,14 @@ class AttemptRequest(Struct, frozen=True, kw_only=True):
     def inputs(self) -> tuple[Path, ...]:
         """The only files that a sealed attempt reads. Each is named after its content."""
         return self.workspace.seal.files if self.workspace.seal else ()
+
+    def keep_only_logs(self, folder: Path) -> None:
+        """For an attempt that is no agent's, and so stays out of the history. This blocks."""
+        remove_tree(folder)
+        folder.mkdir(parents=True)
+        for log in self.artifacts.glob("*.log"):
+            shutil.move(log, folder)
+        remove_tree(Path(self.root, run_manifest(self.run_id)).parent)
 
     def relocated(self, *, root: Path, inputs: Path) -> "AttemptRequest":
         """A sealed request for a machine that has copies of `self.inputs` in the folder `inputs`.

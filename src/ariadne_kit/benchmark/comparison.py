@@ -17,8 +17,7 @@ from .arms import Arm, Pair, Rules, on_equal_terms
 from .estimates import ALPHA, Interval, Tally
 from .looks import looks_at_passes
 from .margin import MarginTest, margin_tests, pairs_needed
-from .ratios import RESOURCES, Ratio
-from .resources import compare_resources
+from .resources import RESOURCES, Ratio, compare_resources
 
 Verdict = Literal["better", "worse", "inconclusive"]
 

@@ -10,8 +10,8 @@ from ariadne_kit.benchmark.comparison import Comparison, in_points
 from ariadne_kit.benchmark.estimates import Interval
 from ariadne_kit.benchmark.gates import Gate
 from ariadne_kit.benchmark.identity import facts_of, short_hashes
-from ariadne_kit.benchmark.ratios import Ratio
 from ariadne_kit.benchmark.reliability import AgentReliability, Reliability, TaskReliability
+from ariadne_kit.benchmark.resources import Ratio
 from ariadne_kit.benchmark.trials import Trial
 from ariadne_kit.records.batch import BrokenTask
 from ariadne_kit.records.spending import dollars

@@ -4,15 +4,13 @@ If they fail, it runs them on fewer of the results, to find the one to blame.
 """
 
 import shlex
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
-from ariadne_kit.attempt import AttemptRequest, run_attempt
+from ariadne_kit.attempt import run_attempt
 from ariadne_kit.attempt.feedback import evidence_of
 from ariadne_kit.project.config import ProcessSpec, Task
 from ariadne_kit.records.outcomes import UNSCORED
@@ -161,7 +159,7 @@ class Checker:
         assert result is not None
         # Beside a result, so that they go when it is pruned.
         logs = f"{HOME}/runs/{self.record.run_id}/verify-{request.run_id}"
-        await trio.to_thread.run_sync(_move_logs, request, root / logs)
+        await trio.to_thread.run_sync(request.keep_only_logs, root / logs)
         await forget_verification(root, self.record)
         found = replace(
             found,
@@ -174,9 +172,3 @@ class Checker:
         )
         self.record = replace(self.record, verification=found)
         return found
-
-
-def _move_logs(request: AttemptRequest, folder: Path) -> None:
-    folder.mkdir(parents=True)
-    for log in request.artifacts.glob("*.log"):
-        shutil.move(log, folder)

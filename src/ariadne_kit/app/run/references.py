@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -92,14 +91,6 @@ async def _try(
     serves = project.tasks.get(unit.spec.serves or "")
     logs = store.batches / state.batch_id / "references" / task.id
 
-    def keep_only_logs(request: AttemptRequest) -> None:
-        """This is no attempt by an agent, so it stays out of the project's history."""
-        remove_tree(logs)
-        logs.mkdir(parents=True)
-        for log in request.artifacts.glob("*.log"):
-            shutil.move(log, logs)
-        remove_tree(store.runs / request.run_id)
-
     for _ in range(_TRIES):
         if batch.cancel_reason:
             return None
@@ -109,7 +100,7 @@ async def _try(
                     sealer, task, agent=None, after=solutions, serves=serves
                 )
                 result = await run(request)
-                await trio.to_thread.run_sync(keep_only_logs, request)
+                await trio.to_thread.run_sync(request.keep_only_logs, logs)
             except (AriadneError, OSError) as error:
                 return ReferenceTried(task_id=task.id, failure=AriadneError.of(error).message)
         if result.outcome == "interrupted":

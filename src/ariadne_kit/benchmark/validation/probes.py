@@ -1,9 +1,7 @@
 """One trial of a task, with a stand-in for the agent. It leaves logs, and no record."""
 
 import json
-import os
 import re
-import shutil
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -19,7 +17,6 @@ from ariadne_kit.checks.results import Case
 from ariadne_kit.project.config import AgentConfig, Exec, Project, Task
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult
-from ariadne_kit.records.store import Store
 from ariadne_kit.records.transcript import read_transcript, steps_of
 from ariadne_kit.repo import Past, remove_tree
 from ariadne_kit.runtime import base_python, current_actor, open_actor
@@ -140,7 +137,7 @@ class Bench:
             root, checks = Path(request.root), record.result.verification if record.result else ()
             cases = await trio.to_thread.run_sync(lambda: [cases_of(root, each) for each in checks])
             reply = await trio.to_thread.run_sync(_reply, root, record) if role == "rewrite" else ""
-            await trio.to_thread.run_sync(_keep_only_logs, request, self._root / logs)
+            await trio.to_thread.run_sync(request.keep_only_logs, self._root / logs)
         await trio.lowlevel.checkpoint()
         assert record.result is not None
         kept_out = " ".join(note for note in record.warnings if note.startswith(KEPT_OUT))
@@ -160,11 +157,3 @@ def _reply(root: Path, record: RunRecord) -> str:
         return record.result.agent.stdout_preview.text.strip()
     steps = reversed(steps_of(read_transcript(root, record)))
     return next((step.text for step in steps if step.kind == "message" and step.text), "")
-
-
-def _keep_only_logs(request: AttemptRequest, logs: Path) -> None:
-    remove_tree(logs)
-    os.makedirs(logs)
-    for log in request.artifacts.glob("*.log"):
-        shutil.move(log, logs)
-    remove_tree(Store(Path(request.root)).runs / request.run_id)
