@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project
+from tests.support.project import Finished, Project
 from tests.support.sandbox import SandboxedProject, require_sandbox
 
 MODULES = Path(os.environ["ARIADNE_TEST_NODE_MODULES"])
@@ -136,10 +136,12 @@ def test_gos_warm_up_leaves_only_the_projects_own_packages_to_compile(tmp_path):
 
     for name, is_reused in (("first", False), ("second", True)):
         project.task(name, f"{listing}; echo COLD; GOCACHE=$(mktemp -d) {listing}")
-        record = project.record(project.run(name).tasks[name])
+        running = project.start("run", "--json", name)
+        out, err = running.communicate()  # Compiling may take longer than `run` would wait.
+        record = project.record(Finished(running.returncode, out, err).tasks[name])
         (result,) = record["results"]
         assert (result["outcome"], record.get("warnings", [])) == ("passed", [])
         assert record["workspace"]["rounds"][0].get("reused", False) == is_reused
-        warm, cold = map(str.split, result["agent"]["stdoutPreview"]["text"].split("COLD"))
+        warm, cold = map(str.split, project.read(result["agent"]["stdoutArtifact"]).split("COLD"))
         assert set(warm) == {"example.com/m", "main"}
         assert {"example.com/m", "example.com/tax", "container/ring"} <= set(cold)
