@@ -28,7 +28,7 @@ from .objects import delete_results, result_exists, result_ref, stored_results
 from .outside import OutsideWorkspace
 from .overlay import Overlay, link_target, read_file
 from .past import Past, PastCommit, PastFile
-from .patches import is_sensitive
+from .patches import is_sensitive, unquoted, written_paths
 from .preparation import Recipe
 from .preparation_cache import CACHE as PREPARATION_CACHE, remove_preparations
 from .private import PrivateWorkspace
@@ -117,8 +117,10 @@ __all__ = [
     "result_exists",
     "result_ref",
     "stored_results",
+    "unquoted",
     "vacate_slots",
     "walk",
+    "written_paths",
 ]
 
 

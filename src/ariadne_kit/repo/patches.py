@@ -1,5 +1,6 @@
 """Patches: the exact one that can be applied, and the bounded ones that are safe to show."""
 
+import codecs
 import hashlib
 import itertools
 import os
@@ -50,6 +51,19 @@ def omission_reason(delta: Delta, prefix: str, forbidden: Globs) -> str | None:
         if is_sensitive(path):
             return "may hold secrets"
     return None
+
+
+def unquoted(name: bytes) -> str:
+    """A path in a patch, which Git quotes and escapes unless it is plain ASCII."""
+    if name.startswith(b'"'):
+        name = codecs.decode(name[1:-1], "unicode_escape", "ignore").encode("latin-1", "replace")
+    return name.decode(errors="backslashreplace")
+
+
+def written_paths(patch: bytes) -> list[str]:
+    """The text files that a patch adds or edits."""
+    names = re.findall(rb'(?m)^\+\+\+ ("?b/[^\t\r\n]+)', patch)
+    return [unquoted(name).removeprefix("b/") for name in names]
 
 
 async def write_patch(git: Git, old: str, new: str, target: Path, *, binary: bool) -> None:

@@ -1,6 +1,5 @@
 """Changed files in words, and a stored diff split by file, with its lines numbered."""
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -8,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
 
-from ariadne_kit.repo import FileChange
+from ariadne_kit.repo import FileChange, unquoted
 from ariadne_kit.text import counted, visible
 
 Changes = Sequence[FileChange]
@@ -48,7 +47,7 @@ class DiffSection(Struct):
         elif raw.startswith(_HEADER):
             self._in_hunk = False
         elif raw.startswith((b"rename to ", b"copy to ")):
-            self.path = _unquoted(raw.rstrip(b"\n").split(b" ", 2)[2])
+            self.path = unquoted(raw.rstrip(b"\n").split(b" ", 2)[2])
         elif self._in_hunk:
             self._add_to_hunk(text[:1], text[1:])
 
@@ -166,13 +165,7 @@ def _skip_to_header(file: BinaryIO) -> None:
 def _path_in(header: bytes) -> str:
     """Both halves name the same file, unless a later line says that it was renamed."""
     names = header[len(_HEADER) :].rstrip(b"\n")
-    return _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")
-
-
-def _unquoted(name: bytes) -> str:
-    if name.startswith(b'"'):
-        name = codecs.decode(name[1:-1], "unicode_escape", "ignore").encode("latin-1", "replace")
-    return name.decode(errors="backslashreplace")
+    return unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/")
 
 
 def _project_prefix(found: list[str], paths: Collection[str]) -> str:

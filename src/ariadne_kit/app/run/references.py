@@ -15,7 +15,7 @@ from ariadne_kit.records.attempt_result import AttemptResult
 from ariadne_kit.records.events import ReferenceTried
 from ariadne_kit.records.state import BatchState, UnitState
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import Globs, is_sensitive, remove_tree
+from ariadne_kit.repo import Globs, is_sensitive, remove_tree, unquoted
 from ariadne_kit.runtime import Redactor, current_actor, open_actor, open_nursery
 
 from .requests import lone_request
@@ -27,6 +27,7 @@ Runner = Callable[[AttemptRequest], Awaitable[AttemptResult]]
 _TRIES = 2
 _MOST_BYTES = 2**20
 _GIT_HEADER = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_BEFORE_LAST_NAME = re.compile(rb' (?="?b/)')
 _PLAIN_HEADER = re.compile(rb"^--- (?:a/)?([^\t\r\n]+).*\n\+\+\+ (?:b/)?([^\t\r\n]+)", re.MULTILINE)
 
 
@@ -58,7 +59,7 @@ def _showable(patch: bytes, forbidden: Globs) -> bytes:
     pieces = []
     for piece in _GIT_HEADER.split(patch)[1:]:
         header = piece.partition(b"\n")[0]
-        path = os.fsdecode(header).replace('"', "").rpartition(" b/")[2].strip()
+        path = unquoted(_BEFORE_LAST_NAME.split(header)[-1].strip()).removeprefix("b/")
         is_withheld = is_sensitive(path) or forbidden.matches(path) or len(piece) > _MOST_BYTES
         pieces.append(header + b"\n" if is_withheld else piece.partition(b"GIT binary patch\n")[0])
     return b"".join(pieces)

@@ -9,6 +9,7 @@ from ariadne_kit.attempt.installation import scripts_run_by
 from ariadne_kit.attempt.protection import Protection
 from ariadne_kit.checks.layout import is_source, is_test, is_test_module
 from ariadne_kit.project.config import ProcessSpec, Task
+from ariadne_kit.repo import written_paths
 from ariadne_kit.shell import parse_commands
 
 from .imports import ImportGraph, ImportReader
@@ -56,12 +57,8 @@ class Aim:
     """Knows a task's files, and what its trials so far have shown. Its methods block."""
 
     def __init__(self, bench: Bench, task: Task, probes: Sequence[Probe]) -> None:
-        self._root, self._past, self._task, self._probes = (
-            bench.project.root,
-            bench.past,
-            task,
-            probes,
-        )
+        self._root, self._past = bench.project.root, bench.past
+        self._task, self._probes = task, probes
         config = bench.project.config
         self._protection = Protection(config.checks.protected_files)
         self._verify = config.verification.commands if task.verify is None else task.verify
@@ -121,8 +118,7 @@ class Aim:
     def _solution_files(self) -> list[str]:
         if not self._task.solution:
             return []
-        patch = (self._root / self._task.solution).read_text(errors="replace")
-        paths = re.findall(r"(?m)^\+\+\+ b/([^\t\n]+)", patch)
+        paths = written_paths((self._root / self._task.solution).read_bytes())
         return [path.removeprefix(self._past.prefix) for path in paths if not is_test(path)]
 
     def _tests(self) -> list[str]:
