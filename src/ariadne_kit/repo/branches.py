@@ -10,6 +10,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, final
 
@@ -104,19 +105,30 @@ class Branches:
     def undoing(self, run_id: str, commit: str, branch: str, start: str) -> Undoing | None:
         """None unless it is certain that the `commit` which an apply added to `start` is undone."""
         with _unless_unreadable():
-            if not (checkout := self._checkout):
+            if not (repository := self._repository):
                 return None
-            if (thread := threading.get_ident()) not in self._handles:
-                self._handles[thread] = checkout.open()
-            repository = self._handles[thread]
             ends = (ref_target(repository, f"refs/heads/{branch}"), self._head)
             tips = [*dict.fromkeys(filter(None, ends))]
-            for gains in (self._history(repository, tip) for tip in tips):
+            for tip in tips:
+                gains = self._history(repository, tip)
                 revert = gains.reverts.get(run_id) or gains.reverts.get(commit)
                 # One from before this apply undid an earlier apply of the same result.
-                if revert and not _holds(repository, start, revert):
+                if (
+                    revert
+                    and not _holds(repository, start, revert)
+                    and not _is_redone(repository, commit, revert, tip)
+                ):
                     return Undoing(revert)
             return _undone_by_hand(repository, run_id, commit, start, tips)
+        return None
+
+    def moved_to(self, commit: str, branch: str) -> str | None:
+        """Another branch that has the commit, if this one no longer does."""
+        with _unless_unreadable():
+            if repository := self._repository:
+                tip = ref_target(repository, f"refs/heads/{branch}")
+                if not (tip and _holds(repository, tip, commit)):
+                    return _branch_with(repository, commit)
         return None
 
     def conflicts(self, results: Sequence[InheritedResult]) -> dict[str, list[str]]:
@@ -129,6 +141,12 @@ class Branches:
     @cached_property
     def _checkout(self) -> Checkout | None:
         return find_checkout(self._root)
+
+    @property
+    def _repository(self) -> pygit2.Repository | None:
+        if self._checkout and (thread := threading.get_ident()) not in self._handles:
+            self._handles[thread] = self._checkout.open()
+        return self._handles.get(threading.get_ident())
 
     @cached_property
     def _head(self) -> str | None:
@@ -178,6 +196,15 @@ def _holds(repository: pygit2.Repository, tip: str, commit: str) -> bool:
     return tip == commit or repository.descendant_of(tip, commit)
 
 
+def _is_redone(repository: pygit2.Repository, name: str, revert: str, tip: str) -> bool:
+    """Whether the change came back after its revert, by a commit that does not say so."""
+    with _unless_unreadable():  # A rebase may have replaced the commit, and the revert still holds.
+        change = Footprint(get_commit(repository, name))
+        then, now = (change.is_mostly_in(get_commit(repository, each)) for each in (revert, tip))
+        return now and not then
+    return False
+
+
 def _undone_by_hand(
     repository: pygit2.Repository, run_id: str, name: str, start: str, tips: Sequence[str]
 ) -> Undoing | None:
@@ -190,12 +217,11 @@ def _undone_by_hand(
         part = Footprint(get_commit(repository, own))
         if not part.is_gone_from(commit) and not any(map(change.is_gone_from, ends)):
             change = part
-    lacking = [end for end in ends if change.is_gone_from(end)]
+    found = (_last_without(repository, change, run_id, end, start) for end in ends)
+    lacking = list(filter(None, found))
     is_dropped = len(lacking) == len(ends)
     for end in lacking:
-        line = _commits(repository, str(end.id), start)
-        line.simplify_first_parent()
-        for each in line:
+        for each in _main_line(repository, end, start):
             if each.parents and not change.is_gone_from(each.parents[0]):
                 # What a later result removes was outgrown, and not rejected.
                 if not _runs_in(each) and change.is_taken_back_by(each):
@@ -204,10 +230,45 @@ def _undone_by_hand(
                 break
             if run_id in _runs_in(each) and change.is_touched_by(each):  # It was amended.
                 is_dropped = False
-    return Undoing(None) if is_dropped and not _is_kept(repository, name) else None
+    return Undoing(None) if is_dropped and not _branch_with(repository, name) else None
 
 
-def _is_kept(repository: pygit2.Repository, commit: str) -> bool:
-    branches = (ref for ref in repository.references if ref.startswith("refs/heads/"))
-    ends = (str(repository.references[ref].resolve().target) for ref in branches)
-    return any(_holds(repository, end, commit) for end in ends)
+def _last_without(
+    repository: pygit2.Repository, change: Footprint, run_id: str, end: pygit2.Commit, start: str
+) -> pygit2.Commit | None:
+    """The newest commit that lacks the change, unless it has come back since.
+
+    It need not be `end`, where the lines that were put back may have been edited again.
+    """
+    if change.is_gone_from(end):
+        return end
+    if change.is_mostly_in(end):  # The usual case, which needs no walk.
+        return None
+    edits = []
+    for _, group in groupby(_main_line(repository, end, start), change.versions_in):
+        each = next(alike := iter(group))
+        if change.is_mostly_in(each):
+            return None
+        if change.is_gone_from(each):
+            break
+        edits.append([each, *alike][-1])  # The oldest of them made the files so.
+    else:
+        if change.has_trace_in(end):
+            return None
+        each = get_commit(repository, start)
+    edits = [edit for edit in edits if edit.parents and change.is_touched_by(edit)]
+    is_kept = any(run_id in _runs_in(edit) or change.is_written_by(edit) for edit in edits)
+    return None if is_kept else each
+
+
+def _main_line(repository: pygit2.Repository, end: pygit2.Commit, start: str) -> pygit2.Walker:
+    line = _commits(repository, str(end.id), start)
+    line.simplify_first_parent()
+    return line
+
+
+def _branch_with(repository: pygit2.Repository, commit: str) -> str | None:
+    for name in repository.branches.local:
+        if _holds(repository, str(repository.branches[name].resolve().target), commit):
+            return name
+    return None

@@ -431,7 +431,13 @@ class AttemptView:
             words += f", {'as an ancestor of' if is_ancestor else 'with'} {short_id(named)}"
         if promotion is self._promotions.last_application(self.run_id) and self.undoing:
             words += f", and {self.undoing}"
+        elif promotion.status == "succeeded" and (other := self._moved_to(promotion)):
+            words += f", which is now on {other} and not on {promotion.target_branch}"
         return f"{words}: {promotion.error}" if promotion.error else words
+
+    def _moved_to(self, applied: Promotion) -> str | None:
+        commit, branch = applied.commit_of(self.run_id), applied.target_branch
+        return self._promotions.branches.moved_to(commit, branch) if commit and branch else None
 
     @property
     def undoing(self) -> str | None:

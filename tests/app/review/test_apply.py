@@ -8,6 +8,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.promotions import Promotions
 from ariadne_kit.records.store import Store
+from ariadne_kit.repo import Branches
 
 
 def test_a_diamond_lands_as_one_commit_by_the_user(project):
@@ -191,6 +192,43 @@ def test_a_result_is_applied_only_while_git_says_so(project, then, state):
     project("apply", "left")
     project.sh(then)
     assert [project.promotion(task) for task in ("base", "left")] == [state, state]
+
+
+REWRITE, RESTORE = "sed -i 's/^100$/mine/' a.txt", "git checkout -q HEAD~ -- ."
+
+
+@pytest.mark.parametrize(
+    ("then", "state"),
+    [
+        (f"{RESTORE}; {COMMIT}; {REWRITE}; {COMMIT}", "reverted"),
+        (f"{RESTORE}; {COMMIT}; echo x >> a.txt; {COMMIT}", "reverted"),
+        (f"{RESTORE}; {COMMIT}; git mv a.txt renamed.txt; {COMMIT}", "reverted"),
+        (f"{REVERT} HEAD; {RESTORE}; {COMMIT}", "applied"),
+        (f"{REVERT} HEAD; echo x >> a.txt; {COMMIT}", "reverted"),
+        (f"git reset -q --hard HEAD~; {REWRITE}; {COMMIT}", "unapplied"),
+        ("git mv a.txt renamed.txt; git commit -q --amend -m squashed", "applied"),
+        ("sed -i '/^[yz]$/d' a.txt; git commit -qa --amend -m squashed", "applied"),
+        (f"sed -i '/^[yz]$/d' a.txt; {COMMIT}", "applied"),
+    ],
+)
+def test_later_work_on_the_same_lines_does_not_hide_what_happened(project, then, state):
+    start = project.sh("git rev-parse HEAD")
+    project.sh(rf"sed -i 's/^100$/x\ny\nz/' a.txt; {COMMIT}")
+    commit = project.sh("git rev-parse HEAD")
+    project.sh(then)
+    undoing = Branches(project.root, [start]).undoing("run", commit, "main", start)
+    assert state == ("applied" if not undoing else "reverted" if undoing.revert else "unapplied")
+
+
+def test_a_result_that_was_moved_to_another_branch_says_where_it_is(project):
+    project("apply", "base")
+    project("status", "base")
+    assert "is now on" not in project.out
+    project.sh("git branch kept; git reset -q --hard HEAD~")
+    project("status", "base")
+    assert ", which is now on kept and not on main" in project.out
+    assert project("apply", "base") == 15
+    assert ", which is now on kept instead." in project.err
 
 
 def test_what_was_reverted_comes_back_only_by_name(project):

@@ -58,10 +58,11 @@ async def check_unapplied(target: Target, result: AttemptView, promotions: Promo
     if applied := await application_of(target, promotions, result.run_id):
         own = applied.commit_of(result.run_id)
         commit = (own or applied.post_apply_revision or "")[:12]
+        other = promotions.branches.moved_to(own, applied.target_branch or "") if own else None
         raise refusal(
             "RESULT_ALREADY_APPLIED",
             f"{result.task_id} ({result.run_id}) was already applied to {applied.target_branch}, "
-            f"at {commit}.",
+            f"at {commit}{f', which is now on {other} instead' if other else ''}.",
             f"To have it elsewhere too, use `git cherry-pick {commit}`." if own else None,
         )
     if promotions.discarding(result.run_id):
