@@ -106,6 +106,12 @@ def test_a_wildcard_needs_a_match_and_every_match_to_pass():
     assert unmet(other="passed") == unmet(day1="passed", day2="skipped") == 1
 
 
+def test_the_test_that_crashed_the_runner_is_named_before_those_that_it_cut_off():
+    kept = (*(f"cut{number}" for number in range(200)), "crashes")
+    verdict = Judging(RequiredTests(mended=("a",), kept=kept), cases(crashes="failed")).verdict()
+    assert [case.id for case in verdict.unmet[:3]] == ["a", "crashes", "cut0"]
+
+
 def test_a_rerun_holds_the_mended_tests_to_account_again():
     judging = Judging(RequiredTests(mended=("a",), kept=("b",)), cases(a="passed", b="failed"))
     judging.add_rerun(cases(a="failed", b="passed"))

@@ -81,7 +81,10 @@ def pattern_of(name: str) -> re.Pattern[str]:
 
 
 def _unmet(names: Iterable[str], cases: Sequence[Case]) -> list[Case]:
-    """Those of `names` that did not pass. A wildcard needs a match, and every match to pass."""
+    """Those of `names` that did not pass. A wildcard needs a match, and every match to pass.
+
+    Those that ran come first, or a test that crashed the runner would be lost among the rest.
+    """
     by_id = worst_by_id(cases)
     unmet = []
     for name in names:
@@ -93,4 +96,4 @@ def _unmet(names: Iterable[str], cases: Sequence[Case]) -> list[Case]:
             unmet.append(Case(id=name, status="missing"))
         elif bad := next((case for case in matches if case.status != "passed"), None):
             unmet.append(replace(bad, id=name))
-    return unmet
+    return sorted(unmet, key=lambda case: case.status == "missing")
