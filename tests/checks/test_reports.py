@@ -94,6 +94,13 @@ def test_junit_that_is_cut_short_is_an_error(tmp_path):
     assert heard.errors[0].message.startswith("This is not JUnit XML")
 
 
+def test_a_file_that_fails_to_load_twice_is_named_once():
+    reading = Reading(Path("/project"), {}, str)
+    for name in ("a.py", "b.py", "a.py"):
+        reading.add_error(name, "ImportError")
+    assert [error.id for error in reading.heard.errors] == ["a.py", "b.py"]
+
+
 def cases(**by_id):
     return [Case(id=name, status=status) for name, status in by_id.items()]
 

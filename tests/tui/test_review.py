@@ -116,3 +116,18 @@ def test_a_flagged_result_is_shown_and_the_rest_land_together(project):
 
     use(project, story, batch_id=batch)
     assert project.git("diff", "--name-only", "main", "pr").split() == ["one", "two"]
+
+
+def test_a_result_that_failed_beside_the_others_is_not_chosen_with_them(project):
+    project.configure(isolation="worktree", verify=["test ! -e one -o ! -e two"])
+    project.task("one", "touch one")
+    project.task("two", "touch two")
+    project.run()
+    assert project.ariadne("apply", "one", "two", "--verify").code == 15
+
+    async def story(user):
+        await user.sees("2 Results to review")
+        await user.press("tab enter", "It failed `apply --verify`.")
+        await user.press("A a", "Commit one to main?")
+
+    use(project, story)

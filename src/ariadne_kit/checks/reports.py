@@ -75,7 +75,8 @@ class Reading:
 
     def add_error(self, what: str, message: str) -> None:
         error = Case(id=self._clean(what), status="failed", message=self._message(message))
-        self.heard.errors.append(error)
+        if error not in self.heard.errors:  # pytest collects a file again for its doctests.
+            self.heard.errors.append(error)
 
     def disbelieve(self, start: int, reason: str, group: str = "") -> None:
         """Fail the tests of `group` that were said to pass, among those from the index `start`."""

@@ -209,6 +209,12 @@ class Promotions:
         gains = gains_since(self._root, start)
         return gains._replace(applied=frozenset(filterfalse(self.undoing, gains.applied)))
 
+    def is_blamed(self, run_id: str) -> bool:
+        """Whether the last `apply --verify` that judged it found the checks to fail with it."""
+        verdicts = (p.verification for p in reversed(self.of(run_id)) if p.verification)
+        last = next((each for each in verdicts if each.outcome), None)
+        return last is not None and last.blamed_run_id == run_id
+
     def discarding(self, run_id: str) -> Promotion | None:
         discarded = (p for p in self.of(run_id) if p.status == "discarded" and p.run_id == run_id)
         return next(discarded, None)

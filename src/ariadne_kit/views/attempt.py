@@ -435,6 +435,10 @@ class AttemptView:
             words += f", which is now on {other} and not on {promotion.target_branch}"
         return f"{words}: {promotion.error}" if promotion.error else words
 
+    @property
+    def is_blamed(self) -> bool:
+        return self._promotions.is_blamed(self.run_id)
+
     def _moved_to(self, applied: Promotion) -> str | None:
         commit, branch = applied.commit_of(self.run_id), applied.target_branch
         return self._promotions.branches.moved_to(commit, branch) if commit and branch else None

@@ -424,7 +424,8 @@ class BatchView:
         # Each is named, so that each task has a commit of its own.
         runs, plan = " ".join(view.run_name for view in clear), self.record.plan
         verify = " --verify" if plan and any(task.verification for task in plan.tasks) else ""
-        which = "those that need no attention" if self.flagged else f"all {len(clear)}"
+        every = "both" if len(clear) == 2 else f"all {len(clear)}"
+        which = "those that need no attention" if self.flagged else every
         if hindered:
             which = listed([view.label for view in clear], _MOST_RESULTS_OFFERED)
         return [NextStep(f"Commit {which}", f"ariadne apply {runs}{verify}"), *remedies]

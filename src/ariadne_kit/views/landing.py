@@ -45,8 +45,7 @@ def hindrances(
             return NextStep(f"Send {task} back: it was reverted", f'{revise} "COMMENT"')
         if paths := conflicts.get(result.run_id):
             return NextStep(f"Have the agent resolve {task}'s conflict in {listed(paths)}", revise)
-        last = next(reversed(promotions.of(result.run_id)), None)
-        if last and last.verification and last.verification.blamed_run_id == result.run_id:
+        if promotions.is_blamed(result.run_id):
             return NextStep(f"Have the agent mend {task}, which failed `apply --verify`", revise)
         return None
 

@@ -105,6 +105,8 @@ def test_only_what_passes_together_lands(tmp_path):
     assert "hi: " in refused.err and project.git("rev-parse", "HEAD") == start
     assert any((project.root / refused.json["verification"]["logs"]).iterdir())
     assert len(list((project.root / ".ariadne/runs").glob("2*"))) == len(done.tasks)
+    unchecked = project.inline("apply", "use", "rename", "--dry-run").out
+    assert "Note: Under `apply --verify`, the checks failed once rename was added." in unchecked
     conflict = project.inline("apply", "note", "rival", "use", "--json")
     assert "rival conflicts with that of note in notes" in conflict.err
     assert conflict.json["includedRunIds"] == [done.tasks["rival"]["runId"]]

@@ -154,7 +154,7 @@ async def preview_apply(root: Path, order: ApplyOrder) -> ApplyPreview:
         risks=(
             *content_risks(preflight),
             *filter_risks(skipped),
-            *(() if order.verify else combination_risks(commits, preflight)),
+            *(() if order.verify else combination_risks(commits, preflight, promotions)),
             *history_risks(promotions, views),
         ),
         flagged=tuple(view for view in views if view.attention),

@@ -6,9 +6,7 @@ from msgspec import Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.records.promotions import Promotions
-from ariadne_kit.repo import (
-    Preflight,
-)
+from ariadne_kit.repo import Preflight
 from ariadne_kit.text import counted, listed, short_id
 from ariadne_kit.views.attempt import AttemptView
 
@@ -56,7 +54,14 @@ def content_risks(preflight: Preflight) -> list[Risk]:
     return risks
 
 
-def combination_risks(commits: Sequence[PlannedCommit], preflight: Preflight) -> list[Risk]:
+def combination_risks(
+    commits: Sequence[PlannedCommit], preflight: Preflight, promotions: Promotions
+) -> list[Risk]:
+    """Those of landing without the checks."""
+    included = (each for commit in commits for each in commit.included)
+    if blamed := [each.task_id for each in included if promotions.is_blamed(each.run_id)]:
+        message = f"Under `apply --verify`, the checks failed once {listed(blamed)} was added."
+        return [Risk("failed-verification", message)]
     if not preflight.tree or preflight.unmerged[-1]:
         return []
     why = "The results passed apart" if commits[1:] else "The branch has moved since the task ran"

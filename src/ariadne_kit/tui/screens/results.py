@@ -65,6 +65,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
             ("Status", dotted(badge(item.verdict), ago(item.started_at))),
             ("Result", badge(item.promotion)),
             ("Why not", item.ineligible_reason),
+            ("Verified", "It failed `apply --verify`." if item.is_blamed else None),
             ("Builds on", ", ".join(each.task_id for each in item.ancestors)),
             ("Id", short_id(item.run_id)),
         )
@@ -93,7 +94,8 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
     def action_pick_all(self) -> None:
         results = self.table.items[::-1]
         builds_on = {each.run_id: [a.run_id for a in each.ancestors] for each in results}
-        self.picked = beyond_doubt(builds_on, (each.run_id for each in results if each.attention))
+        doubtful = (each.run_id for each in results if each.attention or each.is_blamed)
+        self.picked = beyond_doubt(builds_on, doubtful)
         self.repaint()
 
     def action_apply(self) -> None:
