@@ -31,6 +31,31 @@ def stored_text(project):
     return "".join(path.read_text(errors="replace") for path in files if "tasks" not in path.parts)
 
 
+def test_without_certificates_only_https_is_refused_and_before_any_attempt(tmp_path):
+    project = Project(tmp_path)
+    project.env |= dict.fromkeys(("SSL_CERT_FILE", "SSL_CERT_DIR"), str(tmp_path / "none"))
+    project.task("a")
+    with ModelServer(lambda request: Reply("Done.")) as server:
+        plain = server.base_url()
+        secure = plain.replace("http:", "https:")
+        agents = {
+            "plain": {"builtin": {"provider": "openai", "model": "m", "base_url": plain}},
+            "secure": {"builtin": {"provider": "openai", "model": "m", "base_url": secure}},
+            "relayed": {
+                "command": shell("true"),
+                "gateway": {"protocol": "openai", "base_url": secure},
+            },
+        }
+        config = {"version": 5, "agents": agents, "default_agent": "plain"}
+        project.write("ariadne.yml", json.dumps(config))
+        for name in ("secure", "relayed"):
+            refused = project.ariadne("run", "--agent", name)
+            assert refused.code == 2
+            assert "[CERTIFICATES_UNREADABLE]" in refused.err and "SSL_CERT_FILE" in refused.err
+        assert not list(project.root.glob(".ariadne/runs/2*"))
+        assert project.ariadne("run").code == 0
+
+
 def test_streams_give_transcripts_commands_and_usage(tmp_path):
     project = Project(tmp_path)
     price = {"input": 10, "output": 100, "cached": 1}

@@ -12,7 +12,6 @@ from msgspec import structs
 
 from ariadne_kit.errors import AriadneError
 
-from ._backends import load_backend
 from ._backends.exchange import ModelSettings
 from ._builtin import BUILTIN_TOOLS
 from ._calls import ApprovalHandler
@@ -20,7 +19,7 @@ from ._costs import has_price
 from ._endpoint import Provider, find_endpoint
 from ._events import Price
 from ._registry import ToolRegistry, create_tool_registry
-from ._run import RunResult, RunSetup
+from ._run import RunResult, RunSetup, connect
 from ._session import Session
 from ._stores import InMemorySessionStore, SessionStore
 from ._tools import Policy, Tool
@@ -186,9 +185,12 @@ def create_client(
 create_aricode = create_ariadne = create_client
 
 
-def preload(provider: Provider, *, mcp: bool = False) -> None:
-    """Import now what a run would import in a thread, where it would slow the rest of a program."""
-    load_backend(provider)
+def preload(client: Client, *, mcp: bool = False) -> None:
+    """Import now what a run would import in a thread, where it would slow the rest of a program.
+
+    Raises AriadneError if no run could reach its model, so that none is blamed for that.
+    """
+    connect(client._setup.settings)
     for module in ("httpcore2", "wcmatch.glob", *(["mcp"] if mcp else [])):
         importlib.import_module(module)
 

@@ -124,12 +124,26 @@ def without_secrets(url: str) -> str:
 
 def client_options(url: str) -> dict[str, Any]:
     """Keywords for an `httpx2.AsyncClient`. The first call is slow: keep it off the loop."""
+    import ssl
+
     import httpx2
 
+    address = urlsplit(url)
+    try:
+        trust = _tls_context()
+    except OSError as error:
+        if address.scheme == "https":
+            raise AriadneError(
+                "CERTIFICATES_UNREADABLE",
+                f"{without_secrets(url)} needs certificates, and those in "
+                f"SSL_CERT_FILE cannot be read: {error.strerror}.",
+                correction="Have that variable name a file of certificates, or unset it.",
+            ) from None
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # It trusts no one. Plain HTTP needs none.
     # Given a transport, the client ignores proxy variables: a proxy cannot reach our loopback.
-    if is_loopback(urlsplit(url).hostname or ""):
-        return {"transport": httpx2.AsyncHTTPTransport(verify=_tls_context())}
-    return {"verify": _tls_context()}
+    if is_loopback(address.hostname or ""):
+        return {"transport": httpx2.AsyncHTTPTransport(verify=trust)}
+    return {"verify": trust}
 
 
 def is_loopback(host: str) -> bool:

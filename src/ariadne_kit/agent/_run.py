@@ -13,6 +13,7 @@ import trio
 from msgspec import Struct
 
 from ariadne_kit.documents import printable
+from ariadne_kit.errors import AriadneError
 from ariadne_kit.runtime import (
     Leftovers,
     current_actor,
@@ -74,6 +75,15 @@ class RunSetup(Struct, frozen=True, kw_only=True):
     policy: Policy = Policy()
     builtins: bool = True
     """If false, the agent is not told that it is a coding agent, nor of the workspace."""
+
+
+def connect(settings: ModelSettings) -> "Backend":
+    """Sends nothing yet. Raises AriadneError if this machine's settings rule out any request."""
+    try:
+        return load_backend(settings.endpoint.provider)(settings)
+    except (ImportError, OSError, ValueError) as error:  # Such as from a wrong HTTPS_PROXY.
+        message = f"No HTTP client could be set up: {describe_error(error)}"
+        raise AriadneError("HTTP_CLIENT_UNAVAILABLE", message) from None
 
 
 class Run:
@@ -158,12 +168,10 @@ class Run:
                 await backend.aclose()
 
     def _connect(self) -> "Backend":
-        settings = self._setup.settings
         try:
-            return load_backend(settings.endpoint.provider)(settings)
-        except (ImportError, OSError, ValueError) as error:  # Such as from a wrong HTTPS_PROXY.
-            message = f"No HTTP client could be set up: {describe_error(error)}"
-            raise ModelError("other", message) from None
+            return connect(self._setup.settings)
+        except AriadneError as error:
+            raise ModelError("other", error.message) from None
 
     async def _system_prompt(self) -> str:
         setup = self._setup

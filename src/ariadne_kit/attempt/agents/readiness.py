@@ -45,10 +45,11 @@ def load_agent(agent: AgentConfig, root: Path) -> None:
 
         warm_up(Upstream(agent.gateway))
     if settings := agent.builtin:
-        _ = client_for(settings, agent.price).knows_cost  # This loads the price table.
+        client = client_for(settings, agent.price)
+        _ = client.knows_cost  # This loads the price table.
         sdk.create_tool_registry(graph_tools(settings.graphs, root))
         list(mcp_servers(settings, root, {}))
-        sdk.preload(settings.provider, mcp=bool(settings.mcp_servers))
+        sdk.preload(client, mcp=bool(settings.mcp_servers))
 
 
 def _check_budget(name: str, agent: AgentConfig, budget: Budget, config_path: str) -> None:

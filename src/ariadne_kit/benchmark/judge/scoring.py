@@ -4,6 +4,7 @@ A judgement needs only what is on disk, so whatever a stop leaves unjudged, `res
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -11,6 +12,7 @@ import trio
 from msgspec.structs import replace
 
 from ariadne_kit import agent as sdk
+from ariadne_kit.attempt.agents.readiness import client_for
 from ariadne_kit.batch.budget import stop_if_over_budget
 from ariadne_kit.documents import printable, write_atomic
 from ariadne_kit.errors import AriadneError
@@ -35,7 +37,8 @@ async def judge_batch(project: Project, history: History, state: BatchState) -> 
     """
     actor, judge = current_actor(), project.config.benchmarking.judge
     if judge and judge.builtin and not actor.cancel_reason:
-        await trio.to_thread.run_sync(sdk.preload, judge.builtin.provider)
+        with suppress(AriadneError):  # Each judgement records it.
+            await trio.to_thread.run_sync(sdk.preload, client_for(judge.builtin))
     waiting = iter(await trio.to_thread.run_sync(list, awaiting_judgement(project, history, state)))
 
     async def work() -> None:
