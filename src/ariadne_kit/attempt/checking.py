@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 import trio
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.checks.judging import Judging
 from ariadne_kit.checks.listening import Listener
-from ariadne_kit.checks.recognition import Recognition, files_in, recognise, tests_only
+from ariadne_kit.checks.recognition import ReadFile, Recognition, files_in, recognise, tests_only
 from ariadne_kit.checks.results import Case, Heard, NamedResults, RequiredVerdict
 from ariadne_kit.documents import Record, write_atomic
 from ariadne_kit.project.config import CheckRole, ProcessSpec, RequiredTests
@@ -55,6 +55,14 @@ class _Checked(NamedTuple):
     cases: Sequence[Case] = ()
     by_name: bool = False
     """Whether the task's required tests judge it, in the place of its exit code."""
+
+
+class _NeedsFiles(Exception):
+    """A check's line leads to a script, which must not be read on the loop."""
+
+
+def _read_nothing(path: str) -> NoReturn:
+    raise _NeedsFiles
 
 
 def cases_of(root: Path, check: Verification) -> list[Case]:
@@ -183,7 +191,11 @@ class _Checker:
             spec=spec,
             timeout_ms=self._request.config.verification.timeout_ms,
         )
-        started, found = await trio.to_thread.run_sync(self._plan, spec)
+        try:  # Most lines name their runner outright, and for those a thread is a waste.
+            started, found = self._plan(spec, _read_nothing)
+        except _NeedsFiles:
+            read = files_in(commands.workspace.path)
+            started, found = await trio.to_thread.run_sync(self._plan, spec, read)
         heard = Heard()
         if found.runners or found.may_hide_runner or found.is_idle:
             workspace, sandbox = commands.workspace, commands.sandbox
@@ -214,8 +226,7 @@ class _Checker:
             check = replace(check, status="passed", doubt=None, weak=None)
         return _Checked(check, heard.cases, by_name)
 
-    def _plan(self, spec: ProcessSpec) -> tuple[ProcessSpec, Recognition]:
-        read = files_in(self._commands.workspace.path)
+    def _plan(self, spec: ProcessSpec, read: ReadFile) -> tuple[ProcessSpec, Recognition]:
         found = recognise(spec, read)
         if self._by_name and (narrower := tests_only(spec, read)) != spec:
             strides = (each for each in found.strides if each.role not in ("lint", "types"))
