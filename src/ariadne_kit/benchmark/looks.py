@@ -12,6 +12,7 @@ This is plain Python, because importing NumPy would cost a benchmark more than a
 
 import math
 import random
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, lru_cache
@@ -42,15 +43,16 @@ class _Look:
             even, odd = sums[::2], sums[1::2]
             sums = [*map(add, even, odd), *map(sub, even, odd)]
         self.real_sum = sums[0]
-        self.sizes = list(map(abs, sums))
-        self.rank = sum(map((self.sizes[0] - _TIE).__le__, self.sizes))
+        self.sizes = array("d", [*map(abs, sums)])
+        as_large = self.sizes[0] - _TIE
+        self.rank = len([size for size in self.sizes if size >= as_large])
 
     @cached_property
-    def largest_first(self) -> list[int]:
-        return sorted(range(_ASSIGNMENTS), key=self.sizes.__getitem__, reverse=True)
+    def largest_first(self) -> Sequence[int]:
+        return array("H", sorted(range(_ASSIGNMENTS), key=self.sizes.__getitem__, reverse=True))
 
 
-_look = lru_cache(16)(_Look)  # After each round, all the earlier looks are needed again.
+_look = lru_cache(1024)(_Look)  # After each round, all the earlier looks are needed again.
 
 
 class Looks:
@@ -70,6 +72,8 @@ class Looks:
             return False
         crossed: set[int] = set()
         for look, most in looks:
+            if most == len(crossed):
+                continue
             waiting = filterfalse(crossed.__contains__, look.largest_first)
             *crossing, first_to_stay = islice(waiting, most - len(crossed) + 1)
             while crossing and look.sizes[crossing[-1]] <= look.sizes[first_to_stay] + _TIE:
