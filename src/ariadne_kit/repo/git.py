@@ -6,8 +6,8 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +24,7 @@ from ariadne_kit.runtime import (
     SpawnError,
     open_nursery,
     run_program,
+    take_turn,
 )
 
 AUTHOR_NAME = "Ariadne"
@@ -53,9 +54,6 @@ CHECKOUT_SECONDS = 3600
 _PIPE_SECONDS = 1.0
 _READ_BY_GIT = frozenset({".gitignore", ".gitattributes", ".gitmodules", ".worktreeinclude"})
 # For `apply --cached --3way`. Some older ones also misread a pathspec that only excludes.
-_CALLS_PER_CORE = 2
-_TURN_SECONDS = 2
-_places: trio.lowlevel.RunVar[trio.Semaphore | None] = trio.lowlevel.RunVar("places")
 _LEAST_VERSION = (2, 32)
 _FULL_BYTES = 64 * 1024
 _SETTINGS = (
@@ -162,7 +160,7 @@ class Git(Struct, frozen=True):
             own = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **self.variables}
             call = self.confinement.confine(replace(call, env=own))
         try:
-            async with _turn(), open_nursery() as nursery:
+            async with take_turn(), open_nursery() as nursery:
                 nursery.start_soon(_release_from_pipes, self.cwd)
                 done = await run_program(call)
                 nursery.cancel_scope.cancel()
@@ -171,24 +169,6 @@ class Git(Struct, frozen=True):
         except trio.TooSlowError:
             raise GitError(command, b"it did not end within %d s" % self.seconds) from None
         return done
-
-
-@asynccontextmanager
-async def _turn() -> AsyncIterator[None]:
-    """Hold back a call of Git while the cores are busy with others.
-
-    More at once finish no sooner, and leave our own loop waiting for a core. The wait is bounded,
-    since the others may be waiting too, as for a network.
-    """
-    if (places := _places.get(None)) is None:
-        _places.set(places := trio.Semaphore(_CALLS_PER_CORE * (os.cpu_count() or 1)))
-    with trio.move_on_after(_TURN_SECONDS) as waiting:
-        await places.acquire()
-    try:
-        yield
-    finally:
-        if not waiting.cancelled_caught:
-            places.release()
 
 
 async def _release_from_pipes(top: Path) -> None:

@@ -71,6 +71,7 @@ from ._process import (
     Sweep,
     open_process as open_process,
     run_program as run_program,
+    take_turn as take_turn,
 )
 from ._redaction import (
     Redactor as Redactor,

@@ -27,6 +27,9 @@ _READ_BYTES = 65536
 _DRAIN_READS = 2**20 // _READ_BYTES
 # As `os.fsencode` does it, which is several times slower over a whole environment.
 _FILE_NAMES = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
+_TURNS_PER_CORE = 2
+_TURN_SECONDS = 2
+_places: trio.lowlevel.RunVar[trio.Semaphore | None] = trio.lowlevel.RunVar("places")
 
 Sink = Callable[[bytes], object]
 
@@ -307,6 +310,24 @@ async def pump(
             for scope in (*readers, nursery.cancel_scope):
                 scope.cancel()
             drain()
+
+
+@asynccontextmanager
+async def take_turn() -> AsyncIterator[None]:
+    """Hold back a short job, such as a call of Git, while the cores are busy with others.
+
+    More at once finish no sooner, and leave our own loop waiting for a core. The wait is bounded,
+    since the others may be waiting too, as for a network.
+    """
+    if (places := _places.get(None)) is None:
+        _places.set(places := trio.Semaphore(_TURNS_PER_CORE * (os.cpu_count() or 1)))
+    with trio.move_on_after(_TURN_SECONDS) as waiting:
+        await places.acquire()
+    try:
+        yield
+    finally:
+        if not waiting.cancelled_caught:
+            places.release()
 
 
 class ProgramResult(Struct, frozen=True):

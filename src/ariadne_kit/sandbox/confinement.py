@@ -29,6 +29,7 @@ from ariadne_kit.runtime import (
     current_actor,
     open_actor,
     open_nursery,
+    take_turn,
 )
 
 from .base import PROXY_NAME, LimitPassed, Sandbox
@@ -289,7 +290,8 @@ class BubblewrapSandbox(Sandbox):
                 self._running = None
             if self._running is None:
                 self._is_stale = False
-                self._running = await self._nursery.start(self._run)
+                async with take_turn():
+                    self._running = await self._nursery.start(self._run)
             return self._running
 
     async def _run(self, task_status: "trio.TaskStatus[_LiveHolder]") -> None:

@@ -1,21 +1,21 @@
-"""Calls of Git take turns on the cores, and a stuck one holds the others up only so long."""
+"""Short jobs take turns on the cores, and a stuck one holds the others up only so long."""
 
 import os
 
 import trio
 
-from ariadne_kit.repo import git
+from ariadne_kit.runtime import _process, take_turn
 
 
 async def test_calls_wait_for_a_place_but_not_for_ever(autojump_clock):
-    places, began = git._CALLS_PER_CORE * os.cpu_count(), []
+    places, began = _process._TURNS_PER_CORE * os.cpu_count(), []
 
     async def call(seconds):
-        async with git._turn():
+        async with take_turn():
             began.append(trio.current_time() - start)
             await trio.sleep(seconds)
 
-    for seconds, wait in ((1, 1), (600, git._TURN_SECONDS), (1, 1)):
+    for seconds, wait in ((1, 1), (600, _process._TURN_SECONDS), (1, 1)):
         start = trio.current_time()
         async with trio.open_nursery() as nursery:
             for _ in range(places + 1):
