@@ -82,6 +82,7 @@ from ._redaction import (
 from ._wardens import (
     WardenLink as WardenLink,
     adopt_orphans as adopt_orphans,
+    dismiss_idle_wardens as dismiss_idle_wardens,
     grace_is_skipped as grace_is_skipped,
     held_by_commands as held_by_commands,
     skip_grace as skip_grace,

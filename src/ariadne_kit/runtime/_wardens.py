@@ -173,6 +173,12 @@ def warm_up(count: int) -> None:
         _idle.append(WardenLink())
 
 
+def dismiss_idle_wardens() -> None:
+    """Free their memory, once few or no commands are to come."""
+    while _idle:
+        _idle.pop().destroy()
+
+
 @contextmanager
 def held_by_commands(fd: int) -> Iterator[None]:
     """Have the warden of each command started in this block keep `fd` open until it has swept.

@@ -44,7 +44,15 @@ from ariadne_kit.repo import (
     remove_idle_folders,
     remove_stale_workspaces,
 )
-from ariadne_kit.runtime import Actor, Journal, Owner, Redactor, open_runtime, warm_up
+from ariadne_kit.runtime import (
+    Actor,
+    Journal,
+    Owner,
+    Redactor,
+    dismiss_idle_wardens,
+    open_runtime,
+    warm_up,
+)
 from ariadne_kit.views.json_shapes import Json
 
 from ..records import Records, Warn
@@ -199,6 +207,7 @@ class _Running:
             self.note(
                 "The main checkout changed during the batch. Tasks ran on the commit it began at."
             )
+        dismiss_idle_wardens()
         self.note(*trials_refusals(state))
         finished = BatchFinished(
             batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
