@@ -161,7 +161,9 @@ async def test_a_process_that_outlasts_kill_fails_its_attempt_for_good(project, 
 def test_a_cancelled_attempt_whose_snapshot_hangs_is_still_recorded(project):
     project.git("config", "filter.slow.clean", 'echo $$ >> "$OUTSIDE/pids"; exec sleep 140')
     project.configure(isolation="worktree")
-    project.task("a", "echo 'made filter=slow' > .gitattributes; echo work > made")
+    project.write(".gitattributes", "made filter=slow\n")  # The agent's own would be overruled.
+    project.commit()
+    project.task("a", "echo work > made")
     process = project.start("run", "--json")
     filters = wait_until(lambda: pids_in(project.outside / "pids"))
     began = time.monotonic()
@@ -182,7 +184,7 @@ def test_a_workspace_that_takes_too_long_to_remove_is_left_for_clean(project, mo
         trio.from_thread.run_sync(clock.jump, 300)
         unstuck.wait()
 
-    monkeypatch.setattr(_administration, "remove_tree", stuck)
+    monkeypatch.setattr(_administration, "remove_large_tree", stuck)
     project.configure(isolation="worktree")
     project.task("a")
     (attempt,) = trio.run(run_here, project, clock=clock)
