@@ -2,7 +2,10 @@
 
 import ast
 import graphlib
+import os
 import re
+import subprocess
+import sys
 from collections import defaultdict
 from importlib.util import resolve_name
 from pathlib import Path
@@ -90,3 +93,12 @@ def test_pygit2_is_loaded_only_by_the_module_that_spares_it_the_certificates(mod
         and re.match(r"(import|from) pygit2", ast.unparse(node))
     ]
     assert direct == []
+
+
+def test_the_tests_that_run_only_on_request_can_still_be_imported(tmp_path):
+    tests = SOURCE.parent / "tests"
+    files = [*tests.glob("limits/*.py"), *tests.rglob("live_*.py")]
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", *files]
+    variables = os.environ | {"ARIADNE_TEST_NODE_MODULES": str(tmp_path)}
+    done = subprocess.run(command, cwd=tests.parent, env=variables, capture_output=True, text=True)
+    assert len(files) > 10 and done.returncode == 0, done.stdout[-3000:]

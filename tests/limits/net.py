@@ -9,7 +9,6 @@ from contextlib import suppress
 
 import pytest
 import trio
-from tests.benchmark.test_cluster import benchmark, events, project, records, stubborn
 from websockets.exceptions import ConnectionClosed
 
 from ariadne_kit.app.watch.following import follow_batch
@@ -17,6 +16,7 @@ from ariadne_kit.bridge import BridgeError, open_bridge, subscribe
 from ariadne_kit.runtime import Event, Journal, Owner, open_nursery, open_runtime
 from tests.bridge.batches import WAIT, running
 from tests.bridge.support import emit, flaky_proxy, other_server, outsider, served
+from tests.cluster.test_cluster import benchmark, events, project, records, stubborn
 from tests.support.cluster import DaskCluster
 from tests.support.processes import alive, wait_until
 
