@@ -93,28 +93,35 @@ class WorkerPool:
         *,
         timeout: float = math.inf,
         on_start: Callable[[int], object] = lambda pid: None,
+        follow_up: Callable[[bytes], bytes | None] = lambda answer: None,
     ) -> bytes:
         """Run `"module:function"`, a function from bytes to bytes, in a worker.
 
         `timeout` counts from `on_start`, when a worker is ready for it. Raises `trio.TooSlowError`
         or `WorkerError`. A timeout or a cancellation kills the worker, and another takes its place.
         The worker that was used last is asked first, so it may still hold what it was sent.
+        Given its answer, `follow_up` may return a second message, which waits for no other worker.
         """
-        request = msgspec.msgpack.encode((function, message))
+
+        async def ask(message: bytes) -> tuple[str | None, bytes]:
+            reply = await worker.exchange(msgspec.msgpack.encode((function, message)))
+            return msgspec.msgpack.decode(reply, type=tuple[str | None, bytes])
+
         async with self._slots:
             worker = await self._acquire()
             try:
                 if worker.process is not None:
                     on_start(worker.process.pid)
                 with trio.fail_after(timeout):
-                    reply = await worker.exchange(request)
+                    failure, answer = await ask(message)
+                    if failure is None and (second := follow_up(answer)):
+                        failure, answer = await ask(second)
             except BaseException as error:
                 self._retire(worker, "timeout" if isinstance(error, trio.TooSlowError) else "user")
                 if worker.process is not None and not self._actor.cancel_reason:
                     self._idle.insert(0, self._start())
                 raise
             self._release(worker)
-        failure, answer = msgspec.msgpack.decode(reply, type=tuple[str | None, bytes])
         if failure is not None:
             raise WorkerError(failure)
         return answer

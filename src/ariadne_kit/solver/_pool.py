@@ -55,6 +55,7 @@ _SLICE_SECONDS = 0.3
 _PRUNING_SHARE = 0.85
 _ALGEBRA_SHARE = 0.4
 _SMALL_BLOCK_BYTES = 20_000
+_NEEDS_BLOCK = msgspec.msgpack.encode(WorkerReply(needs_block=True))
 
 _starting = threading.Lock()
 _pool: tuple[int, WorkerPool] | None = None
@@ -95,17 +96,18 @@ async def _ask(
     kept: bool = False,
 ) -> WorkerReply:
     """With `kept`, a large block is left out unless the worker turns out not to have it."""
-    question, attempts = request.question, [request]
-    if kept and len(question.block) > _SMALL_BLOCK_BYTES:
-        bare = msgspec.structs.replace(question, block=b"")
-        attempts.insert(0, msgspec.structs.replace(request, question=bare))
-    for attempt in attempts:
-        message = msgspec.msgpack.encode(attempt)
-        answer = await pool.send(f"{_WORKER}:respond", message, timeout=timeout, on_start=on_start)
-        reply = msgspec.msgpack.decode(answer, type=WorkerReply)
-        if not reply.needs_block:
-            break
-    return reply
+    first, encode = request, msgspec.msgpack.encode
+    if kept and len(request.question.block) > _SMALL_BLOCK_BYTES:
+        bare = msgspec.structs.replace(request.question, block=b"")
+        first = msgspec.structs.replace(request, question=bare)
+    answer = await pool.send(
+        f"{_WORKER}:respond",
+        encode(first),
+        timeout=timeout,
+        on_start=on_start,
+        follow_up=lambda answer: encode(request) if answer == _NEEDS_BLOCK else None,
+    )
+    return msgspec.msgpack.decode(answer, type=WorkerReply)
 
 
 class _LongSearch:
