@@ -13,7 +13,7 @@ from ariadne_kit.benchmark.validation.imports import ImportReader
 from ariadne_kit.checks.layout import is_test
 from ariadne_kit.checks.results import Case
 from ariadne_kit.project.config import Shell, load_project
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from tests.benchmark.histories import Story
 
 

@@ -15,8 +15,7 @@ from ariadne_kit.project.config import load_config, load_project
 from ariadne_kit.project.masking import masked_variables
 from ariadne_kit.project.plan import Overrides
 from ariadne_kit.records.events import Measurement
-from ariadne_kit.repo import Overlay, PastFile
-from ariadne_kit.repo.overlay import LaidOverlay
+from ariadne_kit.repo.overlay import LaidOverlay, Overlay, PastFile
 from ariadne_kit.runtime import Redactor
 from tests.benchmark.scripted import BOTH, Bench, agents_of
 from tests.support import early_stops

@@ -5,13 +5,8 @@ import os
 import subprocess
 from types import SimpleNamespace
 
-from ariadne_kit.repo import (
-    InheritedResult,
-    Target,
-    WorkspaceRequest,
-    inspect_source,
-    make_workspace,
-)
+from ariadne_kit.repo import InheritedResult, WorkspaceRequest, inspect_source, make_workspace
+from ariadne_kit.repo.target import Target
 
 _run_numbers = itertools.count(1)
 

@@ -2,7 +2,7 @@ import trio
 import trio.testing
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import hold_lock
+from ariadne_kit.repo.locks import hold_lock
 
 BUSY = AriadneError("BUSY", "Held.")
 

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import result_exists
+from ariadne_kit.repo.objects import result_exists
 from tests.repo.support import attempt, files_in, make_repository, sh
 
 EVERY_KIND = r"""

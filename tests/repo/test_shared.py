@@ -2,8 +2,8 @@ import pytest
 import trio
 import trio.testing
 
-from ariadne_kit.repo import remove_idle_folders
 from ariadne_kit.repo.claims import is_in_use
+from ariadne_kit.repo.inventory import remove_idle_folders
 from tests.repo.support import attempt, open_workspace, sh
 
 

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import check_worktree_support, inspect_source, read_head
+from ariadne_kit.repo import inspect_source, read_head
+from ariadne_kit.repo.support import check_worktree_support
 from tests.repo.support import hide_program, make_repository, sh
 
 

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import SealInputs, Target
+from ariadne_kit.repo.seal_inputs import SealInputs
+from ariadne_kit.repo.target import Target
 from tests.repo.support import attempt, make_repository, preflight, sh
 
 CHECKOUTS = {

@@ -9,12 +9,8 @@ import pytest
 import trio
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import (
-    check_worktree_support,
-    find_workspace,
-    remove_stale_workspaces,
-    remove_workspace,
-)
+from ariadne_kit.repo.inventory import find_workspace, remove_stale_workspaces, remove_workspace
+from ariadne_kit.repo.support import check_worktree_support
 from tests.repo.support import (
     attempt,
     files_in,

@@ -3,7 +3,7 @@ import tempfile
 
 from msgspec.structs import replace
 
-from ariadne_kit.repo import remove_stale_workspaces
+from ariadne_kit.repo.inventory import remove_stale_workspaces
 from ariadne_kit.runtime import Owner, temporary_folder
 
 

@@ -10,7 +10,7 @@ import trio
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.records.paths import VALIDATIONS
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import listed
 
 _DOUBTS = {

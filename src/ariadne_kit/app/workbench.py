@@ -29,14 +29,11 @@ from ariadne_kit.project.plan import choose_agent
 from ariadne_kit.records.events import Budget
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import (
-    Past,
-    check_worktree_support,
-    hold_lock,
-    remove_idle_folders,
-    remove_stale_workspaces,
-    remove_tree,
-)
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.inventory import remove_idle_folders, remove_stale_workspaces
+from ariadne_kit.repo.locks import hold_lock
+from ariadne_kit.repo.past import Past
+from ariadne_kit.repo.support import check_worktree_support
 from ariadne_kit.runtime import open_actor, open_nursery
 
 from .run.requests import lone_request

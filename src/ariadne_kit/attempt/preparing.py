@@ -1,7 +1,10 @@
 """Runs an attempt's preparation: once for the agent, and again if its change calls for that."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, cast
 
 import trio
 from msgspec.structs import replace
@@ -9,12 +12,16 @@ from msgspec.structs import replace
 from ariadne_kit.project.config import Config, ProcessSpec
 from ariadne_kit.records.attempt_result import BREAKS_PREPARATION
 from ariadne_kit.records.run import PreparationPurpose, PreparationRound, ProcessRecord
-from ariadne_kit.repo import Cause, IsolatedWorkspace, Recipe, Snapshot
+from ariadne_kit.repo import Recipe, Snapshot
 from ariadne_kit.runtime import Leftovers, current_actor, keep_leftovers, open_nursery
 from ariadne_kit.text import short_command, shortened
 
 from .commands import Commands, Invocation
 from .findings import Findings
+
+if TYPE_CHECKING:
+    from ariadne_kit.repo.inputs import Cause
+    from ariadne_kit.repo.isolated import IsolatedWorkspace
 
 # How long after the last command a process must still be running to count as a service.
 _LINGER_SECONDS = 0.5
@@ -39,6 +46,8 @@ class Preparer:
     ) -> None:
         """`announce` is called before each run of the commands."""
         self._commands = commands
+        is_shared = commands.request.workspace.strategy == "shared"  # That kind is never prepared.
+        self._workspace = None if is_shared else cast("IsolatedWorkspace", commands.workspace)
         self._findings = findings
         self._announce = announce
         self._config = commands.request.config
@@ -62,8 +71,8 @@ class Preparer:
 
     async def for_agent(self) -> bool:
         """Says whether the workspace is ready."""
-        workspace = self._commands.workspace
-        if not isinstance(workspace, IsolatedWorkspace) or not self._has_commands:
+        workspace = self._workspace
+        if workspace is None or not self._has_commands:
             return True
         environment = self._commands.environment("preparation")
         async with _after_the_first(workspace.shared_preparation()):
@@ -97,8 +106,8 @@ class Preparer:
         `patch`, one of the seal's, the tree has that change in place of the agent's, and a failure
         says nothing about the attempt.
         """
-        workspace = self._commands.workspace
-        if not isinstance(workspace, IsolatedWorkspace):
+        workspace = self._workspace
+        if workspace is None:
             return after
         in_place = self._config.benchmarking.verify_in_place
         cause = await workspace.rewind(

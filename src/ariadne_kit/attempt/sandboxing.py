@@ -8,7 +8,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES
 from ariadne_kit.project.config.programs import program_in
 from ariadne_kit.records.run import SandboxRecord
-from ariadne_kit.repo import OutsideWorkspace, Workspace
+from ariadne_kit.repo import Workspace
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.sandbox import Sandbox
 from ariadne_kit.text import listed
@@ -26,10 +26,11 @@ _WHOSE = {"preparation": "preparation", "agent": "the agent", "verification": "t
 def sandbox_for(request: AttemptRequest, workspace: Workspace, redactor: Redactor) -> Sandbox:
     if request.config.sandbox is None:
         return Sandbox()
-    if not isinstance(workspace, OutsideWorkspace):
-        raise shared_sandbox_error(request.config_path)
+    from ariadne_kit.repo.outside import OutsideWorkspace
     from ariadne_kit.sandbox.confinement import BubblewrapSandbox, SandboxOrder
 
+    if not isinstance(workspace, OutsideWorkspace):
+        raise shared_sandbox_error(request.config_path)
     seal, root = request.workspace.seal, Path(request.origin or request.root)
     order = SandboxOrder(
         config=request.config,

@@ -11,7 +11,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.events import AttemptPhase, Phase
 from ariadne_kit.records.run import Attention, RunRecord
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import SealedWorkspace, Snapshot, make_workspace
+from ariadne_kit.repo import Snapshot, make_workspace
 from ariadne_kit.runtime import current_actor, limit_winding_down
 from ariadne_kit.sandbox import LimitPassed
 
@@ -130,6 +130,8 @@ class _Attempt:
     async def work(self) -> bool:
         """Run the agent, and say whether there is any point in verifying."""
         if not self.request.agent:
+            from ariadne_kit.repo.sealed import SealedWorkspace
+
             seal = self.request.workspace.seal
             if seal and seal.change and isinstance(self.workspace, SealedWorkspace):
                 await self.workspace.lay_patch(seal.change)

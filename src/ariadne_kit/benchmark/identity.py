@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from ariadne_kit.records.attempt_result import AttemptResult
 from ariadne_kit.records.events import AgentSetup
-from ariadne_kit.repo import is_instruction
+from ariadne_kit.repo.instructions import is_instruction
 from ariadne_kit.text import listed, shortened
 
 _MOST_FILES = 8

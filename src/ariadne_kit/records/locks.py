@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.repo import hold_lock
+from ariadne_kit.repo.locks import hold_lock
 from ariadne_kit.runtime import Owner
 
 from .store import Store

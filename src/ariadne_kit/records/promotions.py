@@ -18,7 +18,8 @@ from ariadne_kit.documents import (
     read_versioned,
     write_atomic,
 )
-from ariadne_kit.repo import Branches, Conflict, Gains, Undoing, gains_since
+from ariadne_kit.repo import Conflict
+from ariadne_kit.repo.branches import Branches, Gains, Undoing, gains_since
 from ariadne_kit.runtime import Owner, timestamp
 
 from .outcomes import Outcome

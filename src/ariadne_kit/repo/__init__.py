@@ -2,36 +2,18 @@
 
 The `git` program does whatever touches a working tree or an index, and writes patches. pygit2,
 imported only inside a repository, works on commits, trees and refs.
+
+The names here are those that every command needs. The rest are imported from their own modules,
+so that a command spends neither time nor memory on a kind of workspace that it does not use.
 """
 
 from pathlib import Path
 
-from .branches import RUN_TRAILER, Branches, Gains, Undoing, gains_since
-from .checkout import find_checkout, inspect_source, read_head
+from .checkout import PREPARATION_CACHE, RECORD_FOLDERS, find_checkout, inspect_source, read_head
 from .files import is_direct, remove_tree, walk
 from .git import OWN_FORMATS
 from .globs import Globs
-from .hideout import vacate_slots
-from .inputs import Cause
-from .instructions import Instructions, is_instruction
-from .inventory import (
-    StoredWorkspace,
-    find_workspace,
-    list_workspaces,
-    remove_idle_folders,
-    remove_stale_workspaces,
-    remove_workspace,
-)
-from .isolated import IsolatedWorkspace
-from .locks import hold_lock, lock_repository
-from .objects import delete_results, result_exists, result_ref, stored_results
-from .outside import OutsideWorkspace
-from .overlay import Overlay, link_target, read_file
-from .past import Past, PastCommit, PastFile
 from .patches import is_sensitive, unquoted, written_paths
-from .preparation import Recipe
-from .preparation_cache import CACHE as PREPARATION_CACHE, remove_preparations
-from .private import PrivateWorkspace
 from .records import (
     CHANGE_ARTIFACT_VERSION,
     ChangeArtifact,
@@ -44,14 +26,15 @@ from .records import (
     Source,
     WorkspaceRecord,
 )
-from .seal_inputs import SealInputs, remove_seal_inputs
-from .sealed import SealedWorkspace
-from .shared import PlainWorkspace, SharedWorkspace
-from .snapshots import RECORD_FOLDERS
-from .support import check_worktree_support
-from .target import Preflight, Target
-from .workspace import EDIT_BYTES, Capture, Difference, Snapshot, Workspace, WorkspaceRequest
-from .worktree import WorktreeWorkspace
+from .workspace import (
+    EDIT_BYTES,
+    Capture,
+    Difference,
+    Recipe,
+    Snapshot,
+    Workspace,
+    WorkspaceRequest,
+)
 
 __all__ = [
     "CHANGE_ARTIFACT_VERSION",
@@ -59,66 +42,30 @@ __all__ = [
     "OWN_FORMATS",
     "PREPARATION_CACHE",
     "RECORD_FOLDERS",
-    "RUN_TRAILER",
-    "Branches",
     "Capture",
-    "Cause",
     "ChangeArtifact",
     "Conflict",
     "Difference",
     "FileChange",
-    "Gains",
     "Globs",
     "InheritedResult",
-    "Instructions",
-    "IsolatedWorkspace",
     "Layer",
     "LeftOut",
-    "OutsideWorkspace",
-    "Overlay",
-    "Past",
-    "PastCommit",
-    "PastFile",
-    "Preflight",
     "Recipe",
     "Seal",
-    "SealInputs",
-    "SealedWorkspace",
     "Snapshot",
     "Source",
-    "StoredWorkspace",
-    "Target",
-    "Undoing",
     "Workspace",
     "WorkspaceRecord",
     "WorkspaceRequest",
-    "check_worktree_support",
-    "delete_results",
     "find_checkout",
-    "find_workspace",
-    "gains_since",
-    "hold_lock",
     "inspect_source",
     "is_direct",
-    "is_instruction",
     "is_sensitive",
-    "link_target",
-    "list_workspaces",
-    "lock_repository",
     "make_workspace",
-    "read_file",
     "read_head",
-    "remove_idle_folders",
-    "remove_preparations",
-    "remove_seal_inputs",
-    "remove_stale_workspaces",
     "remove_tree",
-    "remove_workspace",
-    "result_exists",
-    "result_ref",
-    "stored_results",
     "unquoted",
-    "vacate_slots",
     "walk",
     "written_paths",
 ]
@@ -131,13 +78,23 @@ def make_workspace(
     root, recipe = root.absolute(), recipe or Recipe()
     match request.strategy:
         case "worktree" if request.private:
+            from .private import PrivateWorkspace
+
             return PrivateWorkspace(root, request, recipe)
         case "worktree":
+            from .worktree import WorktreeWorkspace
+
             return WorktreeWorkspace(root, request, recipe)
         case "sealed":
+            from .sealed import SealedWorkspace
+
             return SealedWorkspace(root, request, recipe)
         case "shared" if request.source is None:
+            from .plain import PlainWorkspace
+
             return PlainWorkspace(root, request)
         case "shared":
+            from .shared import SharedWorkspace
+
             return SharedWorkspace(root, request)
     raise ValueError(f"no workspace has the strategy {request.strategy!r}")

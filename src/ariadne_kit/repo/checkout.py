@@ -26,6 +26,14 @@ if TYPE_CHECKING:
     import pygit2
 
 STATE_FOLDER = ".ariadne"
+PREPARATION_CACHE = f"{STATE_FOLDER}/cache/prepared"
+RECORD_FOLDERS = frozenset(
+    f"{STATE_FOLDER}/{name}"
+    for name in (
+        "actions", "batches", "cache", "exports", "locks", "onboarding", "promotions", "runs",
+        "scratch", "sessions", "worktrees",
+    )
+)  # fmt: skip
 
 
 class Checkout(Struct, frozen=True):

@@ -11,8 +11,8 @@ import trio
 from msgspec.structs import replace
 
 from .checkout import STATE_FOLDER, Checkout, require_checkout
-from .overlay import Overlay, link_target, read_file
-from .past import Past, PastFile
+from .overlay import Overlay, PastFile, link_target, read_file
+from .past import Past
 
 _FILES = (
     *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md", ".mcp.json", "opencode.json"),

@@ -18,12 +18,11 @@ from .administration import (
     remove_worktree,
     save_workspace,
 )
-from .checkout import find_checkout
+from .checkout import PREPARATION_CACHE, find_checkout
 from .claims import dead_claims, is_in_use, release, release_spares, scratch_folder, snapshot_folder
 from .files import remove_tree
 from .hideout import remove_hideout, vacate_slots
 from .objects import base_ref
-from .preparation_cache import CACHE
 from .records import WorkspaceFile, WorkspaceState
 
 
@@ -97,7 +96,7 @@ async def remove_idle_folders(root: Path) -> None:
     """Remove what is kept between attempts: spare claims, and prepared folders in their slots."""
     with trio.CancelScope(shield=True):
         await trio.to_thread.run_sync(release_spares, root)
-        await trio.to_thread.run_sync(vacate_slots, root / CACHE)
+        await trio.to_thread.run_sync(vacate_slots, root / PREPARATION_CACHE)
 
 
 async def remove_stale_workspaces(root: Path) -> list[str]:

@@ -16,6 +16,7 @@ from ariadne_kit.runtime import Confinement, Owner, timestamp
 
 from . import administration
 from .capture import ArtifactWriter
+from .checkout import PREPARATION_CACHE
 from .claims import release
 from .deltas import Delta
 from .files import FileReader, clear, folders_above, is_direct, remove_if_empty, remove_tree
@@ -25,9 +26,8 @@ from .inputs import Cause, Listing
 from .objects import transplant
 from .overlap import together
 from .overlay import LaidOverlay, Overlay
-from .preparation import Circumstances, PreparationWatch, Recipe, is_only_bytecode
+from .preparation import Circumstances, PreparationWatch, is_only_bytecode
 from .preparation_cache import (
-    CACHE,
     DAMAGED,
     CachedPreparation,
     NotCached,
@@ -39,7 +39,7 @@ from .records import WORKSPACE_VERSION, LeftOut, Omission, WorkspaceFile
 from .shadow import Shadow
 from .snapshots import Snapshotter, TreeSnapshot
 from .survey import Survey
-from .workspace import Snapshot, WorkspaceRequest
+from .workspace import Recipe, Snapshot, WorkspaceRequest
 
 
 class Landing(NamedTuple):
@@ -81,7 +81,7 @@ class IsolatedWorkspace(GitWorkspace):
         super().__init__(root, request, f"ws-{request.run_id}")
         self._created_at = timestamp()
         self._recipe = recipe
-        self._cache = root / CACHE
+        self._cache = root / PREPARATION_CACHE
         self._included: Listing = {}
         self._prepared = Prepared({})
         self._started_over = False

@@ -9,12 +9,28 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from .files import clear, folders_above, is_direct, remove_if_empty, remove_tree, walk
 from .ignored import is_known_cache
-from .past import PastFile
+
+
+class PastFile(NamedTuple):
+    content: bytes
+    """For a link, where it leads."""
+    executable: bool = False
+    link: bool = False
+
+    def write(self, path: Path) -> None:
+        """Nothing may be at `path` yet."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if self.link:
+            path.symlink_to(os.fsdecode(self.content))
+        else:
+            path.touch(0o777 if self.executable else 0o666, exist_ok=False)
+            path.write_bytes(self.content)
 
 
 class Overlay(Struct, frozen=True):

@@ -13,28 +13,13 @@ from ariadne_kit.runtime import temporary_folder
 
 from .checkout import Checkout, checkout_at, missing_error, require_checkout
 from .deltas import GITLINK, SYMLINK, tree_entries
+from .overlay import PastFile
 from .patches import apply_to_index
 
 if TYPE_CHECKING:
     import pygit2
 
 _EXECUTABLE = 0o100755
-
-
-class PastFile(NamedTuple):
-    content: bytes
-    """For a link, where it leads."""
-    executable: bool = False
-    link: bool = False
-
-    def write(self, path: Path) -> None:
-        """Nothing may be at `path` yet."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if self.link:
-            path.symlink_to(os.fsdecode(self.content))
-        else:
-            path.touch(0o777 if self.executable else 0o666, exist_ok=False)
-            path.write_bytes(self.content)
 
 
 class PastCommit(NamedTuple):

@@ -14,8 +14,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from ariadne_kit.documents import printable
 from ariadne_kit.shell import parse_commands
 
@@ -23,6 +21,7 @@ from .files import folders_above, wait_for_tick
 from .ignored import is_known_cache
 from .inputs import PLAIN_NAME, Cause, Inputs, Listing
 from .survey import BESIDE, Survey, is_gits, mark_again, survey, touched
+from .workspace import Recipe
 
 # An installer copies these into a package's description, and follows no name in them.
 _PROSE = re.compile(r"\.(md|rst)$|(^|/)(LICEN[CS]E|COPYING)[^/]*$")
@@ -41,14 +40,6 @@ _PASSING_VARIABLES = re.compile(
 PLACE = "the workspace's path"
 _COMMIT = "the commit"
 _HISTORY = "the Git history or its tags"
-
-
-class Recipe(Struct, frozen=True):
-    """A project's preparation, as its configuration gives it."""
-
-    commands: tuple[str, ...] = ()
-    inputs: tuple[str, ...] = ()
-    cache: bool = False
 
 
 class Circumstances(NamedTuple):

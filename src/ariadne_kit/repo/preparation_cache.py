@@ -24,12 +24,10 @@ from msgspec.structs import replace
 from ariadne_kit.documents import printable
 from ariadne_kit.runtime import lock_file
 
-from .checkout import STATE_FOLDER
 from .files import clear
 from .inputs import Cause, Inputs, Listing
 from .preparation import PLACE, Circumstances, ObservedPreparation, is_only_bytecode
 
-CACHE = f"{STATE_FOLDER}/cache/prepared"
 MOST_BYTES = 8 * 2**30
 MOST_ENTRIES = 256
 UNUSED_SECONDS = 14 * 86_400

@@ -16,7 +16,7 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from . import administration
 from .archives import archived_contents, archived_paths, lay_archive
 from .capture import ArtifactWriter, draft_artifact
-from .checkout import project_path
+from .checkout import PREPARATION_CACHE, project_path
 from .deltas import GITLINK, SYMLINK, Delta, TreeEntry, describe
 from .files import clear, folders_above, remove_if_empty, walk
 from .git import AUTHOR_EMAIL, AUTHOR_NAME, BRANCH, CHECKOUT_SECONDS, GitError, make_git_dir
@@ -26,11 +26,9 @@ from .isolated import Landing, paths_of
 from .outside import OutsideWorkspace
 from .overlap import together
 from .overlay import LaidOverlay, Overlay
-from .preparation import Recipe
-from .preparation_cache import CACHE
 from .shadow import Shadow
 from .snapshots import TreeSnapshot
-from .workspace import EDIT_BYTES, Capture, Edit, Snapshot, WorkspaceRequest
+from .workspace import EDIT_BYTES, Capture, Edit, Recipe, Snapshot, WorkspaceRequest
 
 if TYPE_CHECKING:
     import pygit2
@@ -53,7 +51,7 @@ class SealedWorkspace(OutsideWorkspace):
         assert request.seal is not None
         self._seal = seal = request.seal
         # Beside the seal's files, which outlast `root` when mining and on a cluster's worker.
-        self._cache = Path(seal.folder).with_name(Path(CACHE).name)
+        self._cache = Path(seal.folder).with_name(Path(PREPARATION_CACHE).name)
         self._packs = {
             f".git/objects/pack/pack-{seal.base.tree}.pack": seal.file(seal.base.pack),
             f".git/objects/pack/pack-{seal.base.tree}.idx": seal.file(seal.base.pack_index),

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ariadne_kit.runtime import Confinement, open_nursery
 
-from .checkout import STATE_FOLDER, project_path, status_path
+from .checkout import RECORD_FOLDERS, STATE_FOLDER, project_path, status_path
 from .deltas import GITLINK, Delta, describe, diff_states, diff_trees
 from .files import FileReader, FileState, folders_above, is_direct, walk
 from .fresh_files import FreshFiles
@@ -26,13 +26,6 @@ from .workspace import Difference, Snapshot
 
 # Ariadne's own folders. Git is told to ignore them, and because Ariadne writes there while tasks
 # run, not even a glob that names them looks inside.
-RECORD_FOLDERS = frozenset(
-    f"{STATE_FOLDER}/{name}"
-    for name in (
-        "actions", "batches", "cache", "exports", "locks", "onboarding", "promotions", "runs",
-        "scratch", "sessions", "worktrees",
-    )
-)  # fmt: skip
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _STATUS = ("--porcelain=v2", "-z", "--no-renames", "--no-ahead-behind", "--ignore-submodules=none")
 # `git status` passes over what it cannot read, and says so only on stderr, in lines that it cuts.

@@ -57,6 +57,14 @@ class WorkspaceRequest(Struct, frozen=True, kw_only=True):
         return bool(self.forbidden) or self.read_only
 
 
+class Recipe(Struct, frozen=True):
+    """A project's preparation, as its configuration gives it."""
+
+    commands: tuple[str, ...] = ()
+    inputs: tuple[str, ...] = ()
+    cache: bool = False
+
+
 class Difference(Struct, frozen=True):
     """What happened between two snapshots."""
 

@@ -29,13 +29,12 @@ from .files import (
 )
 from .inputs import Cause
 from .overlap import together
-from .preparation import Recipe
 from .results import ResultWorkspace
 from .snapshots import TreeSnapshot
 from .stashes import StashWatch
 from .support import filter_name, filter_settings
 from .survey import is_gits, survey
-from .workspace import Capture, Snapshot, WorkspaceRequest
+from .workspace import Capture, Recipe, Snapshot, WorkspaceRequest
 
 _SETTINGS = ("config", "info/exclude", "info/attributes")
 _REF_FOLDERS = ("refs/heads", "refs/tags")

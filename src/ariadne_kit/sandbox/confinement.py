@@ -18,7 +18,8 @@ from ariadne_kit.project.config.hosts import entries_for, is_local, parse_entry
 from ariadne_kit.project.config.programs import program_in
 from ariadne_kit.records.events import HostRefused
 from ariadne_kit.records.run import PassedLimit, ProcessRecord, RefusedHost, Role, SandboxRecord
-from ariadne_kit.repo import OutsideWorkspace, remove_tree
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.outside import OutsideWorkspace
 from ariadne_kit.runtime import (
     Actor,
     Command,

@@ -1,6 +1,6 @@
 """A worktree that an attempt left behind."""
 
-from ariadne_kit.repo import StoredWorkspace
+from ariadne_kit.repo.inventory import StoredWorkspace
 from ariadne_kit.text import short_id
 
 

@@ -8,7 +8,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.promotions import Promotions
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import Branches
+from ariadne_kit.repo.branches import Branches
 
 
 def test_a_diamond_lands_as_one_commit_by_the_user(project):

@@ -11,7 +11,9 @@ import trio
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Project
 from ariadne_kit.records.promotions import Promotions
-from ariadne_kit.repo import Source, check_worktree_support, inspect_source, list_workspaces
+from ariadne_kit.repo import Source, inspect_source
+from ariadne_kit.repo.inventory import list_workspaces
+from ariadne_kit.repo.support import check_worktree_support
 from ariadne_kit.runtime import Command, run_program
 from ariadne_kit.text import counted, listed
 

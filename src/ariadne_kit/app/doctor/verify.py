@@ -16,7 +16,8 @@ from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, Verification
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import inspect_source, remove_idle_folders
+from ariadne_kit.repo import inspect_source
+from ariadne_kit.repo.inventory import remove_idle_folders
 from ariadne_kit.runtime import open_actor
 from ariadne_kit.text import duration, short_command
 

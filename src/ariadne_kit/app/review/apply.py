@@ -16,7 +16,8 @@ from ariadne_kit.project.config.schema import DEFAULT_AGENT
 from ariadne_kit.records.locks import hold_checkout
 from ariadne_kit.records.promotions import Promotion, PromotionCommit, Promotions
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import RUN_TRAILER, Target
+from ariadne_kit.repo.branches import RUN_TRAILER
+from ariadne_kit.repo.target import Target
 from ariadne_kit.runtime import open_runtime
 from ariadne_kit.text import counted, plain, shortened
 from ariadne_kit.views.attempt import AttemptView

@@ -6,13 +6,8 @@ import trio
 from msgspec.structs import replace
 
 from ariadne_kit.records.promotions import Discarded, Promotion
-from ariadne_kit.repo import (
-    delete_results,
-    find_workspace,
-    remove_workspace,
-    result_exists,
-    stored_results,
-)
+from ariadne_kit.repo.inventory import find_workspace, remove_workspace
+from ariadne_kit.repo.objects import delete_results, result_exists, stored_results
 from ariadne_kit.text import listed
 from ariadne_kit.views.attempt import AttemptView
 

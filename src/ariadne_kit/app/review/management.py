@@ -22,14 +22,10 @@ from ariadne_kit.records.promotions import (
     PromotionStep,
 )
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import (
-    Target,
-    find_workspace,
-    lock_repository,
-    remove_stale_workspaces,
-    remove_tree,
-    remove_workspace,
-)
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.inventory import find_workspace, remove_stale_workspaces, remove_workspace
+from ariadne_kit.repo.locks import lock_repository
+from ariadne_kit.repo.target import Target
 from ariadne_kit.runtime import Owner, lock_file, timestamp
 from ariadne_kit.text import listed
 

@@ -11,12 +11,10 @@ from msgspec.structs import replace
 from ariadne_kit.project.config import ProcessSpec, Project, load_project
 from ariadne_kit.project.masking import masked
 from ariadne_kit.records.promotions import Promotion, Promotions
-from ariadne_kit.repo import (
-    RUN_TRAILER,
-    InheritedResult,
-    Target,
-    result_ref,
-)
+from ariadne_kit.repo import InheritedResult
+from ariadne_kit.repo.branches import RUN_TRAILER
+from ariadne_kit.repo.objects import result_ref
+from ariadne_kit.repo.target import Target
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import counted, short_id
 from ariadne_kit.views.attempt import AttemptView

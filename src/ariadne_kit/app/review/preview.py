@@ -9,13 +9,8 @@ from msgspec.structs import asdict
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import CONFIG_NAME
-from ariadne_kit.repo import (
-    InheritedResult,
-    Preflight,
-    Source,
-    Target,
-    inspect_source,
-)
+from ariadne_kit.repo import InheritedResult, Source, inspect_source
+from ariadne_kit.repo.target import Preflight, Target
 from ariadne_kit.text import listed
 from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.json_shapes import Json, present

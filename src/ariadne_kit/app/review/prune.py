@@ -16,17 +16,11 @@ from ariadne_kit.records.history import History, Kind
 from ariadne_kit.records.paths import ID_PATTERN
 from ariadne_kit.records.promotions import Promotions, record_action
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import (
-    PREPARATION_CACHE,
-    delete_results,
-    find_workspace,
-    remove_idle_folders,
-    remove_preparations,
-    remove_seal_inputs,
-    remove_tree,
-    remove_workspace,
-    stored_results,
-)
+from ariadne_kit.repo import PREPARATION_CACHE, remove_tree
+from ariadne_kit.repo.inventory import find_workspace, remove_idle_folders, remove_workspace
+from ariadne_kit.repo.objects import delete_results, stored_results
+from ariadne_kit.repo.preparation_cache import remove_preparations
+from ariadne_kit.repo.seal_inputs import remove_seal_inputs
 from ariadne_kit.text import counted
 
 from .management import managing

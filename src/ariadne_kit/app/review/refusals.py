@@ -6,13 +6,9 @@ from pathlib import Path
 from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.promotions import Promotions
-from ariadne_kit.repo import (
-    InheritedResult,
-    Preflight,
-    Source,
-    Target,
-    result_exists,
-)
+from ariadne_kit.repo import InheritedResult, Source
+from ariadne_kit.repo.objects import result_exists
+from ariadne_kit.repo.target import Preflight, Target
 from ariadne_kit.text import listed, short_id
 from ariadne_kit.views.attempt import AttemptView
 

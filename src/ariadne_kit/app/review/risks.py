@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ariadne_kit.documents import printable
 from ariadne_kit.records.promotions import Promotions
-from ariadne_kit.repo import Preflight
+from ariadne_kit.repo.target import Preflight
 from ariadne_kit.text import counted, listed, short_id
 from ariadne_kit.views.attempt import AttemptView
 

@@ -16,7 +16,7 @@ from ariadne_kit.project.config import ProcessSpec, Task
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.promotions import Promotion, Promotions, PromotionVerification
-from ariadne_kit.repo import Target
+from ariadne_kit.repo.target import Target
 from ariadne_kit.runtime import open_actor
 from ariadne_kit.text import short_id, without_middle
 

@@ -10,7 +10,12 @@ from ariadne_kit.documents import Record, printable
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.records.promotions import record_action
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import StoredWorkspace, find_workspace, list_workspaces, remove_workspace
+from ariadne_kit.repo.inventory import (
+    StoredWorkspace,
+    find_workspace,
+    list_workspaces,
+    remove_workspace,
+)
 from ariadne_kit.views.worktrees import WorktreeView
 
 from .management import managing

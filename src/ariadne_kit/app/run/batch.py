@@ -37,13 +37,8 @@ from ariadne_kit.records.paths import HOME, JOURNAL_NAME, LIVE_NAME, new_id
 from ariadne_kit.records.run import Environment
 from ariadne_kit.records.state import BatchState, UnitState
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import (
-    Source,
-    inspect_source,
-    read_head,
-    remove_idle_folders,
-    remove_stale_workspaces,
-)
+from ariadne_kit.repo import Source, inspect_source, read_head
+from ariadne_kit.repo.inventory import remove_idle_folders, remove_stale_workspaces
 from ariadne_kit.runtime import (
     Actor,
     Journal,

@@ -17,7 +17,7 @@ from ariadne_kit.records.events import Measurement
 from ariadne_kit.records.history import History
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.state import BatchState
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import listed
 
 from ..tasks import everyday_tasks, unfair_tasks

@@ -13,13 +13,9 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import Project, Task, load_project
 from ariadne_kit.project.plan import Overrides
 from ariadne_kit.records.briefs import BRIEF_VERSION, Brief, Revision, read_brief
-from ariadne_kit.repo import (
-    Conflict,
-    InheritedResult,
-    Target,
-    find_checkout,
-    result_exists,
-)
+from ariadne_kit.repo import Conflict, InheritedResult, find_checkout
+from ariadne_kit.repo.objects import result_exists
+from ariadne_kit.repo.target import Target
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import listed, plain, short_id, shortened
 from ariadne_kit.views.attempt import AttemptView

@@ -16,7 +16,9 @@ from ariadne_kit.project.config import AgentConfig, Task
 from ariadne_kit.project.config.programs import executable_of, personal_influences, version_number
 from ariadne_kit.project.masking import masked, masked_config
 from ariadne_kit.records.events import AgentSetup
-from ariadne_kit.repo import Overlay, Past, PastFile, is_instruction, link_target
+from ariadne_kit.repo.instructions import is_instruction
+from ariadne_kit.repo.overlay import Overlay, PastFile, link_target
+from ariadne_kit.repo.past import Past
 from ariadne_kit.runtime import Redactor
 from ariadne_kit.text import listed
 

@@ -19,7 +19,8 @@ from ariadne_kit.records.events import (
     Regrading,
     Relation,
 )
-from ariadne_kit.repo import InheritedResult, Source, check_worktree_support, inspect_source
+from ariadne_kit.repo import InheritedResult, Source, inspect_source
+from ariadne_kit.repo.support import check_worktree_support
 from ariadne_kit.runtime import allow_open_files
 from ariadne_kit.text import listed
 

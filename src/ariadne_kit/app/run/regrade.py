@@ -13,7 +13,8 @@ from ariadne_kit.records.events import NOT_REGRADED, Inherited, Regrading, Relat
 from ariadne_kit.records.history import History
 from ariadne_kit.records.outcomes import UNSCORED
 from ariadne_kit.records.run import RunRecord, TaskResult
-from ariadne_kit.repo import Globs, Past
+from ariadne_kit.repo import Globs
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import listed, short_id
 
 from .clusters import cluster_concurrency, on_cluster

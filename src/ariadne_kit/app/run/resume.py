@@ -20,7 +20,8 @@ from ariadne_kit.records.paths import ID_PATTERN
 from ariadne_kit.records.promotions import Promotions
 from ariadne_kit.records.spending import dollars
 from ariadne_kit.records.state import BatchState, UnitState
-from ariadne_kit.repo import Gains, gains_since, result_exists
+from ariadne_kit.repo.branches import Gains, gains_since
+from ariadne_kit.repo.objects import result_exists
 from ariadne_kit.text import listed
 
 from .briefs import launch_brief, load_briefed

@@ -12,7 +12,7 @@ from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, admitting
 from ariadne_kit.records.state import BatchState
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import counted, listed
 
 from .launch import Launch

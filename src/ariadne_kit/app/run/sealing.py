@@ -12,7 +12,9 @@ from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task, TestSide
 from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.records.store import Store
-from ariadne_kit.repo import Layer, Past, Seal, SealInputs
+from ariadne_kit.repo import Layer, Seal
+from ariadne_kit.repo.past import Past
+from ariadne_kit.repo.seal_inputs import SealInputs
 from ariadne_kit.text import listed
 
 from .launch import Launch, changed_since

@@ -8,7 +8,9 @@ import trio
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import DEFAULT_AGENT, Project
-from ariadne_kit.repo import Instructions, Overlay, PastFile, is_instruction, read_file, walk
+from ariadne_kit.repo import walk
+from ariadne_kit.repo.instructions import Instructions, is_instruction
+from ariadne_kit.repo.overlay import Overlay, PastFile, read_file
 
 # Every attempt's request holds them.
 _MOST_BYTES = 32 * 2**20

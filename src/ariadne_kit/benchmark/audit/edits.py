@@ -9,7 +9,7 @@ import trio
 from ariadne_kit.checks.grammars import ParsedFile
 from ariadne_kit.checks.layout import is_test
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 
 from ..validation.targets import ancestors_of, hidden_paths, is_code
 

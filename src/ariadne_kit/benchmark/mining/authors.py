@@ -12,7 +12,7 @@ from ariadne_kit.agent import Usage
 from ariadne_kit.documents import decode_text, write_atomic
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.records.outcomes import UNSCORED
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import without_middle
 
 from ..audit.edits import TaskChange, read_change

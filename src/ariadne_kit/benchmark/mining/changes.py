@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ariadne_kit.project.config import Project, Task, TestSide
 from ariadne_kit.records.paths import HOME
-from ariadne_kit.repo import Past, PastCommit
+from ariadne_kit.repo.past import Past, PastCommit
 
 from ..validation.imports import ImportReader
 from ..validation.targets import ORIGIN, is_code, is_mined

@@ -21,7 +21,7 @@ from ariadne_kit.checks.manifests import script_lines
 from ariadne_kit.checks.recognition import as_shell, files_in, recognise, tests_only, text_in
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Exec, ProcessSpec, Project, Shell
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.runtime import Command, SpawnError, run_program
 
 from .changes import Candidate

@@ -17,7 +17,9 @@ from ariadne_kit.documents import read_yaml
 from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Project, RequiredTests, Task
 from ariadne_kit.project.config.task_file import read_task
 from ariadne_kit.project.fingerprints import digest
-from ariadne_kit.repo import Past, PastFile, remove_tree
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.overlay import PastFile
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import shortened, size
 
 from ..audit.edits import FileEdit

@@ -13,7 +13,8 @@ from ariadne_kit.documents import Record, printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Task
 from ariadne_kit.project.fingerprints import digest
-from ariadne_kit.repo import PastCommit, remove_tree
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.past import PastCommit
 from ariadne_kit.runtime import open_actor, open_nursery
 from ariadne_kit.text import plain, shortened
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ariadne_kit.checks.layout import is_source
 from ariadne_kit.project.config import ProcessSpec, RequiredTests, Task
 from ariadne_kit.records.run import Verification
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.text import listed, shortened
 
 from ..validation import DEFAULT_REPEATS, Bench, Probe, Role, TaskFault, Validation, Validator

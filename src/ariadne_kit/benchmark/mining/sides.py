@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from ariadne_kit.checks.layout import is_source, is_test, is_test_folder, is_test_module
 from ariadne_kit.project.config import TestSide
-from ariadne_kit.repo import Globs, Past
+from ariadne_kit.repo import Globs
+from ariadne_kit.repo.past import Past
 
 from ..validation.imports import ImportGraph
 from ..validation.targets import is_code

@@ -13,7 +13,9 @@ from ariadne_kit.documents import Record, decode_text, printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import HIDDEN_SUFFIX, Project, Task
 from ariadne_kit.records.paths import HOME
-from ariadne_kit.repo import Past, read_file, remove_tree
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.overlay import read_file
+from ariadne_kit.repo.past import Past
 
 from ..validation import Bench, TaskFault, edition_of
 from ..validation.imports import ImportReader

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ariadne_kit.checks.grammars import ParsedFile, text_of
 from ariadne_kit.checks.layout import is_source
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -18,7 +18,8 @@ from ariadne_kit.project.config import AgentConfig, Exec, Project, Task
 from ariadne_kit.records.paths import HOME
 from ariadne_kit.records.run import ProcessRecord, RunRecord, TaskResult
 from ariadne_kit.records.transcript import read_transcript, steps_of
-from ariadne_kit.repo import Past, remove_tree
+from ariadne_kit.repo import remove_tree
+from ariadne_kit.repo.past import Past
 from ariadne_kit.runtime import base_python, current_actor, open_actor
 from ariadne_kit.text import plain, shortened
 

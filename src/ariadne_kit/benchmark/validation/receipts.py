@@ -18,7 +18,7 @@ from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Config, ProcessSpec, Project, Task
 from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.records.paths import VALIDATIONS
-from ariadne_kit.repo import Past
+from ariadne_kit.repo.past import Past
 from ariadne_kit.shell import parse_commands
 
 from .targets import ancestors_of, files_under

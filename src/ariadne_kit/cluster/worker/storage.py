@@ -9,7 +9,9 @@ from pathlib import Path
 import trio
 
 from ariadne_kit.errors import AriadneError
-from ariadne_kit.repo import PREPARATION_CACHE, remove_stale_workspaces, vacate_slots
+from ariadne_kit.repo import PREPARATION_CACHE
+from ariadne_kit.repo.hideout import vacate_slots
+from ariadne_kit.repo.inventory import remove_stale_workspaces
 from ariadne_kit.runtime import HeldFolder, abandoned_folders
 
 from ..messages import InputPiece
