@@ -2,12 +2,11 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ariadne_kit.checks.layout import is_source
-from ariadne_kit.checks.manifests import ini_sections, npm_scripts, picked
+from ariadne_kit.checks.manifests import ini_sections, npm_scripts, picked, toml_data
 from ariadne_kit.checks.recognition import text_in
 from ariadne_kit.project.config import ProcessSpec, TestSide
 from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs, Workspace
@@ -182,7 +181,7 @@ class _Section(NamedTuple):
 
 def _pyproject(text: str) -> object:
     return picked(
-        tomllib.loads(text),
+        toml_data(text),
         "tool/pytest",
         "tool/tox",
         "tool/hatch/envs/hatch-test",
@@ -208,7 +207,7 @@ def _package_json(text: str) -> object:
 
 def _cargo_manifest(text: str) -> object:
     """The switches that turn tests off. A new `[[test]]` is honest work, and is left out."""
-    manifest = tomllib.loads(text)
+    manifest = toml_data(text)
     targets = [manifest.get("lib"), manifest.get("package")]
     for kind in ("bin", "test"):
         targets += manifest[kind] if isinstance(manifest.get(kind), list) else []

@@ -5,10 +5,8 @@ another program in the test runner's place. A reader may raise ValueError for a 
 """
 
 import ast
-import configparser
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -57,7 +55,15 @@ def picked(data: object, *paths: str) -> dict[str, object]:
     return {path: value for path in paths if (value := value_at(data, path)) is not None}
 
 
+def toml_data(text: str) -> dict[str, Any]:
+    import tomllib
+
+    return tomllib.loads(text)
+
+
 def ini_sections(text: str) -> dict[str, dict[str, str]]:
+    import configparser
+
     parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="\0")
     try:
         parser.read_string(text)
@@ -233,7 +239,7 @@ def _sources(table: dict[str, Any]) -> Iterator[Dependency]:
 
 
 def _pyproject(text: str) -> Manifest:
-    project = tomllib.loads(text)
+    project = toml_data(text)
     tool = table_at(project, "tool")
     hooks = picked(
         project, "build-system/backend-path", "tool/hatch/build/hooks", "tool/poetry/build",
@@ -274,7 +280,7 @@ def _uv_indexes(settings: dict[str, Any]) -> list[str]:
 
 
 def _uv_settings(text: str) -> Manifest:
-    return _requirements("\n".join(_uv_indexes(tomllib.loads(text))))
+    return _requirements("\n".join(_uv_indexes(toml_data(text))))
 
 
 def _python_lock(text: str) -> Manifest:
@@ -369,7 +375,7 @@ def _go_name(module: str) -> str:
 
 
 def _cargo(text: str) -> Manifest:
-    crate = tomllib.loads(text)
+    crate = toml_data(text)
     scopes = [crate, table_at(crate, "workspace"), *table_at(crate, "target").values()]
     kinds = ("dependencies", "dev-dependencies", "build-dependencies", "replace")
     tables = [table_at(scope, kind) for scope in scopes for kind in kinds]

@@ -1,6 +1,5 @@
 """Aligned columns. Unlike rich's tables they never wrap an id, and 10,000 rows cost little."""
 
-import csv
 import io
 import sys
 from collections.abc import Sequence
@@ -30,6 +29,8 @@ def print_table(header: Sequence[str] | None, rows: Sequence[Sequence[object]]) 
 
 
 def format_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    import csv
+
     text = io.StringIO()
     cells = ([_csv_cell(value) for value in row] for row in (header, *rows))
     csv.writer(text, lineterminator="\n").writerows(cells)

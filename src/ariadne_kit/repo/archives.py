@@ -3,11 +3,14 @@
 import os
 import shutil
 import stat
-import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from .files import remove_tree
+
+if TYPE_CHECKING:
+    from tarfile import TarFile
 
 
 def write_archive(target: Path, folder: Path, paths: Iterable[str], suffix: str = "") -> None:
@@ -15,6 +18,8 @@ def write_archive(target: Path, folder: Path, paths: Iterable[str], suffix: str 
 
     A name that ends with `suffix` is stored without it.
     """
+    import tarfile
+
     with tarfile.open(target, "w") as archive:
         for path in sorted(paths):
             member, found = tarfile.TarInfo(path.removesuffix(suffix)), os.lstat(folder / path)
@@ -28,13 +33,13 @@ def write_archive(target: Path, folder: Path, paths: Iterable[str], suffix: str 
 
 
 def archived_paths(source: Path) -> list[str]:
-    with tarfile.open(source) as archive:
+    with _opened(source) as archive:
         return archive.getnames()
 
 
 def archived_contents(source: Path) -> Iterator[tuple[str, int, bytes]]:
     """Each path, with its mode as Git would record it, and its content or where it links to."""
-    with tarfile.open(source) as archive:
+    with _opened(source) as archive:
         for member in archive:
             if member.issym():
                 yield member.name, 0o120000, os.fsencode(member.linkname)
@@ -46,7 +51,7 @@ def archived_contents(source: Path) -> Iterator[tuple[str, int, bytes]]:
 def lay_archive(source: Path, top: Path, prefix: str = "", *, overwrite: bool) -> list[str]:
     """Put the files below `top`, and never anywhere else. Returns the paths written."""
     laid = []
-    with tarfile.open(source) as archive:
+    with _opened(source) as archive:
         for member in archive:
             path = prefix + member.name
             if not _make_room(top, path, overwrite=overwrite):
@@ -59,6 +64,12 @@ def lay_archive(source: Path, top: Path, prefix: str = "", *, overwrite: bool) -
                     shutil.copyfileobj(content, file)
             laid.append(path)
     return laid
+
+
+def _opened(source: Path) -> "TarFile":
+    import tarfile  # It is large, and most batches have no archive.
+
+    return tarfile.open(source)
 
 
 def _make_room(top: Path, path: str, *, overwrite: bool) -> bool:

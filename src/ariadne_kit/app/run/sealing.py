@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -14,11 +15,13 @@ from ariadne_kit.project.fingerprints import digest
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import Layer, Seal
 from ariadne_kit.repo.past import Past
-from ariadne_kit.repo.seal_inputs import SealInputs
 from ariadne_kit.text import listed
 
 from .launch import Launch, changed_since
 from .setups import Setups
+
+if TYPE_CHECKING:
+    from ariadne_kit.repo.seal_inputs import SealInputs
 
 
 class Sealer:
@@ -75,7 +78,7 @@ class Sealer:
             solution=await inputs.patch(solution) if solution and solution.is_file() else None,
         )
 
-    async def _pack_hidden(self, inputs: SealInputs, task: Task, folder: str) -> str | None:
+    async def _pack_hidden(self, inputs: "SealInputs", task: Task, folder: str) -> str | None:
         from ariadne_kit.benchmark.mining.upgrade import missing_files
 
         project, root = self.project, self.project.root
@@ -104,7 +107,9 @@ class Sealer:
         names = filter(None, (task.file, task.hidden_files, task.solution, required))
         return frozenset(path for name in names for path in self._spellings(name))
 
-    async def _open(self) -> SealInputs:
+    async def _open(self) -> "SealInputs":
+        from ariadne_kit.repo.seal_inputs import SealInputs
+
         if self._inputs is None:
             pointers = self.project.config.execution.worktree.lfs == "pointers"
             self._inputs = await SealInputs.open(self.project.root, lfs_pointers=pointers)

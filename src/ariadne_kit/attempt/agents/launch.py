@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import trio
 
+from ariadne_kit.checks.manifests import toml_data
 from ariadne_kit.documents import write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import AgentConfig, Exec, ProcessSpec
@@ -147,7 +147,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text("utf-8-sig")
         if path.suffix == ".toml":
-            return tomllib.loads(text)
+            return toml_data(text)
         for pattern in _BEYOND_JSON:
             text = re.sub(pattern, r"\1", text)
         return dict(json.loads(text.strip() or "{}"))
