@@ -311,3 +311,26 @@ def test_the_real_roots_of_a_polynomial_are_found_however_far_apart_their_sizes_
     assert issue.proved
     for these, those in ((roots, issue.candidates), (issue.candidates, roots)):
         assert all(any(math.isclose(a, b, rel_tol=1e-11) for b in those) for a in these)
+
+
+def test_the_quadratic_formula_agrees_with_the_general_method_to_the_last_wide_places():
+    from ariadne_kit.solver._clock import Clock
+    from ariadne_kit.solver._methods.descartes import roots_of as general
+    from ariadne_kit.solver._methods.polynomials import _quadratic_roots
+
+    draw = random.Random(0)
+    small = [(c, b, a) for c in range(-4, 5) for b in range(-4, 5) for a in (-2, 1, 4)]
+    far_apart = [
+        [draw.choice([-1, 1]) * draw.randint(1, 10 ** draw.randint(0, 80)) for _ in range(3)]
+        for _ in range(100)
+    ]
+    for coefficients in (*small, *far_apart):
+        pairs = zip(_quadratic_roots(*coefficients), general(coefficients, Clock()), strict=True)
+        for ours, theirs in pairs:
+            assert type(ours) is type(theirs)
+            assert abs(ours - theirs) <= abs(theirs) / 2**157
+
+
+def test_the_small_root_of_a_quadratic_keeps_its_digits():
+    solution = solve("x**2 - 1e40*x + 3 = 0", x={"max": 1})
+    assert solution["x"] == pytest.approx(3e-40, rel=1e-15, abs=0)

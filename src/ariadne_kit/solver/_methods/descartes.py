@@ -92,19 +92,22 @@ def _refined(p: Any, low: Any, high: Any, bits: int, clock: Clock) -> tuple[Any,
     parts is squared, and each time that it is wrong they are fewer, down to plain halving.
     """
     at_low, at_high, power = _value(p, low, bits), _value(p, high, bits), 2
-    while (left := ((high - low) * 2**bits / min(abs(low), abs(high))).floor().bit_length()) > 0:
+    falls = at_low > 0
+    # From here on the ends are whole numbers over `scale`, which spares reducing fractions.
+    low, high, scale = int(low.p * high.q), int(high.p * low.q), int(low.q * high.q)
+    while left := (((high - low) << bits) // min(abs(low), abs(high))).bit_length():
         clock.check()
-        power = min(power, left)
-        width = (high - low) / 2**power
-        above, below = at_low.p * at_high.q, at_high.p * at_low.q
-        start = low + above * 2**power // (above - below) * width
+        power, width = min(power, left), high - low
+        low, high, scale = low << power, high << power, scale << power
+        above, below = int(at_low.p * at_high.q), int(at_high.p * at_low.q)
+        start = low + (above << power) // (above - below) * width
         for x in (start, start + width):
-            if low < x < high and ((value := _value(p, x, bits)) > 0) == (at_low > 0):
+            if low < x < high and ((value := _value(p, fmpq(x, scale), bits)) > 0) == falls:
                 low, at_low = x, value
             elif low < x < high:
                 high, at_high = x, value
         power = 2 * power if high - low == width else max(1, power // 2)
-    return low, high
+    return fmpq(low, scale), fmpq(high, scale)
 
 
 def _value(p: Any, x: Any, bits: int) -> Any:

@@ -114,8 +114,12 @@ class _Isolation:
             return False
         # The far ones tell `sqrt((x - 200)**2) + x = 200` from an identity.
         probes = (0.137, 0.618, 1.713, 7.31, 113.7, -0.731, -3.17, 6.18e19, -6.18e19)
-        defined = [value for value in map(self._value, probes) if value is not None]
-        return len(defined) > 1 and not any(defined)
+        zeros = 0
+        for value in map(self._value, probes):
+            if value:
+                return False
+            zeros += value is not None
+        return zeros > 1
 
     def _value(self, x: float) -> Real | None:
         try:

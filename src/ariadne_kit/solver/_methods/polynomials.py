@@ -46,11 +46,28 @@ def solve_ratio(f: Node, name: str, clock: Clock) -> Roots | None:
 
 
 def _real_roots(p: list[int], clock: Clock) -> list[Real]:
-    if len(p) <= 2:  # A line is not worth importing FLINT for.
+    """The distinct real roots, in order: exact where rational, else wide."""
+    if len(p) <= 2:
         return [numbers.tidy(Fraction(-p[0], p[1]))] if len(p) == 2 else []
+    if len(p) == 3:
+        return _quadratic_roots(*p)
     from .descartes import roots_of
 
     return roots_of(p, clock)
+
+
+def _quadratic_roots(c: int, b: int, a: int) -> list[Real]:
+    discriminant = b * b - 4 * a * c
+    if discriminant <= 0:
+        return [] if discriminant else [numbers.tidy(Fraction(-b, 2 * a))]
+    # Scaled up, the whole part of the square root has more good bits than a wide number holds.
+    scale = 4 << numbers.WIDE_BITS
+    square = discriminant * scale**2
+    root = math.isqrt(square)
+    # The formula in the form that adds numbers of one sign, so that no digits cancel.
+    q = -b * scale + (root if b < 0 else -root)
+    roots = sorted([Fraction(q, 2 * a * scale), Fraction(2 * c * scale, q)])
+    return [*map(numbers.tidy if root**2 == square else numbers.wide, roots)]
 
 
 def _ratio(node: Node) -> tuple[Form, Form]:
