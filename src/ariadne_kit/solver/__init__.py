@@ -9,7 +9,8 @@ variables (`_arrays`), and the rows of an indexed relation ordinary relations (`
 `_dimensions` converts units, and `_ambiguity` decides where one can be read in two ways.
 `Toolkit` and `create_server` put all this before a model.
 
-Importing this package loads no YAML parser, Trio, numpy, scipy, sympy, FLINT, pint or MCP.
+Importing this package loads no YAML parser, Trio, numpy, scipy, sympy, FLINT, pint or MCP. Its own
+modules for units, indexed relations, searches and joint systems also wait until a graph needs them.
 """
 
 import importlib

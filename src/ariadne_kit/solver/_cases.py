@@ -17,7 +17,6 @@ from ._arrays import abridged
 from ._clock import OutOfTime
 from ._evaluate import decide, fold, has_conditions
 from ._matching import components
-from ._methods.branches import solve_branches
 from ._methods.expansion import UNIT, as_variable, expand
 from ._methods.problem import MAX_ROOTS, Extent, NeedsWorker, Problem
 from ._model import Model
@@ -346,6 +345,8 @@ class _CaseSearch:
                 return None
 
     def _roots(self, tree: Node, name: str, domain: Domain, values: Values) -> list[Number] | None:
+        from ._methods.branches import solve_branches
+
         problem = Problem(
             (tree,), {name: domain}, cast(dict[str, Number], values), self._model.settings.tolerance
         )

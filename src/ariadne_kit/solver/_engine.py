@@ -5,7 +5,6 @@ import weakref
 from collections.abc import Callable, Collection
 
 from ._arrays import stem
-from ._bulk import plan_in_bulk
 from ._cases import settle
 from ._clock import Clock
 from ._conflicts import Inquiry, contested, with_dependents
@@ -27,14 +26,18 @@ _planners = weakref.WeakKeyDictionary()
 def _plan(model: Model, known: frozenset[str]) -> SolvePlan:
     """Plans are shared by all the sessions of a graph, and go when it does."""
     if model not in _planners:
-        held = weakref.proxy(model)
-        _planners[model] = functools.lru_cache(_CACHED_PLANS)(
-            lambda names: (
-                (held.bulk and plan_in_bulk(held, names, held.defaults))
-                or make_plan(held, held.ids, names, defaults=held.defaults)
-            )
-        )
+        planner = functools.partial(_new_plan, weakref.proxy(model))
+        _planners[model] = functools.lru_cache(_CACHED_PLANS)(planner)
     return _planners[model](known)
+
+
+def _new_plan(model: Model, known: frozenset[str]) -> SolvePlan:
+    if model.bulk:
+        from ._bulk import plan_in_bulk
+
+        if plan := plan_in_bulk(model, known, model.defaults):
+            return plan
+    return make_plan(model, model.ids, known, defaults=model.defaults)
 
 
 class Engine:

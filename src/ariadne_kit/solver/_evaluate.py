@@ -7,7 +7,7 @@ from itertools import pairwise
 from . import _numbers as numbers
 from ._numbers import Precise, Real, Undefined, is_exact, settle
 from ._operators import OPERATORS
-from ._tree import ZERO, Node, const, occurrences, walk
+from ._tree import LOGIC, ZERO, Node, const, occurrences, walk
 
 MAX_STRING = 10_000
 # Rounded values this close compare as equal, so that noise cannot trip `I <= 16`.
@@ -24,6 +24,8 @@ def evaluate(node: Node, values: Mapping[str, Real], tolerance: float = 0.0) -> 
         return value.wide if type(value) is Precise else value
     if op == "const":
         return node.value
+    if op not in LOGIC:
+        return apply(op, [evaluate(arg, values, tolerance) for arg in node.args])
     if op == "undefined":
         raise Undefined(node.value)
     if op == "if":
@@ -41,9 +43,7 @@ def evaluate(node: Node, values: Mapping[str, Real], tolerance: float = 0.0) -> 
     args = [evaluate(arg, values, tolerance) for arg in node.args]
     if op == "not":
         return not args[0]
-    if op == "in":
-        return any(compare(args[0], "==", item, tolerance) for item in args[1:])
-    return apply(op, args)
+    return any(compare(args[0], "==", item, tolerance) for item in args[1:])
 
 
 def apply(op: str, args: list[Real]) -> Real:

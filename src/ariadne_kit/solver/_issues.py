@@ -9,8 +9,7 @@ from ariadne_kit.text import shortened
 from ._arrays import FEW, abridged, by_stem, span_of
 from ._conflicts import Blame
 from ._matching import decompose
-from ._methods.messages import MAX_BOXES
-from ._methods.problem import MAX_ROOTS, Extent
+from ._methods.problem import MAX_BOXES, MAX_ROOTS, Extent
 from ._model import Model
 from ._numbers import Scalar, public, show
 from ._relations import Constraint, Function

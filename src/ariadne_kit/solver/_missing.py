@@ -14,7 +14,6 @@ from ._matching import decompose, peel, reach
 from ._model import Model
 from ._operators import OPERATORS
 from ._planner import Planner, SolveStep
-from ._rank import determined, slopes_at_a_solution
 from ._relations import Equation
 from ._solution import Solution
 from ._tree import LOGIC, Node, var
@@ -86,6 +85,8 @@ def missing_for(model: Model, solution: Solution, name: str) -> Options:
 
 class _InputSearch:
     def __init__(self, model: Model, solution: Solution, targets: list[str]) -> None:
+        from ._rank import slopes_at_a_solution
+
         self._model, self._targets, facts = model, targets, solution._facts
         self.members: dict[str, list[str]] = {}
         """Many elements that are asked for together, under their array's name or the first's."""
@@ -155,6 +156,8 @@ class _InputSearch:
         return self._verdicts[key]
 
     def _reaches_target(self, known: set[str]) -> bool:
+        from ._rank import determined
+
         planner = _Foresight(self._model, self._ids, known)
         planner.reverse()
         planner.propagate()

@@ -8,17 +8,19 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from ._arrays import Scope, stem, subscripts
 from ._errors import GraphError, InputError
-from ._guesses import Guess
 from ._matching import users_of
-from ._methods.messages import Question
 from ._numbers import Stored
 from ._relations import Equation, Function, Relation, Written
 from ._tables import Table
 from ._variables import MAX_ELEMENTS
+
+if TYPE_CHECKING:
+    from ._guesses import Guess
+    from ._methods.messages import Question
 
 _Row = TypeVar("_Row", bound=Relation)
 # With fewer rows, planning them one by one is quick enough.
@@ -156,7 +158,7 @@ class Model:
         )
 
     @functools.cached_property
-    def guesses(self) -> list[Guess]:
+    def guesses(self) -> "list[Guess]":
         """For the relations whose units could have been read another way."""
         relations = self.written.values() if self.variables.converts_units else ()
         found = (each._guess(self.variables) for each in relations if isinstance(each, Written))

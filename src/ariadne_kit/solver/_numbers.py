@@ -123,9 +123,11 @@ def bits(value: Exact) -> int:
 def store(value: Real) -> Number:
     """The form in which a variable holds a result."""
     if type(value) in _EXACT_TYPES:
-        if value.numerator.bit_length() > 1000 and magnitude(value) > _LARGEST:
+        size = value.numerator.bit_length()
+        if size > 1000 and magnitude(value) > _LARGEST:
             raise TooLarge
-        return tidy(value) if bits(value) <= EXACT_BITS else float(value)
+        is_short = size <= EXACT_BITS >= value.denominator.bit_length()
+        return tidy(value) if is_short else float(value)
     rounded = float(value)
     if not math.isfinite(rounded):
         raise TooLarge

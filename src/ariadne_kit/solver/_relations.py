@@ -4,20 +4,21 @@ import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import ClassVar, Self, final
+from typing import TYPE_CHECKING, ClassVar, Self, final
 
 from ._arrays import Scope, stem
 from ._binding import as_arithmetic, interpolated, resolve, resolve_loops, type_of
-from ._dimensions import readings, unit_warning, with_units
 from ._errors import GraphError, InputError, quote
 from ._evaluate import compare, evaluate
-from ._guesses import Guess
-from ._indexing import Rows, write_out
 from ._numbers import Scalar, Stored, public
 from ._parser import parse, parse_equation, parse_loops
 from ._shapes import EquationShape, filled, is_number, split
 from ._tree import READINGS, Node, call, declared_in, names_in, var, walk
 from ._variables import MAX_NAME, Variable
+
+if TYPE_CHECKING:
+    from ._guesses import Guess
+    from ._indexing import Rows
 
 
 class Relation:
@@ -107,7 +108,7 @@ class Written(Relation):
     """The loops that repeat it, such as `i in range(10)`."""
     convert = True
     """Whether `units: convert` applies to it."""
-    _written: Sequence[Rows] = ()
+    _written: Sequence["Rows"] = ()
 
     def _repeated(self, text: str) -> str:
         """Its description, with the loops that repeat it."""
@@ -127,6 +128,8 @@ class Written(Relation):
 
     def _written_out(self, tree: Node, loops: list[Node], scope: Scope) -> Self:
         """A copy that holds its rows, or that is the one row."""
+        from ._indexing import write_out
+
         bound = copy.copy(self)
         written = write_out(tree, loops, scope)
         if not loops:
@@ -161,13 +164,18 @@ class Written(Relation):
 
     def _unit_warning(self, scope: Scope) -> str | None:
         """What `check` has to say about its units."""
+        from ._dimensions import unit_warning
+
         if (found := self._with_units(scope)) is None:
             return None
         title = f"{self.id} ({self.describe()})"
         return unit_warning(title, found[0], scope.declared, converted=scope.converts_units)
 
-    def _guess(self, scope: Scope) -> Guess | None:
+    def _guess(self, scope: Scope) -> "Guess | None":
         """What converting its units had to assume."""
+        from ._dimensions import readings
+        from ._guesses import Guess
+
         found = self._with_units(scope)
         if found is None or (both := readings(found[0], scope.declared)) is None:
             return None
@@ -175,6 +183,8 @@ class Written(Relation):
 
     def _in_units(self, tree: Node, scope: Scope) -> Node:
         if scope.converts_units and self.convert:
+            from ._dimensions import with_units
+
             return interpolated(with_units(tree, scope.declared))
         for node in walk(tree):
             if node.op in READINGS:

@@ -2,18 +2,16 @@
 
 import heapq
 from collections.abc import Iterable
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ._clock import Clock, OutOfTime
-from ._methods.branches import solve_bands, solve_branches
-from ._methods.joint import INLINE_NODES, solve
-from ._methods.problem import Extent, NeedsWorker, Roots
+from ._methods.problem import INLINE_NODES, Extent, NeedsWorker, Roots
+from ._methods.single import solve_single
 from ._model import BULK_ROWS, Model
 from ._numbers import Number, Stored, TooLarge
 from ._planner import SolvePlan, SolveStep
 from ._relations import Function
-from ._shooting import Shooting
 from ._solution import DEFAULT, DERIVED, Fact
 from ._steps import (
     NOTHING,
@@ -114,19 +112,29 @@ class Context:
             return None
         try:
             if is_searched:
+                from ._shooting import Shooting
+
                 return self.accept(
                     step, values, Shooting(model, step, values, self.try_here, self.clock).run()
                 )
-            method = solve_branches if _has_branches(model, step) else solve
-            problem = as_problem(model, step, values)
-            roots = solve_bands(problem, self.clock) or method(problem, self.clock, inline=True)
-            return self.accept(step, values, roots)
+            return self.accept(step, values, self._roots(step, values))
         except NeedsWorker:
             return None
         except OutOfTime:
             return self.accept(step, values, Outcome(issue="timeout", retry=True))
         except (TooLarge, OverflowError):
             return Outcome(issue="error", detail=str(TooLarge()))
+
+    def _roots(self, step: SolveStep, values: Values) -> Roots:
+        problem = as_problem(self.model, step, values)
+        has_branches = _has_branches(self.model, step)
+        if len(step.unknowns) == 1 and not has_branches:
+            return solve_single(problem, self.clock, inline=True)
+        from ._methods.branches import solve_bands, solve_branches
+        from ._methods.joint import solve
+
+        method = solve_branches if has_branches else solve
+        return solve_bands(problem, self.clock) or method(problem, self.clock, inline=True)
 
     def errand(self, step: SolveStep, values: Values, later: int) -> Errand:
         """`later` counts the joint steps that may have to wait for this one."""
@@ -296,8 +304,10 @@ def facts_from(step: SolveStep, outcome: Outcome, facts: dict[str, Fact]) -> dic
     unique = outcome.extent is Extent.ALL
     proved = unique and all(facts[name].proved for name in step.inputs)
     via, inputs, method = step.relations, step.inputs, outcome.method
-    alike = map(repeat, (source, via, inputs, method, unique, proved))
-    return dict(zip(outcome.values, map(Fact, outcome.values.values(), *alike), strict=True))
+    return {
+        name: Fact(value, source, via, inputs, method, unique, proved)
+        for name, value in outcome.values.items()
+    }
 
 
 def _open_jobs(context: Context) -> "Jobs[tuple[int, Values]]":

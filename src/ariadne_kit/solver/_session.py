@@ -147,7 +147,8 @@ class Session:
             given = {**before, **asserted}
             for name in retracted:
                 given.pop(name, None)
-            same_names = given.keys() == before.keys()
+            # Comparing all the names would cost a small change as much as the graph is large.
+            same_names = len(given) == len(before) and all(name in before for name in changed)
             solution = self._solve(given, changed if same_names else None, cancelled)
             self._given, self._solution = given, solution
             return solution

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
@@ -11,7 +11,6 @@ from ariadne_kit.text import shortened
 
 from ._errors import InputError
 from ._evaluate import compare, decide, evaluate
-from ._methods.messages import Question, pose
 from ._methods.problem import Extent, Point, Problem, Roots
 from ._model import Model
 from ._numbers import (
@@ -34,6 +33,9 @@ from ._residual import holds, holds_as_printed
 from ._shapes import split_tree
 from ._solution import IssueKind
 from ._tree import call
+
+if TYPE_CHECKING:
+    from ._methods.messages import Question
 
 Values = dict[str, Stored]
 
@@ -62,15 +64,17 @@ class Errand(NamedTuple):
     """A step for a worker."""
 
     step: SolveStep
-    question: Question
+    question: "Question"
     was_sent: bool
     """Whether a worker may have kept its block from an earlier solve."""
     share: float
     """The part of the remaining time that a proof may take."""
 
 
-def as_question(model: Model, step: SolveStep, values: Values) -> Question:
+def as_question(model: Model, step: SolveStep, values: Values) -> "Question":
     """`values` settle what conditions they can, so that the rest of the block can be compiled."""
+    from ._methods.messages import pose
+
     equations = map(model.equations.__getitem__, step.relations)
     return pose(
         (
@@ -163,19 +167,20 @@ def _stored(value: Real) -> Stored:
 
 def _satisfies(model: Model, equations: list[Equation], values: Values) -> bool:
     """Where a point is partial, the equations that still have an unknown are checked later."""
-    return all(
-        _holds(model, equation, values)
-        for equation in equations
-        if all(name in values for name in equation.variables)
-    )
+    for equation in equations:
+        is_known = all(map(values.__contains__, equation.variables))
+        if is_known and not _holds(model, equation, values):
+            return False
+    return True
 
 
 def _holds(model: Model, equation: Equation, values: Values) -> bool:
     """Counts have no tolerance: among a billion, one too many is still wrong."""
     if not holds(equation._residual, values, model.settings.tolerance):
         return False
-    if not all(model.variables[name].type == "integer" for name in equation.variables):
-        return True
+    for name in equation.variables:
+        if model.variables[name].type != "integer":
+            return True
     try:
         gap = evaluate(equation._residual, values)
     except Undefined:

@@ -14,7 +14,6 @@ import msgspec
 
 from ariadne_kit.errors import closest
 
-from ._ambiguity import as_difference, as_gauge, doubt, read_quantity
 from ._errors import GraphError, InputError, quote
 from ._evaluate import MAX_STRING, compare
 from ._numbers import Exact, Number, Scalar, Stored, TooLarge, decimal, public, show, store, tidy
@@ -180,6 +179,8 @@ class Variable:
         match = _QUANTITY.fullmatch(given.strip().replace("−", "-"))
         if not (match and match[3]):
             return None
+        from ._ambiguity import as_difference, as_gauge, doubt
+
         why = doubt(match[3], self.unit)
         why = why and f"{why}. With 'units: convert' in the settings it is refused"
         number = self._read_text(match.string[: match.start(3)])
@@ -341,6 +342,8 @@ class Variable:
         value = tidy(Fraction(value, divisor))
         if not unit:
             return value
+        from ._ambiguity import read_quantity
+
         return read_quantity(self.name, value, unit, self.unit, strict=self._is_strict)
 
 

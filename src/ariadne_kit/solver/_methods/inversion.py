@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import repeat
 
 from .. import _numbers as numbers
 from .._evaluate import evaluate, fold
@@ -44,7 +45,8 @@ def invert(residual: Node, name: str, domain: Domain, known: Mapping[str, Number
         return None
     if inversion.stretched:
         targets = [x for x in targets if holds(residual, {**known, name: x}, STRICT)]
-    if len(targets) == 1 and inversion.cancelled and is_only_noise(residual, {**known, name: 0}):
+    may_cancel = inversion.added and any(map(isinstance, known.values(), repeat(float)))
+    if len(targets) == 1 and may_cancel and is_only_noise(residual, {**known, name: 0}):
         # What is left of a difference of rounded values is noise, not a tiny root.
         targets = [0.0]
     return Roots([{name: target} for target in targets], "inversion", inversion.extent)
@@ -68,8 +70,8 @@ class _Inversion:
         self.extent = Extent.ALL
         self.stretched = False
         """Whether a target beyond an operation's range was moved to the edge of it."""
-        self.cancelled = False
-        """Whether rounded values were added, so that they may have cancelled."""
+        self.added = False
+        """Whether a sum was undone, in which rounded values may have cancelled."""
 
     def undo(self, node: Node, index: int, targets: list[Real]) -> list[Real]:
         """The values of argument `index` that give `node` one of these values."""
@@ -79,7 +81,7 @@ class _Inversion:
         others = [evaluate(arg, self._known) for i, arg in enumerate(node.args) if i != index]
         if op == "+":
             rest = -numbers.add(others)
-            self.cancelled = any(isinstance(value, float) for value in self._known.values())
+            self.added = True
             return [numbers.add((target, rest)) for target in targets]
         if op == "*":
             rest = numbers.multiply(others)

@@ -28,11 +28,10 @@ from .expansion import (
     monomial_names,
 )
 from .inversion import invert
-from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
+from .problem import FREE, INLINE_NODES, Extent, NeedsWorker, Point, Problem, Roots
 from .single import fits, is_root, solve_single
 from .substitution import Reduction
 
-INLINE_NODES = 3_000
 EXACT_UNKNOWNS = 40
 _SYMBOLIC_UNKNOWNS = 16
 # Up to here a Gröbner basis does what `recurrence` would.

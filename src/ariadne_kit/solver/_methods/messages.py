@@ -15,15 +15,13 @@ from .._numbers import Number, Precise, Real, is_exact, mp, tidy
 from .._shapes import EquationShape, Leaf, split_tree
 from .._tree import Node
 from .._variables import Domain
-from .problem import Problem, Roots
+from .problem import MAX_BOXES, Problem, Roots
 
 Wire: TypeAlias = float | str
 """A float as itself; a fraction as `top/bottom` and a wide number as `digits^exponent`, in hex.
 
 Text begins with an apostrophe.
 """
-MAX_BOXES = 512
-"""A search ends once it has this many roots, or this many boxes that it cannot settle."""
 
 
 def to_wire(value: Real) -> Wire:

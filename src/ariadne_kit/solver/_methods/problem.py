@@ -9,8 +9,12 @@ from .._tree import Node
 from .._variables import Domain
 
 Point = dict[str, Real]
+INLINE_NODES = 3_000
+"""Joint equations of a greater size in all are left to a worker."""
 MAX_ROOTS = 64
 """The most that a search looks for, and that an issue lists of one unknown."""
+MAX_BOXES = 512
+"""A search ends once it has this many roots, or this many boxes that it cannot settle."""
 FEW_CONTENDERS = 16
 """Of a `max` or `min`. With more, its slopes and its bounds cost too much to solve it whole."""
 

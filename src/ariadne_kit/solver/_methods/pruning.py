@@ -14,7 +14,8 @@ from .._tree import var
 from .certificates import isolate_roots
 from .descent import dense
 from .enclosures import LARGEST, TINY, outward, padded
-from .messages import MAX_BOXES, Progress
+from .messages import Progress
+from .problem import MAX_BOXES
 from .program import MAX_DENSE, Array, Indexes, Mask
 from .relaxation import Relaxation
 from .system import System, anywhere

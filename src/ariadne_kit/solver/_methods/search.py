@@ -21,9 +21,9 @@ from .certificates import inverses, isolate_roots
 from .descent import DENSE_UNKNOWNS, dense
 from .direct import solve_once
 from .groebner import AlgebraicRoots, is_polynomial, solve_polynomial
-from .messages import MAX_BOXES, Progress, Question, Sequel, Unfinished, pose_trees
+from .messages import Progress, Question, Sequel, Unfinished, pose_trees
 from .newton import Multistart
-from .problem import MAX_ROOTS, Extent, Point, Problem, Roots
+from .problem import MAX_BOXES, MAX_ROOTS, Extent, Point, Problem, Roots
 from .program import Array
 from .pruning import Pruner, can_prune, middles, packed, unpacked
 from .single import is_root

@@ -9,8 +9,6 @@ from .._residual import STRICT, holds
 from .._tree import Node, call, const, occurrences, size
 from .._variables import Domain
 from .inversion import invert
-from .isolation import isolate
-from .nesting import nestings
 from .polynomials import solve_ratio
 from .problem import FREE, Extent, NeedsWorker, Point, Problem, Roots
 
@@ -91,6 +89,7 @@ def _roots(
 
 def _high_degree(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
     """For a long series, such as a loan's cash flows, that is too much for `solve_ratio`."""
+    from .nesting import nestings
     from .recurrence import solve_high_degree
 
     if solve_ratio(f, name, clock) is not None:
@@ -138,6 +137,8 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
     options = domain.options(_MAX_ENUMERATED)
     if options is not None:
         return Roots([{name: option} for option in options], "enumeration")
+    from .isolation import isolate
+
     roots = _inverted(f, name, domain, {}) or _outside_in(f, name, domain, clock)
     roots = roots or isolate(f, name, domain, clock)
     if roots.extent is not Extent.FOUND:
@@ -151,6 +152,8 @@ def _search(f: Node, name: str, domain: Domain, clock: Clock) -> Roots:
 
 def _outside_in(f: Node, name: str, domain: Domain, clock: Clock) -> Roots | None:
     """Solves for a part that holds the unknown first, and then for the unknown inside it."""
+    from .nesting import nestings
+
     for outer, inner in nestings(f, name):
         try:
             levels = solve_ratio(outer, name, clock) or _inverted(outer, name, Domain(), {})
