@@ -247,9 +247,14 @@ async def test_the_tasks_whose_solution_adds_a_dependency_are_named(tmp_path):
         project.write("package.json", manifest % change)
         project.write(f".ariadne/tasks/{name}.patch", project.git("diff") + "\n")
         project.task(name, solution=f"{name}.patch", base="HEAD")
+    project.write("package.json", manifest % (1, '"left-pad": "1",\n'))
+    project.git("add", "package.json")
+    project.write("package.json", manifest % (1, '"left-pad": "1",\n"more": "1",\n'))
+    project.write(".ariadne/tasks/next.patch", project.git("diff") + "\n")
+    project.task("next", solution="next.patch", base="HEAD", dependsOn=["adds"])
     loaded = load_project(project.root)
     said, _ = await registries_needed(loaded, list(loaded.tasks.values()))
-    assert "adds a dependency in adds (left-pad), and" in said
+    assert "adds a dependency in adds (left-pad), next (more), and" in said
     project.configure(sandbox={"network": [PUBLIC_REGISTRIES[2]]})
     assert not await registries_needed(load_project(project.root), list(loaded.tasks.values()))
 

@@ -9,10 +9,12 @@ import trio
 from ariadne_kit.attempt.sandboxing import KEPT_OUT
 from ariadne_kit.checks.manifests import MANIFESTS, read_manifest
 from ariadne_kit.documents import decode_text
+from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import Project, Task
 from ariadne_kit.project.config.hosts import PUBLIC_REGISTRIES, admitting
 from ariadne_kit.records.state import BatchState
 from ariadne_kit.repo.past import Past
+from ariadne_kit.repo.patches import written_paths
 from ariadne_kit.text import counted, listed
 
 from .launch import Launch
@@ -57,12 +59,9 @@ async def registries_needed(project: Project, tasks: list[Task]) -> tuple[str, s
     ):
         return None
     past = await Past.of(project.root)
-
-    def named() -> list[str]:
-        added = {task.id: sorted(set(_added(project, past, task))) for task in solved}
-        return [f"{task_id} ({listed(names, 3)})" for task_id, names in added.items() if names]
-
-    if not (needing := await trio.to_thread.run_sync(named)):
+    added = {task.id: sorted(await _added(project, past, task)) for task in solved}
+    needing = [f"{task_id} ({listed(names, 3)})" for task_id, names in added.items() if names]
+    if not needing:
         return None
     return (
         f"The reference solution adds a dependency in {listed(needing, len(needing))}, and in the "
@@ -72,30 +71,25 @@ async def registries_needed(project: Project, tasks: list[Task]) -> tuple[str, s
     )
 
 
-def _added(project: Project, past: Past, task: Task) -> Iterator[str]:
+async def _added(project: Project, past: Past, task: Task) -> set[str]:
     """The packages that the solution's manifests name and the base's do not."""
-    from ariadne_kit.repo.libgit2 import pygit2
+    added, solution = set[str](), project.root / str(task.solution)
+    with suppress(AriadneError, OSError, ValueError, RecursionError):
+        # Most solutions touch no manifest, and need no call of Git.
+        if any(map(MANIFESTS.matches, written_paths(await trio.Path(solution).read_bytes()))):
+            from ariadne_kit.benchmark.validation.targets import ancestors_of
 
-    with suppress(OSError, ValueError, RecursionError, pygit2.GitError):
-        base = past.resolve(task.base or "HEAD")
-        for patch in pygit2.Diff.parse_diff((project.root / str(task.solution)).read_bytes()):
-            if not (base and patch and MANIFESTS.matches(path := patch.delta.new_file.path)):
-                continue
-            file = past.file(base, path.removeprefix(past.prefix))
-            before = file.content if file else b""
-            lines = before.splitlines(keepends=True)
-            for hunk in reversed(patch.hunks):
-                start = hunk.old_start - bool(hunk.old_lines)
-                kept = [line.raw_content for line in hunk.lines if line.origin in " +"]
-                lines[start : start + hunk.old_lines] = kept
-            old, new = (
-                {
-                    each.name
-                    for each in read_manifest(path, decode_text(text)).dependencies
-                    if not each.path
-                }
-                if text
-                else set()
-                for text in (before, b"".join(lines))
-            )
-            yield from new - old
+            base, root = past.require(task.base or "HEAD"), project.root
+            earlier = [root / a.solution for a in ancestors_of(project, task) if a.solution]
+            start = await past.patched(base, earlier)
+            for path, new in (await past.patched(base, [*earlier, solution])).items():
+                if MANIFESTS.matches(path):
+                    file = past.file(base, path)
+                    old = start.get(path, file.content if file else b"")
+                    added |= _packages(path, new) - _packages(path, old)
+    return added
+
+
+def _packages(path: str, manifest: bytes) -> set[str]:
+    named = read_manifest(path, decode_text(manifest)).dependencies if manifest else ()
+    return {each.name for each in named if not each.path}
