@@ -97,7 +97,8 @@ def test_only_what_passes_together_lands(tmp_path):
     assert f"ariadne apply {note} {rename} {use} --verify" in advice
     assert re.search(f"revise {rival} +# Then have the agent resolve rival's conflict", advice)
     refused = project.ariadne("apply", "use", "rename", "note", "--verify", "--json")
-    assert "No check fails on main with use, but one does once rename is added." in refused.err
+    assert "failed twice once rename was added, and passed twice on main with use." in refused.err
+    assert "That points to rename, unless a check is flaky." in refused.err
     assert f"apply {use} {note} --verify`. Then have the agent mend it" in refused.err
     assert refused.json["includedRunIds"] == [done.tasks["rename"]["runId"]]
     assert f"ariadne apply {note} {use} --verify" in project.ariadne("report").err
@@ -221,8 +222,8 @@ def fails_in_runs(numbers):
 @pytest.mark.parametrize(
     ("check", "said"),
     [
-        ("false", "They fail on main alone too, so no result is known to be to blame."),
-        ("! grep -q base a.txt", "fails on main alone, but one does once base is added."),
+        ("false", "They fail on main alone too, in both of two runs, so no result is known to be"),
+        ("! grep -q base a.txt", "twice once base was added, and passed twice on main alone."),
         # These fail only in some runs: of the whole, of base, of main alone, and then again.
         (fails_in_runs("1"), "unsteady: on main with base, right the checks both passed and"),
         (fails_in_runs("12"), "unsteady: on main with base the checks both passed and failed"),
@@ -241,4 +242,4 @@ def test_a_failed_verification_says_what_is_known_of_its_cause(project, tmp_path
     # In a process of its own, since running checks makes a command adopt orphans.
     failed = project.apart.ariadne("apply", "base", "right", "--verify")
     assert (failed.code, said in failed.err) == (15, True), failed.err
-    assert ("ariadne revise" in failed.err) == ("is added" in said)
+    assert ("ariadne revise" in failed.err) == ("was added" in said)

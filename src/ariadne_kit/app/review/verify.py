@@ -101,13 +101,18 @@ class Checker:
             if (probe.outcome == "passed") != (count == passing):
                 return probe if count == passing else found, *self._unsteady(count)
         if not failing:
-            blame = f"They fail on {self._branch} alone too, so no result is known to be to blame. "
+            blame = (
+                f"They fail on {self._branch} alone too, in both of two runs, "
+                "so no result is known to be to blame. "
+            )
             return found, blame, f" Mend {self._branch} first, or apply without --verify."
         culprit = commits[failing - 1]
         self.record = culprit.own_record(self.record)
+        before = self._describe(passing)
+        without = f"passed twice on {before}" if self._checks(passing) else f"none runs on {before}"
         blame = (
-            f"No check fails on {self._describe(passing)}, "
-            f"but one does once {culprit.label} is added. "
+            f"They failed twice once {culprit.label} was added, and {without}. "
+            f"That points to {culprit.result.task_id}, unless a check is flaky. "
         )
         revise = f"the agent mend it: `ariadne revise {short_id(culprit.result.run_id)}`."
         advice = f" Have {revise}"
