@@ -112,6 +112,7 @@ def _print_attempt(attempt: AttemptView) -> None:
         ("Models", attempt.models_used or None),
         ("Usage", attempt.spent),
         ("Result", attempt.promotion if attempt.promotion != "not-applicable" else None),
+        ("Note", attempt.since_applied),
         ("Preparation", attempt.preparation),
         ("Workspace", attempt.kept_workspace),
     )

@@ -205,6 +205,18 @@ class Promotions:
             self._undoings[key] = self.branches.undoing(run_id, commit, branch, start)
         return self._undoings.get(key)
 
+    def undone_parts(self, run_id: str) -> dict[str, str | None]:
+        """As `Branches.undone_parts`, if it is applied. This is too slow for a listing."""
+        if not (applied := self.application(run_id)):
+            return {}
+        commit, start = applied.commit_of(run_id), applied.pre_apply_revision
+        branch = applied.target_branch or ""
+        return self.branches.undone_parts(run_id, commit, branch, start) if commit and start else {}
+
+    def is_lost(self, run_id: str) -> bool:
+        """Whether it was applied, and is no longer found although no commit takes it back."""
+        return (undoing := self.undoing(run_id)) is not None and not undoing.revert
+
     def gains_since(self, start: str | None) -> Gains:
         """What HEAD has gained, without the results that were undone by hand."""
         gains = gains_since(self._root, start)

@@ -5,6 +5,7 @@ Everything here blocks, and changes no ref and no file of the checkout.
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,7 +45,7 @@ class Undoing(NamedTuple):
     """How the user took an applied result back."""
 
     revert: str | None
-    """The commit that takes it back. None if it was dropped from history, as by `git reset`."""
+    """The commit that takes it back. None if it is not found, as after a reset or a squash."""
 
 
 def gains_since(root: Path, start: str | None) -> Gains:
@@ -107,8 +108,7 @@ class Branches:
         with _unless_unreadable():
             if not (repository := self._repository):
                 return None
-            ends = (ref_target(repository, f"refs/heads/{branch}"), self._head)
-            tips = [*dict.fromkeys(filter(None, ends))]
+            tips = self._tips(repository, branch)
             for tip in tips:
                 gains = self._history(repository, tip)
                 revert = gains.reverts.get(run_id) or gains.reverts.get(commit)
@@ -121,6 +121,28 @@ class Branches:
                     return Undoing(revert)
             return _undone_by_hand(repository, run_id, commit, start, tips)
         return None
+
+    def undone_parts(
+        self, run_id: str, commit: str, branch: str, start: str
+    ) -> dict[str, str | None]:
+        """Of a result that is still applied: each file in which some of it was taken back.
+
+        With it is the commit that did so, or None if history was rewritten and does not show that.
+        """
+        with _unless_unreadable():
+            if repository := self._repository:
+                for tip in self._tips(repository, branch):
+                    if parts := _undone_parts(repository, run_id, commit, start, tip):
+                        return parts
+        return {}
+
+    def has_reformatted(self, commit: str) -> bool:
+        """Whether HEAD has that commit's change, perhaps laid out anew by a formatter."""
+        with _unless_unreadable():
+            if (repository := self._repository) and self._head:
+                change = Footprint(get_commit(repository, commit))
+                return change.is_reformatted_in(get_commit(repository, self._head))
+        return False
 
     def moved_to(self, commit: str, branch: str) -> str | None:
         """Another branch that has the commit, if this one no longer does."""
@@ -151,6 +173,10 @@ class Branches:
     @cached_property
     def _head(self) -> str | None:
         return read_head(self._root)
+
+    def _tips(self, repository: pygit2.Repository, branch: str) -> list[str]:
+        ends = (ref_target(repository, f"refs/heads/{branch}"), self._head)
+        return [*dict.fromkeys(filter(None, ends))]
 
     def _history(self, repository: pygit2.Repository, tip: str) -> Gains:
         if tip not in self._gains:
@@ -230,7 +256,40 @@ def _undone_by_hand(
                 break
             if run_id in _runs_in(each) and change.is_touched_by(each):  # It was amended.
                 is_dropped = False
-    return Undoing(None) if is_dropped and not _branch_with(repository, name) else None
+    if not is_dropped or _branch_with(repository, name) or any(map(change.is_reformatted_in, ends)):
+        return None
+    return Undoing(None)
+
+
+def _undone_parts(
+    repository: pygit2.Repository, run_id: str, name: str, start: str, tip: str
+) -> dict[str, str | None]:
+    commit, end = get_commit(repository, name), get_commit(repository, tip)
+    own = len(_runs_in(commit)) > 1 and ref_target(repository, result_ref(run_id))
+    change = Footprint(get_commit(repository, own) if own else commit)
+    if not (altered := change.altered_in(end)):  # The usual case, which needs no walk.
+        return {}
+    is_held, heirs = _holds(repository, tip, name), {commit.id}
+    culprits: dict[TreePath, pygit2.Commit] = {}
+    for each in reversed(list(_commits(repository, tip, start))):
+        if not (parents := [p for p in each.parents if p.id in heirs or not is_held]):
+            continue
+        heirs.add(each.id)
+        # A merge of two that have the result only repeats what they did.
+        if len(parents) == 1 and not (is_held and _runs_in(each)):
+            old, new = parents[0].tree, each.tree
+            for path in altered.intersection(changed_paths(old, new)):
+                if change.is_undone_at(path, old, new, end.tree):
+                    culprits[path] = each
+    # What a later result removes was outgrown, and not rejected.
+    parts: dict[TreePath, str | None]
+    parts = {path: str(each.id) for path, each in culprits.items() if not _runs_in(each)}
+    if not is_held and not _branch_with(repository, name) and change.has_trace_in(end):
+        # An amend or a squash leaves no commit that takes anything back.
+        for path in altered.intersection(changed_paths(commit.tree, end.tree)) - culprits.keys():
+            if change.is_undone_at(path, commit.tree, end.tree, end.tree):
+                parts[path] = None
+    return {os.fsdecode(b"/".join(path)): parts[path] for path in sorted(parts)}
 
 
 def _last_without(

@@ -19,6 +19,10 @@ _Marks = frozenset[bytes | int]
 _STORED_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 """The mode, the name and the id of an entry in a tree."""
 _SAMPLED_FILES = 50
+_MORE_THAN_TIDYING = 5
+_TOKEN = re.compile(rb"""\w+|[^\w\s'",;()]""")
+"""A word or a sign, other than those that formatters add, remove and exchange."""
+_WORD = re.compile(rb"[\w\x80-\xff]")
 
 
 @final
@@ -37,6 +41,18 @@ class Footprint:
         """A line or two prove nothing, since other work may have need of the same ones."""
         shares = [self._share_at(path, commit.tree) for path in self._sample]
         return sum(shares) * 2 > len(shares)
+
+    def is_reformatted_in(self, commit: pygit2.Commit) -> bool:
+        """Whether most of its edits are there, between the same neighbours, in whatever layout."""
+        found = []
+        for path in self._sample:
+            before, after = _entry(self._before, path), _entry(self._after, path)
+            old, now = (_tokens(_content(side)) for side in (before, _entry(commit.tree, path)))
+            for hunk in _patch(before, after, context_lines=1).hunks:
+                edit = _tokens(b"".join(x.raw_content for x in hunk.lines if x.origin in " +"))
+                if edit.strip() and edit not in old:
+                    found.append(edit in now)
+        return sum(found) * 2 > len(found)
 
     def has_trace_in(self, commit: pygit2.Commit) -> bool:
         return any(self._share_at(path, commit.tree) for path in self._paths)
@@ -62,6 +78,55 @@ class Footprint:
         _, own = self._lines
         written = set[bytes]().union(*(added for _, added in _hunks(commit)))
         return len(own & written) * 2 > len(own)
+
+    def altered_in(self, commit: pygit2.Commit) -> set[TreePath]:
+        """Its files that lack some of what it did, whether that was undone or developed further."""
+        tree = commit.tree
+        return {p for p in self._paths if self._is_gone_at(p, tree) or any(self._lapses(p, tree))}
+
+    def is_undone_at(
+        self, path: TreePath, old: pygit2.Tree, new: pygit2.Tree, end: pygit2.Tree
+    ) -> bool:
+        """Whether the step from `old` to `new` takes back work in that file, and `end` lacks it."""
+        was, now = _entry(old, path), _entry(new, path)
+        if _version(now) == _version(_entry(self._before, path)):
+            is_undone = self._share_at(path, end) * 2 <= 1
+        else:
+            is_undone = now is not None and self._are_lines_undone(path, was, now, end)
+        if not is_undone:
+            return False
+        # Lines that turn up in another file were moved.
+        removed, written = _marks(was) - _marks(now), set[bytes | int]()
+        for other in filter(None, changed_paths(old, new)):
+            written |= removed & _marks(_entry(new, other)) - _marks(_entry(old, other))
+        return len(written) * 2 <= len(removed)
+
+    def _are_lines_undone(
+        self, path: TreePath, was: pygit2.Object | None, now: pygit2.Object, end: pygit2.Tree
+    ) -> bool:
+        missing, back = self._lapses(path, end)
+        missing, back = missing - _marks(now), back - _marks(was)
+        # To delete a line that it only replaced does not bring the old one back.
+        hunks = _worded_hunks(_entry(self._before, path), _entry(self._after, path))
+        own = set[bytes]().union(*(max(h, key=len) for h in hunks if len(h[0]) != len(h[1])))
+        undone = fresh = 0
+        for removed, added in _worded_hunks(was, now):
+            if removed & missing and len(added & back) * 2 > len(added):
+                return True  # Old lines stand in place of its own.
+            lines = removed | added
+            if not (removed and added) and len(lines & own) * 2 > len(lines):
+                undone += len(removed & missing | added & back)
+            fresh += len(added - own)
+        # To delete a few lines of many is to tidy, and to delete while writing is to rework.
+        return undone >= min(_MORE_THAN_TIDYING, len(own) / 3) and undone > 2 * fresh
+
+    def _lapses(self, path: TreePath, tree: pygit2.Tree) -> tuple[_Marks, _Marks]:
+        """The lines that it added and that are missing, and those that it removed and are back."""
+        before, after, now = (_entry(side, path) for side in (self._before, self._after, tree))
+        if _version(now) == _version(after):
+            return frozenset(), frozenset()
+        old, new, present = map(self._marks_of, (before, after, now))
+        return new - old - present, (old - new) & present
 
     @cached_property
     def _lines(self) -> tuple[_Marks, set[bytes]]:
@@ -108,20 +173,53 @@ class Footprint:
         if entry is None or not (version := _version(entry)):
             return frozenset()
         if version not in self._marks:
-            content = entry.read_raw() if entry.type_str == "blob" else entry.id.raw
-            lines = filter(None, map(bytes.strip, content.splitlines()))
-            self._marks[version] = frozenset((version[1], *lines))
+            self._marks[version] = _marks(entry)
         return self._marks[version]
+
+
+def _content(entry: pygit2.Object | None) -> bytes:
+    if entry is None:
+        return b""
+    return entry.read_raw() if entry.type_str == "blob" else entry.id.raw
+
+
+def _marks(entry: pygit2.Object | None) -> _Marks:
+    lines = filter(None, map(bytes.strip, _content(entry).splitlines()))
+    return frozenset(() if entry is None else (entry.filemode, *lines))
+
+
+def _tokens(text: bytes) -> bytes:
+    return b" %b " % b" ".join(_TOKEN.findall(text))
+
+
+def _patch(
+    old: pygit2.Object | None, new: pygit2.Object | None, context_lines: int = 0
+) -> pygit2.Patch:
+    from .libgit2 import pygit2
+
+    # Blobs and not bytes, which the patch would point into without keeping them alive.
+    before, after = (side if isinstance(side, pygit2.Blob) else None for side in (old, new))
+    return pygit2.Patch.create_from(before, after, context_lines=context_lines)
+
+
+def _worded_hunks(
+    old: pygit2.Object | None, new: pygit2.Object | None
+) -> Iterator[tuple[set[bytes], ...]]:
+    """As `_hunks`, for one file. A blank line or a lone bracket is nobody's, so it is left out."""
+    for hunk in _patch(old, new).hunks:
+        yield tuple(set(filter(_WORD.search, lines)) for lines in _sides(hunk))
 
 
 def _hunks(commit: pygit2.Commit) -> Iterator[tuple[set[bytes], ...]]:
     """The lines that each of its edits removes, and those that it adds."""
     for patch in filter(None, commit.parents[0].tree.diff_to_tree(commit.tree, context_lines=0)):
-        for hunk in patch.hunks:
-            yield tuple(
-                {line.raw_content.strip() for line in hunk.lines if line.origin == sign}
-                for sign in "-+"
-            )
+        yield from map(_sides, patch.hunks)
+
+
+def _sides(hunk: pygit2.DiffHunk) -> tuple[set[bytes], ...]:
+    return tuple(
+        {line.raw_content.strip() for line in hunk.lines if line.origin == sign} for sign in "-+"
+    )
 
 
 def changed_paths(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ariadne_kit.agent import Usage
-from ariadne_kit.documents import VersionError, read_versioned
+from ariadne_kit.documents import VersionError, printable, read_versioned
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.causes import cause_of
 from ariadne_kit.records.history import History
@@ -26,6 +26,7 @@ from ariadne_kit.runtime import Preview
 from ariadne_kit.text import (
     command_line,
     duration,
+    listed,
     plain,
     short_id,
     status_words,
@@ -35,7 +36,7 @@ from ariadne_kit.text import (
 
 from .checks import CAUSES, case_lines, describe_check, describe_required
 from .diffs import Changes, DiffSection, FileView, read_sections
-from .landing import NextStep, hindrances
+from .landing import LOST, NextStep, hindrances
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.judge import Judgement
@@ -429,9 +430,7 @@ class AttemptView:
         if (named := next(holders, promotion.run_id)) != self.run_id:
             is_ancestor = promotion.status == "succeeded"
             words += f", {'as an ancestor of' if is_ancestor else 'with'} {short_id(named)}"
-        if promotion is self._promotions.last_application(self.run_id) and self.undoing:
-            words += f", and {self.undoing}"
-        elif promotion.status == "succeeded" and (other := self._moved_to(promotion)):
+        if promotion.status == "succeeded" and (other := self._moved_to(promotion)):
             words += f", which is now on {other} and not on {promotion.target_branch}"
         return f"{words}: {promotion.error}" if promotion.error else words
 
@@ -444,13 +443,32 @@ class AttemptView:
         return self._promotions.branches.moved_to(commit, branch) if commit and branch else None
 
     @property
-    def undoing(self) -> str | None:
-        """What has become of its last apply, if the user undid that."""
-        if not (undoing := self._promotions.undoing(self.run_id)):
+    def is_lost(self) -> bool:
+        return self._promotions.is_lost(self.run_id)
+
+    @cached_property
+    def undone_parts(self) -> dict[str, str | None]:
+        """Each file in which part of an applied result was undone, and the commit if known."""
+        return self._promotions.undone_parts(self.run_id)
+
+    @property
+    def since_applied(self) -> str | None:
+        """What has become of its last apply, if the branch no longer has all of it. This blocks."""
+        if not (applied := self._promotions.last_application(self.run_id)):
             return None
-        if undoing.revert:
-            return f"reverted by {undoing.revert[:12]}"
-        return "then dropped: no branch has that commit, and its change is gone"
+        commit = (applied.commit_of(self.run_id) or "")[:12]
+        words = f"It was applied to {applied.target_branch} as {commit}"
+        if undoing := self._promotions.undoing(self.run_id):
+            if undoing.revert:
+                return f"{words}, and reverted by {undoing.revert[:12]}."
+            return f"{words}, but is no longer found there: {LOST}."
+        if not (parts := self.undone_parts):
+            return None
+        culprits = (by[:12] if by else "a rewrite of history" for by in parts.values())
+        return (
+            f"{words}, but only part of it is left: {listed([*dict.fromkeys(culprits)])} "
+            f"undid work in {listed([*map(printable, parts)])}."
+        )
 
     @property
     def next_steps(self) -> list[NextStep]:
@@ -464,10 +482,12 @@ class AttemptView:
         if promotion != "unapplied":
             is_flagged = self.attention and not self.trial
             return [revise] if is_flagged and promotion == "not-applicable" else []
-        review = NextStep("Review it", f"ariadne diff {name}")
+        review, apply = NextStep("Review it", f"ariadne diff {name}"), f"ariadne apply {name}"
+        if self.is_lost:
+            return [review, NextStep("Commit it again, if it was dropped", apply), discard]
         if hindrance := hindrances([self.chain], self._promotions).get(self.run_id):
             return [review, hindrance, discard]
-        return [review, NextStep("Commit it", f"ariadne apply {name}"), revise, discard]
+        return [review, NextStep("Commit it", apply), revise, discard]
 
 
 def _told(prepared: PreparationRound) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.batch import BatchTask
 from ariadne_kit.records.causes import cause_of
@@ -122,6 +123,8 @@ def status_json(view: AttemptView) -> Json:
         **_copied(view, "runId applicable promotion attention"),
         changeState=view.artifact and view.artifact.state,
         events=view.promotions,
+        sinceApplied=view.since_applied,
+        undoneParts=[{"path": printable(p), "commit": by} for p, by in view.undone_parts.items()],
     )
 
 

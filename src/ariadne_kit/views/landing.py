@@ -8,6 +8,7 @@ from ariadne_kit.repo import InheritedResult
 from ariadne_kit.text import listed, short_id
 
 _Result = TypeVar("_Result")
+LOST = "it may have been squashed and rewritten, or dropped"
 
 
 class NextStep(NamedTuple):
@@ -43,6 +44,9 @@ def hindrances(
         task, revise = result.task_id, f"ariadne revise {short_id(result.run_id)}"
         if states[result.run_id] == "reverted":
             return NextStep(f"Send {task} back: it was reverted", f'{revise} "COMMENT"')
+        if promotions.is_lost(result.run_id):
+            why = f"Check {task}, which was applied and is no longer found: {LOST}"
+            return NextStep(why, f"ariadne status {short_id(result.run_id)}")
         if paths := conflicts.get(result.run_id):
             return NextStep(f"Have the agent resolve {task}'s conflict in {listed(paths)}", revise)
         if promotions.is_blamed(result.run_id):

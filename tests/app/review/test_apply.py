@@ -243,7 +243,7 @@ def test_what_was_reverted_comes_back_only_by_name(project):
         assert project.offered() <= {"kinds"}
     assert project.refusal("apply", "left") == "DEPENDENCY_RESULT_REVERTED"
     assert project("apply", "base", "left") == 0
-    assert "Note: base was applied before, and reverted by" in project.out
+    assert "Note: base is not new. It was applied to main as " in project.out
     assert project.promotion("base") == "applied"
     assert project.sh("tail -n 3 a.txt").split() == ["100", "base", "left"]
 

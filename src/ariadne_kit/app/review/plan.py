@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import trio
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -140,6 +141,7 @@ async def _still_needed(
         await target.contains(head, commit)
         or await target.mentions(head, trailer)
         or await target.has_change(head, ancestor)
+        or await trio.to_thread.run_sync(promotions.branches.has_reformatted, commit)
     ):
         return False
     if not await application_of(target, promotions, ancestor.run_id):

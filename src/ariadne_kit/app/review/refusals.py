@@ -150,10 +150,11 @@ async def explain_conflict(
         other = f"that of {listed([view.task_id for view in touching or rivals])}"
         first = "Apply the others without it. Then "
     run = short_id(culprit.run_id)
+    lost = (f" {v.since_applied}" for v in views if v.run_id == culprit.run_id and v.is_lost)
     return refusal(
         "PROMOTION_PREFLIGHT_CONFLICT",
         f"The result of {culprit.task_id} conflicts with {other} in {listed(paths, 50)}. "
-        "Nothing was changed.",
+        f"Nothing was changed.{next(lost, '')}",
         f"{first}{'have' if first else 'Have'} the agent resolve it with `ariadne revise {run}`, "
         f"or resolve it by hand after `ariadne diff {run} -o - | git apply --3way`.",
     )

@@ -144,6 +144,8 @@ def _cells(style: str, *, batches: bool) -> dict[str, Callable[[Any], object]]:
 
 
 def _result_cell(attempt: "AttemptView") -> str | None:
+    if attempt.is_lost and attempt.promotion == "unapplied":
+        return "applied, no longer found"
     if attempt.attention and attempt.promotion == "unapplied":
         return "unapplied, needs attention"
     return None if attempt.promotion == "not-applicable" else attempt.promotion

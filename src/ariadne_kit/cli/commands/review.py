@@ -201,6 +201,7 @@ def _print_heading(result: AttemptView) -> None:
         ("Revises", short_id(result.revises[-1]) if result.revises else None),
         ("Commit", result.revision and result.revision[:12]),
         ("Result", status_words(result.promotion)),
+        ("Note", result.since_applied),
         ("Reason", result.ineligible_reason),
     )
     if result.attention:

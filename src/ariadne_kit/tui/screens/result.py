@@ -32,6 +32,7 @@ class Reviewed(NamedTuple):
     diffs: Sequence[DrawnDiff]
     attempts: Sequence[AttemptView]
     has_workspace: bool
+    since_applied: str | None
 
 
 class ResultPage(ListPage[Reviewed, DrawnDiff]):
@@ -67,6 +68,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
             before.diffs if before and is_known else draw_diffs(result),
             records.tries_of(result),
             any(each.workspace_id == f"ws-{self.run_id}" for each in worktrees),
+            result.since_applied,
         )
 
     def show(self, loaded: Reviewed) -> None:
@@ -84,8 +86,8 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         lines = [Line(headline)]
         if result.ineligible_reason:
             lines.append(marked("warning", f"It cannot be applied. {result.ineligible_reason}"))
-        if result.undoing:
-            lines.append(marked("warning", f"It was applied, and {result.undoing}."))
+        if loaded.since_applied:
+            lines.append(marked("warning", loaded.since_applied))
         if latest and latest.error:
             lines.append(marked("failed", f"The last apply: {latest.error}"))
         lines += (marked("warning", omission) for omission in result.omissions)

@@ -64,6 +64,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         lines = facts(
             ("Status", dotted(badge(item.verdict), ago(item.started_at))),
             ("Result", badge(item.promotion)),
+            ("Note", item.since_applied if item.is_lost else None),
             ("Why not", item.ineligible_reason),
             ("Verified", "It failed `apply --verify`." if item.is_blamed else None),
             ("Builds on", ", ".join(each.task_id for each in item.ancestors)),
@@ -94,7 +95,9 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
     def action_pick_all(self) -> None:
         results = self.table.items[::-1]
         builds_on = {each.run_id: [a.run_id for a in each.ancestors] for each in results}
-        doubtful = (each.run_id for each in results if each.attention or each.is_blamed)
+        doubtful = (
+            each.run_id for each in results if each.attention or each.is_blamed or each.is_lost
+        )
         self.picked = beyond_doubt(builds_on, doubtful)
         self.repaint()
 
