@@ -190,8 +190,9 @@ def multiply(factors: Iterable[Real]) -> Real:
     numerator, denominator, inexact = 1, 1, None
     for factor in factors:
         if type(factor) in _EXACT_TYPES:
-            numerator *= factor.numerator
-            denominator *= factor.denominator
+            top, bottom = factor.as_integer_ratio()
+            numerator *= top
+            denominator *= bottom
             if numerator.bit_length() <= EXACT_BITS >= denominator.bit_length():
                 continue
             reduced = Fraction(numerator, denominator)

@@ -331,15 +331,15 @@ class Variable:
         if match is None:
             raise InputError(f"{self.name} must be a finite number, not {quote(text)}")
         digits, below, unit = match.groups()
-        if re.match(r"[,.'0-9]", unit) and not unit.startswith("1/"):
+        if unit and unit[0] in ",.'0123456789" and not unit.startswith("1/"):
             raise InputError(
                 f"{self.name} is given as {quote(text)}, which can be read in more than one way; "
                 "write it without separators, as 1000 or 1.5"
             )
-        value, divisor = read_number(digits), read_number(below or "1")
+        value, divisor = read_number(digits), read_number(below) if below else 1
         if value is None or not divisor:
             raise InputError(f"the value of {self.name} is out of range: {quote(text)}")
-        value = tidy(Fraction(value, divisor))
+        value = tidy(Fraction(value, divisor)) if below else value
         if not unit:
             return value
         from ._ambiguity import read_quantity
