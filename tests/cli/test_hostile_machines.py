@@ -62,6 +62,18 @@ def test_concurrency_fits_the_open_files_allowed_and_closed_streams_do_no_harm(t
     assert project.events()[0]["plan"]["concurrency"] == 256
 
 
+def test_every_command_of_a_batch_gets_the_same_limit_on_open_files(tmp_path):
+    project = Project(tmp_path, git=False)
+    project.configure(concurrency=4)
+    for name in "abcd":
+        note = 'ulimit -n >> "$OUTSIDE/limits"'
+        wait = 'until [ "$(wc -l < "$OUTSIDE/limits")" -ge 4 ]; do sleep 0.01; done'
+        project.task(name, f"{note}; {wait}", workspaceMode="read-only")
+    assert in_shell(project, 'ulimit -Sn 100; "$@" run').code == 0
+    (limit,) = set((project.outside / "limits").read_text().split())
+    assert int(limit) > 100
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_result_that_cannot_be_printed_is_a_failure(tmp_path):
     project = Project(tmp_path, git=False)

@@ -6,6 +6,8 @@ import resource
 from contextlib import suppress
 from pathlib import Path
 
+from ._wardens import dismiss_idle_wardens
+
 _COPY_BYTES = 2**20
 
 
@@ -20,6 +22,7 @@ def allow_open_files(wanted: int) -> int:
     allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     with suppress(OSError, ValueError):  # macOS has a ceiling below the hard limit.
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+        dismiss_idle_wardens()  # Their commands alone would keep the old limit.
         return allowed
     return soft
 
