@@ -122,6 +122,20 @@ async def test_an_agent_can_commit_without_an_identity_or_a_key(project):
     assert (result.outcome, result.changed_files) == ("passed", 1)
 
 
+async def test_an_agent_that_edits_the_users_git_settings_does_not_reach_later_trials(
+    project, monkeypatch
+):
+    settings, ignored = project.outside / "gitconfig", project.outside / "ignored"
+    ignored.write_text("made\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
+    project.task("t")
+    script = f"touch made; git config --global core.excludesFile {ignored}"
+    for _ in range(2):
+        result = await attempt(await request_of(project.root, script))
+        assert (result.outcome, result.changed_files) == ("passed", 1)
+    assert "excludesFile" in settings.read_text()
+
+
 async def test_a_project_in_a_subfolder(project):
     project.task("t", verify=["test -f hidden -a -f ../above -a ! -e .ariadne"], hiddenFiles="h")
     project.write(".ariadne/tasks/h/hidden", "")

@@ -320,7 +320,8 @@ class IsolatedWorkspace(GitWorkspace):
         def make_room() -> set[str]:
             held = self._shadow.held(tree, paths)
             # A file that is now a folder in the tree may already hold what belongs there.
-            gone = set(paths) - held - self._shadow.folders(tree, paths)
+            gone = set(paths) - held
+            gone -= self._shadow.folders(tree, gone)
             clear(self._top, [*held, *gone])
             remove_if_empty(self._top, (f for path in gone for f in folders_above(path)))
             return held

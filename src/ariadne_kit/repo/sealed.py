@@ -302,7 +302,8 @@ class SealedWorkspace(OutsideWorkspace):
 
     async def _lay(self, tree: str, paths: Collection[str]) -> None:
         await self._rewrite(tree, paths)
-        await trio.to_thread.run_sync(self._lay_hidden)
+        if self._laid_last():
+            await trio.to_thread.run_sync(self._lay_hidden)
 
     def _lay_hidden(self) -> None:
         seal = self._seal

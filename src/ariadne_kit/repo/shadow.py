@@ -40,6 +40,10 @@ _UNSET = b"* !diff !filter !ident !working-tree-encoding\n"
 _RULE = re.compile(rb'\s*("?)((?<=")(?:\\.|[^"])*|[^\s#]\S*)"?(\s.*)')
 _LARGEST_DISGUISED = 16 * 2**20
 
+_personal_settings: trio.lowlevel.RunVar[tuple[Path | None, list[str]]] = trio.lowlevel.RunVar(
+    "personal settings"
+)
+
 
 class Shadow:
     def __init__(self, folder: Path, top: Path, prefix: str) -> None:
@@ -63,8 +67,15 @@ class Shadow:
         self._own_attributes = (self.folder / "info" / "attributes").read_bytes()
 
     async def copy_personal_settings(self) -> None:
-        """After `create`: take the user's own and the system's."""
-        self._copy_settings(await Git(self.folder).using(GIT_DIR=self.folder).fields(*_LISTING))
+        """After `create`: take the user's own and the system's, which a batch reads only once.
+
+        A cluster's worker gives each trial another root, and so reads them for each.
+        """
+        place, listing = _personal_settings.get((None, []))
+        if place != self.folder.parents[1]:  # An `includeIf` may choose by the project's folder.
+            listing = await Git(self.folder).using(GIT_DIR=self.folder).fields(*_LISTING)
+            _personal_settings.set((self.folder.parents[1], listing))
+        self._copy_settings(listing)
 
     async def borrow(self, source: Checkout, commit: str | None) -> None:
         """With the objects and the settings of the user's repository, and `commit` as its HEAD."""
