@@ -19,7 +19,7 @@ from ariadne_kit.records.batch import batch_status, exit_code, record_of
 from ariadne_kit.records.journal import close_abandoned, decode_event, unrecorded_result
 from ariadne_kit.records.run import Environment, Outage
 from ariadne_kit.records.state import UNFINISHED, BatchState
-from ariadne_kit.runtime import Owner, current_actor, open_runtime, timestamp
+from ariadne_kit.runtime import Journal, Owner, current_actor, open_runtime, timestamp
 
 RESULTS = {
     "pass": {"outcome": "passed"},
@@ -320,3 +320,19 @@ def test_a_long_chain_is_blocked_without_recursion():
     chain = [task(names[0]), *(task(b, a) for a, b in itertools.pairwise(names))]
     record = record_of(simulate(chain, {names[0]: [("policy", 1)]}).state)
     assert record.summary.blocked == 2999 and record.tasks[-1].final_outcome == "policy_failed"
+
+
+def test_an_attempt_finishes_only_once_its_start_is_on_the_disk(monkeypatch):
+    synced = []
+
+    async def sync(journal):
+        synced.append(journal.last_seq)
+
+    monkeypatch.setattr(Journal, "sync", sync)
+    tasks = [task("a", read_only=True), task("b", read_only=True), task("c", "b", read_only=True)]
+    run = simulate(tasks, {"b": [("pass", 2)]}, concurrency=2)
+    starts = {e.task_id: e.seq for _, e in run.log if isinstance(e, ev.AttemptStarted)}
+    ends = {e.task_id: e.seq for _, e in run.log if isinstance(e, ev.AttemptFinished)}
+    assert all(any(starts[name] <= seq < ends[name] for seq in synced) for name in "abc")
+    # The sync at the end of `a` has already covered the start of `b`.
+    assert not any(ends["a"] < seq < ends["b"] for seq in synced)
