@@ -21,8 +21,8 @@ _BROKEN_PIPE = 141
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         _restart_unless_utf8()
-    # Imports make some 90,000 lasting objects. Scanning them would take a tenth of the start-up.
-    gc.set_threshold(150_000)
+    # Imports make some 90,000 lasting objects, and a megabyte of garbage. This scans each once.
+    gc.set_threshold(4_000, 40)
     atexit.register(gc.freeze)  # Python's last collections would take a tenth of a short command.
     _open_standard_streams()
     try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, Literal, final
+from typing import TYPE_CHECKING, Any, Literal, final
 
 from msgspec.structs import replace
 
@@ -19,12 +19,14 @@ from ariadne_kit.documents import (
     write_atomic,
 )
 from ariadne_kit.repo import Conflict
-from ariadne_kit.repo.branches import Branches, Gains, Undoing, gains_since
 from ariadne_kit.runtime import Owner, timestamp
 
 from .outcomes import Outcome
 from .paths import HOME, new_id
 from .typescript import adapt
+
+if TYPE_CHECKING:
+    from ariadne_kit.repo.branches import Branches, Gains, Undoing
 
 PROMOTION_VERSION = 2
 ACTION_VERSION = 1
@@ -182,8 +184,10 @@ class Promotions:
         return [record for record in self._records.values() if not record.is_finished]
 
     @cached_property
-    def branches(self) -> Branches:
+    def branches(self) -> "Branches":
         """What Git holds now, which no record can say."""
+        from ariadne_kit.repo.branches import Branches
+
         starts = (record.pre_apply_revision for record in self._records.values())
         return Branches(self._root, list(filter(None, starts)))
 
@@ -195,7 +199,7 @@ class Promotions:
         applied = (p for p in self.of(run_id) if p.kind == "apply" and p.status == "succeeded")
         return next(reversed(list(applied)), None)
 
-    def undoing(self, run_id: str) -> Undoing | None:
+    def undoing(self, run_id: str) -> "Undoing | None":
         """How its last apply was undone, if it was. This asks Git, and blocks."""
         if not (applied := self.last_application(run_id)):
             return None
@@ -217,8 +221,10 @@ class Promotions:
         """Whether it was applied, and is no longer found although no commit takes it back."""
         return (undoing := self.undoing(run_id)) is not None and not undoing.revert
 
-    def gains_since(self, start: str | None) -> Gains:
+    def gains_since(self, start: str | None) -> "Gains":
         """What HEAD has gained, without the results that were undone by hand."""
+        from ariadne_kit.repo.branches import gains_since
+
         gains = gains_since(self._root, start)
         return gains._replace(applied=frozenset(filterfalse(self.undoing, gains.applied)))
 

@@ -1,7 +1,9 @@
 """Runs a batch: its locks, journal and bridge around the supervisor."""
 
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
@@ -60,6 +62,8 @@ from .requests import on_earlier_work, request_for
 from .sandboxes import ready_sandbox, trials_refusals
 from .sealing import Sealer, seal_trials
 
+_M_ARENA_MAX = -8  # From glibc's malloc.h.
+
 Display = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
 """Given the root actor and the live state, for as long as the batch runs."""
 
@@ -68,6 +72,7 @@ async def run_batch(
     launch: Launch, *, bridge: BridgeOptions, watch: Display, warn: Warn
 ) -> BatchState:
     """Run to the end and record it. An AriadneError means that nothing was started."""
+    _share_one_heap()
     store, launch = Store(launch.project.root), within_file_limit(launch, warn)
     await prepare_agents(launch.project, launch.agents, launch.budget)
     warm_up(1 if launch.cluster else min(launch.plan.concurrency, len(launch.units)))
@@ -190,7 +195,7 @@ class _Running:
             await self._judge()
 
     async def _judge(self) -> None:
-        from ariadne_kit.benchmark.judge import judge_batch
+        from ariadne_kit.benchmark.judge.scoring import judge_batch
 
         judgement = await judge_batch(self._launch.project, History(self._store), self._state)
         self._judgement = to_builtins(judgement)
@@ -258,6 +263,15 @@ def _batch_started(launch: Launch, source: Source | None, seals: dict[str, str])
         cluster=launch.cluster,
         max_pause_ms=launch.project.config.execution.max_pause_ms,
     )
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and what is free in one is of no use to the rest.
+
+    Python's threads take turns anyway, so they lose nothing by sharing.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @contextmanager

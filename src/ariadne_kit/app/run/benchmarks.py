@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ariadne_kit.attempt.agents import prepare_agents
 from ariadne_kit.benchmark.gates import require_enough_tasks
-from ariadne_kit.benchmark.judge import awaiting_judgement, check_judge
 from ariadne_kit.benchmark.trials import awaiting_reference, trial_units, trials_of
 from ariadne_kit.errors import AriadneError, ExitCode
 from ariadne_kit.project.config import Project
@@ -116,9 +115,12 @@ def check_resumable(project: Project, history: History, state: BatchState) -> No
             "Resuming it twice would give its trials a second chance.",
             f"Go on from there: ariadne resume {successor}",
         )
+    unjudged = None
     if measurement.judge:
+        from ariadne_kit.benchmark.judge.scoring import awaiting_judgement
+
         _check_judging(project, state.started.plan.selected_roots)
-    unjudged = measurement.judge and next(awaiting_judgement(project, history, state), None)
+        unjudged = next(awaiting_judgement(project, history, state), None)
     if state.finished and not unjudged and not _has_unscored_work(project, state):
         raise not_resumable(
             f"Benchmark {batch_id} is complete, and what is scored is never tried again.",
@@ -145,6 +147,8 @@ def _check_agents(project: Project, agents: Sequence[str]) -> None:
 
 
 def _check_judging(project: Project, roots: Sequence[str]) -> None:
+    from ariadne_kit.benchmark.judge.calling import check_judge
+
     check_judge(project)
     if not any(project.tasks[task_id].benchmark for task_id in roots):
         lone = project.tasks[roots[0]] if len(roots) == 1 else None

@@ -1,7 +1,5 @@
 """Work that runs in this process, where Ctrl-C, SIGTERM and SIGHUP cancel its actor tree."""
 
-import ctypes
-import platform
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
@@ -31,8 +29,6 @@ from ..records import Records, Warn
 from .bridge import BridgeOptions
 from .launch import Launch
 
-_M_ARENA_MAX = -8  # From glibc's malloc.h.
-
 Show = Callable[[LiveBatch], AbstractAsyncContextManager[Callable[[News], None]]]
 """Shows a batch for as long as it runs, and gives the function that is told its news."""
 
@@ -48,7 +44,6 @@ async def run_in_foreground(
     launch: Launch, bridge: BridgeOptions, warn: Warn, show: Show | None
 ) -> BatchEnding:
     """Run a batch to its end. An AriadneError means that nothing was started."""
-    _share_one_heap()
     warm_up(1)  # It starts while the rest is imported.
     from .batch import run_batch
 
@@ -85,15 +80,6 @@ async def run_in_foreground(
         lost = AriadneError("CLUSTER_LOST", state.stopping.message, correction=advice)
         return BatchEnding(batch, code, lost)
     return BatchEnding(batch, code)
-
-
-def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and what is free in one is of no use to the rest.
-
-    Python's threads take turns anyway, so they lose nothing by sharing.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _conclude_benchmark(batch: BatchView, warn: Warn) -> ExitCode:
