@@ -266,7 +266,7 @@ def _undone_parts(
 ) -> dict[str, str | None]:
     commit, end = get_commit(repository, name), get_commit(repository, tip)
     own = len(_runs_in(commit)) > 1 and ref_target(repository, result_ref(run_id))
-    change = Footprint(get_commit(repository, own) if own else commit)
+    change = Footprint(get_commit(repository, own) if own else commit, folders_kept=8)
     if not (altered := change.altered_in(end)):  # The usual case, which needs no walk.
         return {}
     is_held, heirs = _holds(repository, tip, name), {commit.id}
@@ -278,7 +278,7 @@ def _undone_parts(
         # A merge of two that have the result only repeats what they did.
         if len(parents) == 1 and not (is_held and _runs_in(each)):
             old, new = parents[0].tree, each.tree
-            for path in altered.intersection(changed_paths(old, new)):
+            for path in sorted(altered.intersection(changed_paths(old, new))):
                 if change.is_undone_at(path, old, new, end.tree):
                     culprits[path] = each
     # What a later result removes was outgrown, and not rejected.
@@ -286,8 +286,8 @@ def _undone_parts(
     parts = {path: str(each.id) for path, each in culprits.items() if not _runs_in(each)}
     if not is_held and not _branch_with(repository, name) and change.has_trace_in(end):
         # An amend or a squash leaves no commit that takes anything back.
-        for path in altered.intersection(changed_paths(commit.tree, end.tree)) - culprits.keys():
-            if change.is_undone_at(path, commit.tree, end.tree, end.tree):
+        for path in sorted(altered.intersection(changed_paths(commit.tree, end.tree))):
+            if path not in culprits and change.is_undone_at(path, commit.tree, end.tree, end.tree):
                 parts[path] = None
     return {os.fsdecode(b"/".join(path)): parts[path] for path in sorted(parts)}
 

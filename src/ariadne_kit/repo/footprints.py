@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, final
 
@@ -29,9 +29,12 @@ _WORD = re.compile(rb"[\w\x80-\xff]")
 class Footprint:
     """It goes by lines and not by whole files, so other edits to those files do not hide it."""
 
-    def __init__(self, commit: pygit2.Commit) -> None:
+    def __init__(self, commit: pygit2.Commit, *, folders_kept: int = 0) -> None:
+        """Keep folders to look at every file: libgit2 reads a large one anew for each."""
         self._before, self._after = commit.parents[0].tree, commit.tree
         self._marks: dict[tuple[pygit2.Oid, int], _Marks] = {}
+        self._written: dict[tuple[pygit2.Oid, pygit2.Oid], set[bytes | int]] = {}
+        self._folder = lru_cache(maxsize=folders_kept)(_folder)
 
     def is_gone_from(self, commit: pygit2.Commit) -> bool:
         """Whether none of the lines that it added is there, and all that it removed are back."""
@@ -46,8 +49,10 @@ class Footprint:
         """Whether most of its edits are there, between the same neighbours, in whatever layout."""
         found = []
         for path in self._sample:
-            before, after = _entry(self._before, path), _entry(self._after, path)
-            old, now = (_tokens(_content(side)) for side in (before, _entry(commit.tree, path)))
+            before, after = self._entry(self._before, path), self._entry(self._after, path)
+            old, now = (
+                _tokens(_content(side)) for side in (before, self._entry(commit.tree, path))
+            )
             for hunk in _patch(before, after, context_lines=1).hunks:
                 edit = _tokens(b"".join(x.raw_content for x in hunk.lines if x.origin in " +"))
                 if edit.strip() and edit not in old:
@@ -60,7 +65,7 @@ class Footprint:
     def versions_in(self, commit: pygit2.Commit) -> list[object]:
         """A quick look, which is the same for commits that agree on its first few files."""
         tree = commit.tree
-        return [_version(_entry(tree, path)) for path in self._sample]
+        return [_version(self._entry(tree, path)) for path in self._sample]
 
     def is_touched_by(self, commit: pygit2.Commit) -> bool:
         return not set(self._paths).isdisjoint(changed_paths(commit.parents[0].tree, commit.tree))
@@ -88,18 +93,23 @@ class Footprint:
         self, path: TreePath, old: pygit2.Tree, new: pygit2.Tree, end: pygit2.Tree
     ) -> bool:
         """Whether the step from `old` to `new` takes back work in that file, and `end` lacks it."""
-        was, now = _entry(old, path), _entry(new, path)
-        if _version(now) == _version(_entry(self._before, path)):
+        was, now = self._entry(old, path), self._entry(new, path)
+        if _version(now) == _version(self._entry(self._before, path)):
             is_undone = self._share_at(path, end) * 2 <= 1
         else:
             is_undone = now is not None and self._are_lines_undone(path, was, now, end)
         if not is_undone:
             return False
         # Lines that turn up in another file were moved.
-        removed, written = _marks(was) - _marks(now), set[bytes | int]()
-        for other in filter(None, changed_paths(old, new)):
-            written |= removed & _marks(_entry(new, other)) - _marks(_entry(old, other))
-        return len(written) * 2 <= len(removed)
+        removed = _marks(was) - _marks(now)
+        return len(removed & self._written_between(old, new)) * 2 <= len(removed)
+
+    def _written_between(self, old: pygit2.Tree, new: pygit2.Tree) -> set[bytes | int]:
+        if (step := (old.id, new.id)) not in self._written:
+            written = self._written[step] = set()
+            for path in filter(None, changed_paths(old, new)):
+                written |= _marks(self._entry(new, path)) - _marks(self._entry(old, path))
+        return self._written[step]
 
     def _are_lines_undone(
         self, path: TreePath, was: pygit2.Object | None, now: pygit2.Object, end: pygit2.Tree
@@ -107,7 +117,7 @@ class Footprint:
         missing, back = self._lapses(path, end)
         missing, back = missing - _marks(now), back - _marks(was)
         # To delete a line that it only replaced does not bring the old one back.
-        hunks = _worded_hunks(_entry(self._before, path), _entry(self._after, path))
+        hunks = _worded_hunks(self._entry(self._before, path), self._entry(self._after, path))
         own = set[bytes]().union(*(max(h, key=len) for h in hunks if len(h[0]) != len(h[1])))
         undone = fresh = 0
         for removed, added in _worded_hunks(was, now):
@@ -122,7 +132,7 @@ class Footprint:
 
     def _lapses(self, path: TreePath, tree: pygit2.Tree) -> tuple[_Marks, _Marks]:
         """The lines that it added and that are missing, and those that it removed and are back."""
-        before, after, now = (_entry(side, path) for side in (self._before, self._after, tree))
+        before, after, now = (self._entry(side, path) for side in (self._before, self._after, tree))
         if _version(now) == _version(after):
             return frozenset(), frozenset()
         old, new, present = map(self._marks_of, (before, after, now))
@@ -132,7 +142,7 @@ class Footprint:
     def _lines(self) -> tuple[_Marks, set[bytes]]:
         """Those that its files had before, and those that it added."""
         old, new = (
-            frozenset().union(*(self._marks_of(_entry(tree, path)) for path in self._paths))
+            frozenset().union(*(self._marks_of(self._entry(tree, path)) for path in self._paths))
             for tree in (self._before, self._after)
         )
         return old, {mark for mark in new - old if isinstance(mark, bytes)}
@@ -146,13 +156,15 @@ class Footprint:
         """Found one by one: of most results, the first file shows that they are still there."""
         sides = (self._before, self._after)
         paths = filter(None, changed_paths(*sides))
-        return (path for path in paths if any(_entry(side, path) is not None for side in sides))
+        return (
+            path for path in paths if any(self._entry(side, path) is not None for side in sides)
+        )
 
     def _is_gone_at(self, path: TreePath, tree: pygit2.Tree) -> bool:
-        now, after = _entry(tree, path), _entry(self._after, path)
+        now, after = self._entry(tree, path), self._entry(self._after, path)
         if _version(now) == _version(after):
             return False
-        if _version(now) == _version(before := _entry(self._before, path)):
+        if _version(now) == _version(before := self._entry(self._before, path)):
             return True
         if now is None or before is None:
             return False
@@ -161,13 +173,21 @@ class Footprint:
 
     def _share_at(self, path: TreePath, tree: pygit2.Tree) -> float:
         """How much of what it did to that file is there, from 0 to 1."""
-        before, after, now = (_entry(side, path) for side in (self._before, self._after, tree))
+        before, after, now = (self._entry(side, path) for side in (self._before, self._after, tree))
         if _version(now) == _version(after):
             return 1
         own = self._marks_of(after) - self._marks_of(before)
         if not own:
             return after is not None and not self._is_gone_at(path, tree)
         return len(own & self._marks_of(now)) / len(own)
+
+    def _entry(self, tree: pygit2.Tree, path: TreePath) -> pygit2.Object | None:
+        """A folder counts as nothing, since its files have paths of their own."""
+        with suppress(KeyError):
+            if (folder := self._folder(tree, path[:-1])) is not None:
+                entry = folder[os.fsdecode(path[-1])]
+                return None if entry.type_str == "tree" else entry
+        return None
 
     def _marks_of(self, entry: pygit2.Object | None) -> _Marks:
         if entry is None or not (version := _version(entry)):
@@ -239,12 +259,11 @@ def changed_paths(
         yield from changed_paths(was, now, (*path, name))
 
 
-def _entry(tree: pygit2.Tree, path: TreePath) -> pygit2.Object | None:
-    """A folder counts as nothing, since its files have paths of their own."""
-    with suppress(KeyError):
-        entry = tree[os.fsdecode(b"/".join(path))]
-        return None if entry.type_str == "tree" else entry
-    return None
+def _folder(tree: pygit2.Tree, path: TreePath) -> pygit2.Tree | None:
+    from .libgit2 import pygit2
+
+    found = tree[os.fsdecode(b"/".join(path))] if path else tree
+    return found if isinstance(found, pygit2.Tree) else None
 
 
 def _version(entry: pygit2.Object | None) -> tuple[pygit2.Oid, int] | None:
