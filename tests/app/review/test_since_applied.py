@@ -2,7 +2,7 @@
 
 import pytest
 
-from ariadne_kit.repo import Branches
+from ariadne_kit.repo.branches import Branches
 from tests.repo.support import make_repository, sh
 
 COMMIT, AMEND = "git add -A; git commit -qm edit", "git add -A; git commit -q --amend -m squashed"
