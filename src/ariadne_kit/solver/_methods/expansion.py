@@ -67,13 +67,14 @@ def _join(a: Monomial, b: Monomial) -> Monomial:
 def product(forms: list[Form]) -> Form | None:
     result = forms[0]
     for form in forms[1:]:
-        if min(len(result), len(form)) > 1 and len(result) * len(form) > _MAX_PRODUCT_TERMS:
+        if len(result) * len(form) > _MAX_PRODUCT_TERMS and min(len(result), len(form)) > 1:
             return None
-        result = collect(
+        terms = [
             (_join(a, b), numbers.multiply((x, y)))
             for a, x in result.items()
             for b, y in form.items()
-        )
+        ]
+        result = collect(terms) if len(terms) > 1 else dict(terms)
     return result
 
 

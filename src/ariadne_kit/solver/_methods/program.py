@@ -18,7 +18,7 @@ from .._evaluate import has_conditions
 from .._numbers import Real
 from .._operators import CONSTANTS, derivative
 from .._shapes import filled, is_number
-from .._tree import ONE, Node, call, const, size, substitute, var, walk
+from .._tree import LOGIC, ONE, Node, call, const, size, substitute, var, walk
 from .enclosures import EPSILON, has_unknowns
 from .intervals import of_number
 from .messages import Block
@@ -123,15 +123,20 @@ class Program:
         """What a method has worked out from the pattern alone, for its next run."""
 
     @functools.cached_property
+    def _ops(self) -> set[str]:
+        return {node.op for tree, _, _ in self.families for node in walk(tree)}
+
+    @functools.cached_property
     def has_conditions(self) -> bool:
         """A `max` or `min` of many values counts, since it too is solved branch by branch."""
+        if self._ops.isdisjoint({*LOGIC, "max", "min"}):
+            return False
         trees = [tree for tree, _, _ in self.families]
         return any(has_conditions(t) or any(map(is_wide_extreme, walk(t))) for t in trees)
 
     @property
     def has_branches(self) -> bool:
-        nodes = (node for tree, _, _ in self.families for node in walk(tree))
-        return self.has_conditions or any(node.op == "sign" for node in nodes)
+        return self.has_conditions or "sign" in self._ops
 
     @functools.cached_property
     def is_linear(self) -> bool:
