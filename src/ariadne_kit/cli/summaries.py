@@ -93,6 +93,7 @@ def _print_judgement(batch: BatchView) -> None:
 
 
 def _print_attempt(attempt: AttemptView) -> None:
+    result = attempt.shown_promotion
     print_labels(
         ("Run", attempt.run_id),
         (
@@ -111,7 +112,7 @@ def _print_attempt(attempt: AttemptView) -> None:
         ("Agent version", attempt.agent_version),
         ("Models", attempt.models_used or None),
         ("Usage", attempt.spent),
-        ("Result", attempt.promotion if attempt.promotion != "not-applicable" else None),
+        ("Result", None if result == "not-applicable" else status_words(result)),
         ("Note", attempt.since_applied),
         ("Preparation", attempt.preparation),
         ("Workspace", attempt.kept_workspace),
@@ -237,6 +238,6 @@ def _task_row(task: TaskView) -> tuple[object, ...]:
         len(task.attempts),
         task.took,
         task.last and task.last.policy_score,
-        task.promotion,
+        task.shown_promotion and status_words(task.shown_promotion),
         task.last and short_id(task.last.run_id),
     )

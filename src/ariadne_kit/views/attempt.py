@@ -36,7 +36,7 @@ from ariadne_kit.text import (
 
 from .checks import CAUSES, case_lines, describe_check, describe_required
 from .diffs import Changes, DiffSection, FileView, read_sections
-from .landing import LOST, NextStep, hindrances
+from .landing import LOST, NextStep, hindrances, shown_state
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.judge import Judgement
@@ -392,9 +392,13 @@ class AttemptView:
         return self._promotions.state(self.run_id, applicable=self.applicable)
 
     @property
+    def shown_promotion(self) -> str:
+        return shown_state(self._promotions, self.run_id, self.promotion)
+
+    @property
     def result_status(self) -> str:
         """What has become of its result, or its verdict where there is nothing to apply."""
-        return self.verdict if self.promotion == "not-applicable" else self.promotion
+        return self.verdict if self.promotion == "not-applicable" else self.shown_promotion
 
     @property
     def can_be_applied(self) -> bool:

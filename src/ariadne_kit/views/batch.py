@@ -29,7 +29,7 @@ from ariadne_kit.text import (
 
 from .attempt import AttemptView, Attention, shown_score
 from .checks import weak_checks
-from .landing import NextStep, beyond_doubt, hindrances
+from .landing import NextStep, beyond_doubt, hindrances, shown_state
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.answer import Answer
@@ -86,6 +86,7 @@ class TaskView(Struct, eq=False):
     attempts: tuple[AttemptSummary, ...]
     """Oldest first, and with the one that is running, if any."""
     promotion: PromotionState | None = None
+    shown_promotion: str | None = None
     """What has become of its result. None if it has none that could be applied."""
     needs: list["TaskView"] = []
     dependents: list["TaskView"] = []
@@ -253,6 +254,7 @@ class BatchView:
             view = TaskView(task, f"task-{index + 1}", label, tuple(attempts))
             if task.attempts and (last := task.attempts[-1]).applicable and last.result_revision:
                 view.promotion = self.promotions.state(last.run_id, applicable=True)
+                view.shown_promotion = shown_state(self.promotions, last.run_id, view.promotion)
             # Only earlier tasks, so that even a damaged record has no cycle.
             view.needs = [newest[name] for name in task.dependencies if name in newest]
             for needed in view.needs:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from ariadne_kit.records.promotions import Promotions
+from ariadne_kit.records.promotions import Promotions, PromotionState
 from ariadne_kit.repo import InheritedResult
 from ariadne_kit.text import listed, short_id
 
@@ -25,6 +25,11 @@ def beyond_doubt(
         if not doubtful.isdisjoint(earlier):
             doubtful.add(result)
     return [result for result in builds_on if result not in doubtful]
+
+
+def shown_state(promotions: Promotions, run_id: str, state: PromotionState) -> str:
+    """A result's state for a screen, where `unapplied` would hide that it was once applied."""
+    return "lost" if state == "unapplied" and promotions.is_lost(run_id) else state
 
 
 def hindrances(

@@ -130,9 +130,10 @@ def test_a_result_that_is_no_longer_found_is_not_offered_as_new(project):
     project("status", "base")
     assert said in project.out and "Commit it again, if it was dropped" in project.err
     assert project.promotion("base") == "unapplied"
-    project("list")
-    assert "applied, no longer found" in project.out
-    project("report")
+    for command in (["list"], ["status", "base"], ["report", "--run", "base"], ["report"]):
+        project(*command)
+        assert "applied, no longer found" in project.out, command
+    assert "applied, no longer found" in (project.root / ".ariadne/latest-report.html").read_text()
     assert project.offered() == {"kinds"}
     assert "check base, which was applied and is no longer found" in project.err
     assert (project("apply", "base"), said in project.err) == (15, True)

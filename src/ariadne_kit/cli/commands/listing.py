@@ -144,11 +144,10 @@ def _cells(style: str, *, batches: bool) -> dict[str, Callable[[Any], object]]:
 
 
 def _result_cell(attempt: "AttemptView") -> str | None:
-    if attempt.is_lost and attempt.promotion == "unapplied":
-        return "applied, no longer found"
-    if attempt.attention and attempt.promotion == "unapplied":
+    state = attempt.shown_promotion
+    if attempt.attention and state == "unapplied":
         return "unapplied, needs attention"
-    return None if attempt.promotion == "not-applicable" else attempt.promotion
+    return None if state == "not-applicable" else status_words(state)
 
 
 def _local_start(view: "AttemptView | BatchView") -> str:

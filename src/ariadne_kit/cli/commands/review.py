@@ -200,7 +200,7 @@ def _print_heading(result: AttemptView) -> None:
         ("Builds on", ", ".join(each.task_id for each in result.ancestors) or None),
         ("Revises", short_id(result.revises[-1]) if result.revises else None),
         ("Commit", result.revision and result.revision[:12]),
-        ("Result", status_words(result.promotion)),
+        ("Result", status_words(result.shown_promotion)),
         ("Note", result.since_applied),
         ("Reason", result.ineligible_reason),
     )

@@ -104,7 +104,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             trial_cell(item.task.agent, item.task.trial),
             (str(len(item.attempts) or ""), "dim"),
             (item.took or "", "dim"),
-            badge(item.promotion) if item.promotion else "",
+            badge(item.shown_promotion) if item.shown_promotion else "",
         )
 
     def describe(self, item: TaskView) -> Details:
@@ -113,7 +113,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             ("Status", badge(item.verdict)),
             ("Why", item.reason),
             ("Needs", ", ".join(item.task.dependencies)),
-            ("Result", badge(item.promotion) if item.promotion else None),
+            ("Result", badge(item.shown_promotion) if item.shown_promotion else None),
         )
         if item.attention and self.loaded:
             said = self.loaded.last_words.get(item.label)

@@ -63,7 +63,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
     def describe(self, item: AttemptView) -> Details:
         lines = facts(
             ("Status", dotted(badge(item.verdict), ago(item.started_at))),
-            ("Result", badge(item.promotion)),
+            ("Result", badge(item.shown_promotion)),
             ("Note", item.since_applied if item.is_lost else None),
             ("Why not", item.ineligible_reason),
             ("Verified", "It failed `apply --verify`." if item.is_blamed else None),
