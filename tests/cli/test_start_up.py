@@ -14,6 +14,7 @@ UNUSED_BY_RUN = """
     ariadne_kit.solver ariadne_kit.cluster ariadne_kit.tui ariadne_kit.reports.benchmark
     ariadne_kit.views.benchmark ariadne_kit.benchmark.mining ariadne_kit.benchmark.judge
     ariadne_kit.app.review.apply ariadne_kit.app.review.prune ariadne_kit.app.init
+    tarfile tomllib configparser csv ariadne_kit.repo.isolated ariadne_kit.repo.branches
 """
 
 
@@ -51,3 +52,4 @@ def test_a_benchmark_needs_neither_numpy_nor_the_sdk_nor_any_certificate(tmp_pat
     modules = imports_of(project, "benchmark", "a", "--trials=1", "--agent=old", "--agent=new")
     assert {"pygit2", "ariadne_kit.benchmark.resources"} <= modules
     assert not modules & {"numpy", "anyio", "ariadne_kit.agent._run"}
+    assert not modules & {"ariadne_kit.repo.worktree", "ariadne_kit.benchmark.judge.calling"}
