@@ -86,8 +86,8 @@ class TaskView(Struct, eq=False):
     attempts: tuple[AttemptSummary, ...]
     """Oldest first, and with the one that is running, if any."""
     promotion: PromotionState | None = None
-    shown_promotion: str | None = None
     """What has become of its result. None if it has none that could be applied."""
+    shown_promotion: str | None = None
     needs: list["TaskView"] = []
     dependents: list["TaskView"] = []
 
@@ -358,13 +358,15 @@ class BatchView:
             again = NextStep("Bring this report up to date", f"ariadne report -b {name}")
             return [NextStep("Watch it", "ariadne ps"), again]
         steps = []
-        if failure := self._telling_failure:
-            label, run_id = failure
-            command = f"ariadne report --run {short_id(run_id)}"
+        # From the record and not from `tasks`, which is large for thousands of trials.
+        tried = [task for task in self.record.tasks if task.attempts]
+        if failed := next((task for task in tried if task.state == "failed"), None):
+            label = unit_name(failed.id, failed.agent, failed.trial, failed.serves)
+            command = f"ariadne report --run {short_id(failed.attempts[-1].run_id)}"
             steps.append(NextStep(f"See why {label} did not pass", command))
-        passes = (v for v in self.tasks if v.state == "succeeded" and v.last and not v.task.serves)
+        passes = (t.attempts[-1].run_id for t in tried if t.state == "succeeded" and not t.serves)
         if self.has_trials and (passed := next(passes, None)):
-            steps.append(NextStep("Read a diff that passed", f"ariadne diff {passed.run_name}"))
+            steps.append(NextStep("Read a diff that passed", f"ariadne diff {short_id(passed)}"))
         if later := self.continued_as:
             steps.append(NextStep("See how it went on", f"ariadne report -b {short_id(later)}"))
         elif self.is_worth_resuming:
@@ -374,13 +376,7 @@ class BatchView:
             if self.counts["blocked"]:
                 why = "Or run what was blocked, with all that it needs"
                 steps.append(NextStep(why, f"ariadne rerun {name} --blocked"))
-        return steps + self._review_steps
-
-    @property
-    def _telling_failure(self) -> tuple[str, str] | None:
-        """The name and the attempt of the first task that failed, or failed to be scored."""
-        failed = (view for view in self.tasks if view.task.state == "failed")
-        return next(((view.label, view.last.run_id) for view in failed if view.last), None)
+        return steps if self.has_trials else steps + self._review_steps
 
     @cached_property
     def ready_to_apply(self) -> list[TaskView]:

@@ -1,8 +1,10 @@
 """A benchmark's files for CI: JUnit XML, and a summary that fits in a pull request's comment."""
 
 import re
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from xml.etree.ElementTree import Comment, Element, SubElement, indent, tostring
 
 from ariadne_kit.benchmark.answer import Answer
 from ariadne_kit.benchmark.gates import Gate
@@ -11,30 +13,49 @@ from ariadne_kit.benchmark.trials import Trial
 from ariadne_kit.text import counted, markdown_text, plain
 from ariadne_kit.views import benchmark as wording
 
-_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _NOT_IN_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 # With this many tasks it is still well within the 65,536 characters that GitHub allows a comment.
 _MOST_TASKS = 200
 
 
-def junit_xml(answer: Answer) -> bytes:
+def junit_xml(answer: Answer) -> Iterator[bytes]:
     """A suite for each agent with a case for each trial, and a suite for the gates.
 
     A failed trial is a failure, an unscored one an error, and one that never ran is skipped.
+    The cases are made and written one at a time, since there may be a hundred thousand.
     """
-    suites = [_agent_suite(answer, agent) for agent in answer.reliability.agents]
-    suites += [_gates_suite(answer.gates)] if answer.gates else []
+    agents, gates = answer.reliability.agents, answer.gates
+    suites = [_agent_suite(answer, agent) for agent in agents]
+    cases = [partial(_cases_of, answer.trials, agent.name) for agent in agents]
+    if gates:
+        suites.append(Element("testsuite", name="gates"))
+        cases.append(partial(_gate_cases, gates))
     root = Element("testsuites", name=f"ariadne benchmark {answer.batch.batch_id}")
     root.extend(suites)
-    for element in (*suites, root):
-        cases = list(element.iter("testcase"))
-        element.set("tests", str(len(cases)))
-        for count, tag in _COUNTS.items():
-            element.set(count, str(sum(case.find(tag) is not None for case in cases)))
-        element.set("time", f"{sum(float(case.get('time', 0)) for case in cases):.3f}")
+    _set_totals(root, (case for own in cases for case in own()))
+    for suite, own in zip(suites, cases, strict=True):
+        _set_totals(suite, own())
+        suite.append(Comment("cases"))
     indent(root)
-    document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
-    return document + b"\n"
+    # Text is escaped, so nothing but those comments can look like this.
+    start, *rest = tostring(root, "utf-8", xml_declaration=True).split(b"\n    <!--cases-->")
+    yield start
+    for own, following in zip(cases, rest, strict=True):
+        for case in own():
+            indent(case, level=2)
+            yield b"\n    " + tostring(case, "unicode").encode()
+        yield following
+    yield b"\n"
+
+
+def _set_totals(element: Element, cases: Iterable[Element]) -> None:
+    tags, seconds = Counter[str](), 0.0
+    for case in cases:
+        tags.update(each.tag for each in case.iter())
+        seconds += float(case.get("time", 0))
+    element.attrib.update({name: str(tags[tag]) for name, tag in _COUNTS.items()})
+    element.set("time", f"{seconds:.3f}")
 
 
 def _agent_suite(answer: Answer, agent: AgentReliability) -> Element:
@@ -45,8 +66,11 @@ def _agent_suite(answer: Answer, agent: AgentReliability) -> Element:
     for name, figure in figures.items():
         if figure is not None:
             SubElement(properties, "property", name=name, value=f"{figure:.4f}")
-    suite.extend([_case(trial) for trial in answer.trials if trial.agent == agent.name])
     return suite
+
+
+def _cases_of(trials: Iterable[Trial], agent: str) -> Iterator[Element]:
+    return (_case(trial) for trial in trials if trial.agent == agent)
 
 
 def _case(trial: Trial) -> Element:
@@ -66,15 +90,14 @@ def _case(trial: Trial) -> Element:
     return case
 
 
-def _gates_suite(gates: Sequence[Gate]) -> Element:
-    suite = Element("testsuite", name="gates")
+def _gate_cases(gates: Sequence[Gate]) -> Iterator[Element]:
     for gate in gates:
         name = _text(f"{gate.name} {gate.agent}")
-        case = SubElement(suite, "testcase", classname="gates", name=name, time="0")
+        case = Element("testcase", classname="gates", name=name, time="0")
         if gate.status != "passed":
             tag = "failure" if gate.status == "failed" else "error"
             SubElement(case, tag, type=gate.name, message=_text(gate.message))
-    return suite
+        yield case
 
 
 def _text(text: str) -> str:
