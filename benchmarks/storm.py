@@ -109,7 +109,7 @@ async def storm(project, seed):
 
     visitors = []
     launch = launch_workflow(load_project(project.root), [], Overrides())
-    state = await run_batch(launch, bridge=BridgeOptions(), watch=watch, warn=print)
+    state, _ = await run_batch(launch, bridge=BridgeOptions(), watch=watch, warn=print)
     return state, longest, samples, visitors[0].wait(60)
 
 

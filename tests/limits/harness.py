@@ -46,7 +46,7 @@ def refusal(project):
 async def run_here(project):
     """The first task's attempts, from a batch in this process."""
     launch = launch_workflow(load_project(project.root), [], Overrides())
-    state = await run_batch(
+    state, _ = await run_batch(
         launch, bridge=BridgeOptions(enabled=False), watch=lambda *_: nullcontext(), warn=print
     )
     return state.units[0].attempts

@@ -50,6 +50,7 @@ from ariadne_kit.runtime import (
     open_runtime,
     warm_up,
 )
+from ariadne_kit.views.batch import BatchView
 from ariadne_kit.views.json_shapes import Json
 
 from ..records import Records, Warn
@@ -70,8 +71,11 @@ Display = Callable[[Actor, BatchState], AbstractAsyncContextManager[object]]
 
 async def run_batch(
     launch: Launch, *, bridge: BridgeOptions, watch: Display, warn: Warn
-) -> BatchState:
-    """Run to the end and record it. An AriadneError means that nothing was started."""
+) -> tuple[BatchState, BatchView]:
+    """Run to the end and record it. An AriadneError means that nothing was started.
+
+    The view is the one that the report was made from, so a benchmark's answer is worked out once.
+    """
     _share_one_heap()
     store, launch = Store(launch.project.root), within_file_limit(launch, warn)
     await prepare_agents(launch.project, launch.agents, launch.budget)
@@ -121,8 +125,8 @@ async def run_batch(
             await supervise(
                 state, batch.attempt, serving=serving, look=batch.look, conclude=batch.conclude
             )
-            await batch.finish(source, warn)
-    return state
+            view = await batch.finish(source, warn)
+    return state, view
 
 
 async def _run_here(request: AttemptRequest) -> AttemptResult:
@@ -200,7 +204,7 @@ class _Running:
         judgement = await judge_batch(self._launch.project, History(self._store), self._state)
         self._judgement = to_builtins(judgement)
 
-    async def finish(self, source: Source | None, warn: Warn) -> None:
+    async def finish(self, source: Source | None, warn: Warn) -> BatchView:
         """`source` is the checkout as it was when the batch began."""
         state, journal = self._state, self._journal
         if not self._launch.works_in_checkout and await self._checkout_changed(source):
@@ -212,19 +216,24 @@ class _Running:
         finished = BatchFinished(
             batch_id=state.batch_id, batch_status=batch_status(state), outcome=batch_outcome(state)
         )
+        view = await trio.to_thread.run_sync(self._final_view, warn)
         try:
             # First, so that whoever hears `batch.finished` can read them.
-            await trio.to_thread.run_sync(self._write_summary)
+            await trio.to_thread.run_sync(self._write_summary, view)
         except Exception as error:
             problem = AriadneError.of(error).message
             warn(f"The batch's summary or report was not written: {problem} Try `ariadne report`.")
         journal.append(finished, BATCH_ADDRESS)
         journal.close()
+        return view
 
-    def _write_summary(self) -> None:
+    def _final_view(self, warn: Warn) -> BatchView:
         record = replace(record_of(self._state), benchmark=self._judgement)
-        self._store.write_batch(record)
-        write_report(Records(self._store.root).view_of(record))
+        return Records(self._store.root, warn).view_of(record)
+
+    def _write_summary(self, view: BatchView) -> None:
+        self._store.write_batch(view.record)
+        write_report(view)
 
     async def _checkout_changed(self, source: Source | None) -> bool:
         try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import trio
 
 from ariadne_kit.errors import AriadneError, ExitCode
-from ariadne_kit.records.batch import exit_code, record_of
+from ariadne_kit.records.batch import exit_code
 from ariadne_kit.records.events import AttemptPhase
 from ariadne_kit.records.state import BatchState
 from ariadne_kit.runtime import (
@@ -25,7 +25,7 @@ from ariadne_kit.text import short_id
 from ariadne_kit.views.batch import BatchView
 from ariadne_kit.views.progress import LiveBatch, News
 
-from ..records import Records, Warn
+from ..records import Warn
 from .bridge import BridgeOptions
 from .launch import Launch
 
@@ -62,13 +62,9 @@ async def run_in_foreground(
                 stack.enter_context(root.journal.listen(hear))
             yield
 
-    state = await run_batch(launch, bridge=bridge, watch=watch, warn=warn)
+    state, batch = await run_batch(launch, bridge=bridge, watch=watch, warn=warn)
     reason = state.stopping.reason if state.stopping else None
     code = 128 + signals[0] if signals and reason == "signal" else exit_code(state)
-    records = Records(launch.project.root, warn)
-    # A judged run's result is only in its record. Reading back thousands of trials costs memory.
-    is_judged_run = launch.measurement and launch.kind != "trials"
-    batch = records.batch(state.batch_id) if is_judged_run else records.view_of(record_of(state))
     if not batch.is_benchmark:
         return BatchEnding(batch, code)
     by_answer = _conclude_benchmark(batch, warn)
