@@ -23,7 +23,7 @@ from ariadne_kit.records.events import Measurement
 from ariadne_kit.records.history import History
 from ariadne_kit.records.store import Store
 from ariadne_kit.reports.benchmark.ci import markdown_summary
-from ariadne_kit.views.benchmark import Figures
+from ariadne_kit.views.benchmark import Figures, agents_table
 from tests.benchmark.scripted import BOTH, Bench, agents_of
 from tests.support.browser import open_chromium, open_page
 
@@ -273,3 +273,15 @@ def test_a_summary_shows_the_worst_tasks(capsys):
     for tasks in (200, 201):
         out = markdown_summary(reliability(tasks), (), (), "")
         assert (out.count("1/1"), out.count("0/1"), "And 1 task" in out) == (199, 1, tasks == 201)
+
+
+@pytest.mark.parametrize(("scored", "row"), [((2, 1, 0), "1 of 1"), ((1, 1, 0), None)])
+def test_a_task_with_fewer_than_two_scored_trials_is_not_counted_as_steady(scored, row):
+    common = {"agent": "a", "reason": None, "decisive": None, "attempts": (), "reached_task": True}
+    trials = [
+        Trial(task_id=f"t{task}", number=number, standing=ending, outcome="passed", **common)
+        for task, count in enumerate(scored)
+        for number, ending in enumerate([*["passed", "failed"][:count], *["unscored"] * 2][:2], 1)
+    ]
+    _, rows = agents_table(measure(trials, Measurement(trials=2), {}, {}))
+    assert dict(rows).get("Flaky tasks") == row

@@ -189,6 +189,12 @@ def _gap_evidence(comparison: Comparison, looks: str, corrected: str) -> str:
     )
 
 
+def _flaky_share(agent: AgentReliability) -> str | None:
+    """Only a task with two scored trials can show whether it is flaky."""
+    repeated = sum(task.scored > 1 for task in agent.tasks)
+    return f"{len(agent.flaky_tasks)} of {repeated}" if repeated else None
+
+
 def agents_table(reliability: Reliability) -> TextTable:
     """A column for each agent. A row that is empty for all of them is left out."""
     k = reliability.trials
@@ -202,7 +208,7 @@ def agents_table(reliability: Reliability) -> TextTable:
             _shown(a.pass_at_k[k], percent) if k > 1 else None
         ),
         f"pass^{k} (all {k} pass)": lambda a: _shown(a.pass_hat_k[k], percent) if k > 1 else None,
-        "Flaky tasks": lambda a: f"{len(a.flaky_tasks)} of {len(a.tasks)}" if k > 1 else None,
+        "Flaky tasks": _flaky_share,
     }
     for cause, words in CAUSES.items():
         if any(cause in agent.causes for agent in reliability.agents):
