@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from ariadne_kit.app.records import Records
+from ariadne_kit.cli.summaries import print_batch
 from ariadne_kit.text import status_words
 from tests.support.project import Project
 from tests.tui.support import use
@@ -68,6 +69,35 @@ def test_a_result_that_is_decided_is_offered_nowhere(project, command, state):
         await user.press("v", "Result of good", state, without=["a apply", "x discard"])
 
     use(project, story)
+
+
+def test_the_tui_shows_a_result_that_is_no_longer_found_and_does_not_apply_it_with_all(project):
+    assert [task.label for task in Records(project.root).latest().new_to_apply] == ["good"]
+    assert project.inline("apply", "good").code == 0
+    project.git("reset", "--hard", "HEAD~")
+
+    async def story(user):
+        await user.press("enter g", "! applied, no longer found", "v review")
+        assert re.search(r"passed +good .*! no longer found", user.screen)
+        assert "L apply all" not in user.words
+
+    use(project, story, size=(110, 30))
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome", "how"),
+    [("failed", "verification_failed", "Failed"), ("interrupted", "interrupted", "Cut short")],
+)
+def test_a_summary_names_the_tasks_that_passed_only_on_a_retry(
+    project, capsys, status, outcome, how
+):
+    records = Records(project.root)
+    stored = records.latest().record
+    good, wrong = stored.tasks
+    first = replace(wrong.attempts[0], status=status, outcome=outcome)
+    good = replace(good, attempts=(first, *good.attempts))
+    print_batch(records.view_of(replace(stored, tasks=(good,))))
+    assert f"{how} at first, and passed on a retry: good." in capsys.readouterr().out
 
 
 def test_a_status_is_stated_once_and_in_the_same_words_everywhere(project, original):

@@ -58,6 +58,8 @@ def print_batch(batch: BatchView) -> None:
         explained = (t for t in batch.tasks if t.reason and t.verdict != "skipped")
         notes = [f"{task.label}: {task.reason}" for task in explained]
         notes += (f"[{failure.code}] {failure.message}" for failure in batch.failures)
+        for words, tasks in batch.late_passes.items():
+            notes.append(f"{words}: {listed([task.label for task in tasks])}.")
         for task, warning in batch.warnings:
             notes.append(f"Warning: {task.label}: {warning}" if task else f"Warning: {warning}")
         notes += batch.weak_checks

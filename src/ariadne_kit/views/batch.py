@@ -287,9 +287,15 @@ class BatchView:
         return list(troubles.values())
 
     @property
-    def passed_on_retry(self) -> list[TaskView]:
-        passed = (view for view in self.tasks if view.task.state == "succeeded")
-        return [view for view in passed if any(tone(a.verdict) == "bad" for a in view.attempts)]
+    def late_passes(self) -> dict[str, list[TaskView]]:
+        """The tasks that took more than one attempt to pass, under the words for what happened."""
+        groups: dict[str, list[TaskView]] = {}
+        for view in self.tasks:
+            if view.task.state == "succeeded" and view.attempts[1:]:
+                has_failed = any(tone(each.verdict) == "bad" for each in view.attempts)
+                how = "Failed" if has_failed else "Cut short"
+                groups.setdefault(f"{how} at first, and passed on a retry", []).append(view)
+        return groups
 
     @property
     def warnings(self) -> list[tuple[TaskView | None, str]]:
@@ -384,6 +390,13 @@ class BatchView:
         flagged = (view for view in self.flagged if view.promotion)
         clear = beyond_doubt({view: view.needs for view in self.tasks}, flagged)
         return [view for view in clear if view.promotion == "unapplied"]
+
+    @property
+    def new_to_apply(self) -> list[TaskView]:
+        """Those of `ready_to_apply` that would not bring back a result that is no longer found."""
+        lost = (view for view in self.tasks if view.shown_promotion == "lost")
+        clear = set(beyond_doubt({view: view.needs for view in self.tasks}, lost))
+        return [view for view in self.ready_to_apply if view in clear]
 
     @property
     def _review_steps(self) -> list[NextStep]:

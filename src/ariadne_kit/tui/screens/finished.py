@@ -98,13 +98,16 @@ class FinishedPage(ListPage[Finished, TaskView]):
         return [f"{task.label}: {words}" if task else words for task, words in warnings]
 
     def cells(self, item: TaskView) -> Sequence[Part]:
+        result = item.shown_promotion
+        # The whole wording, which the details have, would not fit beside them.
+        brief = "no longer found" if result == "lost" else None
         return (
             badge(item.verdict),
             styled(("! " if item.attention else "", "yellow"), item.task.id),
             trial_cell(item.task.agent, item.task.trial),
             (str(len(item.attempts) or ""), "dim"),
             (item.took or "", "dim"),
-            badge(item.shown_promotion) if item.shown_promotion else "",
+            badge(result, brief) if result else "",
         )
 
     def describe(self, item: TaskView) -> Details:
@@ -137,7 +140,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             "attempts": task and task.attempts,
             "review": task and task.last and task.last.changed_files,
             "revise": task and task.attempts and not batch.has_trials,
-            "apply": batch.ready_to_apply,
+            "apply": batch.new_to_apply,
             "rerun('failed')": batch.counts["failed"],
             "rerun('blocked')": batch.counts["blocked"],
             "rerun_branch": task,
@@ -158,7 +161,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
         ask_to_revise(self, self.item.attempts[-1].run_id)
 
     def action_apply(self) -> None:
-        ready = self.current.batch.ready_to_apply
+        ready = self.current.batch.new_to_apply
         self.open(ApplyPage([task.attempts[-1].run_id for task in ready]))
 
     def action_summary(self) -> None:
