@@ -17,6 +17,7 @@ from ariadne_kit.app.review.prune import prune_cache
 from ariadne_kit.app.run.requests import lone_request
 from ariadne_kit.app.run.sealing import Sealer
 from ariadne_kit.attempt import AttemptRequest, run_attempt
+from ariadne_kit.attempt.findings import Findings
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import AgentConfig, Builtin, Shell, load_project
 from ariadne_kit.records.attempt_result import AttemptResult
@@ -134,6 +135,19 @@ async def test_an_agent_that_edits_the_users_git_settings_does_not_reach_later_t
         result = await attempt(await request_of(project.root, script))
         assert (result.outcome, result.changed_files) == ("passed", 1)
     assert "excludesFile" in settings.read_text()
+
+
+async def test_what_an_attempt_found_is_freed_without_the_garbage_collector(project):
+    project.task("t", verify=["true"])
+    request = await request_of(project.root, "touch made")
+    gc.collect()
+    gc.disable()
+    try:
+        assert (await attempt(request)).outcome == "passed"
+        kept = [each for each in gc.get_objects() if type(each) is Findings]
+    finally:
+        gc.enable()
+    assert not [each for each in kept if request in vars(each).values()]
 
 
 async def test_a_project_in_a_subfolder(project):

@@ -12,7 +12,7 @@ from ariadne_kit.records.events import AttemptPhase, Phase
 from ariadne_kit.records.run import Attention, RunRecord
 from ariadne_kit.records.store import Store
 from ariadne_kit.repo import Snapshot, make_workspace
-from ariadne_kit.runtime import current_actor, limit_winding_down
+from ariadne_kit.runtime import Actor, current_actor, limit_winding_down
 from ariadne_kit.sandbox import LimitPassed
 
 from .agents import run_agent
@@ -58,7 +58,10 @@ class _Attempt:
         self.workspace = make_workspace(Path(request.root), request.workspace, recipe)
         self.commands = Commands(request, self.workspace, logs)
         self.findings = Findings(request, self.commands.observed, self.commands.redactor)
-        self.preparer = Preparer(self.commands, self.findings, lambda: self.enter("preparing"))
+        # Not a method, which would tie the preparer back to this object. Such a circle, with all
+        # that the attempt has found, would stay in memory until the next full garbage collection.
+        self.enter = partial(_enter, request, self.findings, self.actor)
+        self.preparer = Preparer(self.commands, self.findings, partial(self.enter, "preparing"))
 
     async def run(self) -> None:
         findings = self.findings
@@ -213,9 +216,9 @@ class _Attempt:
             message = f"The agent left its workspace unusable: {AriadneError.of(error).message}"
             self.findings.blame("agent_failed", "WORKSPACE_WRECKED", message)
 
-    def enter(self, phase: Phase) -> None:
-        if phase.startswith("workspace") and self.request.workspace.strategy == "shared":
-            return
-        self.findings.reach(phase)
-        request = self.request
-        self.actor.emit(AttemptPhase(task_id=request.task.id, run_id=request.run_id, phase=phase))
+
+def _enter(request: AttemptRequest, findings: Findings, actor: Actor, phase: Phase) -> None:
+    if phase.startswith("workspace") and request.workspace.strategy == "shared":
+        return
+    findings.reach(phase)
+    actor.emit(AttemptPhase(task_id=request.task.id, run_id=request.run_id, phase=phase))
