@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 STATE_FOLDER = ".ariadne"
 PREPARATION_CACHE = f"{STATE_FOLDER}/cache/prepared"
+# Ariadne's own folders. Git is told to ignore them, and because Ariadne writes there while tasks
+# run, not even a glob that names them looks inside.
 RECORD_FOLDERS = frozenset(
     f"{STATE_FOLDER}/{name}"
     for name in (

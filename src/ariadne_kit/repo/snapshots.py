@@ -24,8 +24,6 @@ from .shadow import ATTRIBUTES, Shadow
 from .submodules import declared_submodules
 from .workspace import Difference, Snapshot
 
-# Ariadne's own folders. Git is told to ignore them, and because Ariadne writes there while tasks
-# run, not even a glob that names them looks inside.
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _STATUS = ("--porcelain=v2", "-z", "--no-renames", "--no-ahead-behind", "--ignore-submodules=none")
 # `git status` passes over what it cannot read, and says so only on stderr, in lines that it cuts.
