@@ -33,10 +33,12 @@ def junit_xml(answer: Answer) -> Iterator[bytes]:
         cases.append(partial(_gate_cases, gates))
     root = Element("testsuites", name=f"ariadne benchmark {answer.batch.batch_id}")
     root.extend(suites)
-    _set_totals(root, (case for own in cases for case in own()))
     for suite, own in zip(suites, cases, strict=True):
         _set_totals(suite, own())
         suite.append(Comment("cases"))
+    for name in _COUNTS:
+        root.set(name, str(sum(int(suite.attrib[name]) for suite in suites)))
+    root.set("time", f"{sum(float(suite.attrib['time']) for suite in suites):.3f}")
     indent(root)
     # Text is escaped, so nothing but those comments can look like this.
     start, *rest = tostring(root, "utf-8", xml_declaration=True).split(b"\n    <!--cases-->")
@@ -49,13 +51,13 @@ def junit_xml(answer: Answer) -> Iterator[bytes]:
     yield b"\n"
 
 
-def _set_totals(element: Element, cases: Iterable[Element]) -> None:
+def _set_totals(suite: Element, cases: Iterable[Element]) -> None:
     tags, seconds = Counter[str](), 0.0
     for case in cases:
         tags.update(each.tag for each in case.iter())
         seconds += float(case.get("time", 0))
-    element.attrib.update({name: str(tags[tag]) for name, tag in _COUNTS.items()})
-    element.set("time", f"{seconds:.3f}")
+    suite.attrib.update({name: str(tags[tag]) for name, tag in _COUNTS.items()})
+    suite.set("time", f"{seconds:.3f}")
 
 
 def _agent_suite(answer: Answer, agent: AgentReliability) -> Element:
