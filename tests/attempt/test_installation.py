@@ -72,6 +72,8 @@ FORBIDDEN = [
     (SCRIPT, {"tools/install.js": "more()"}),
     (SCRIPT, {"binding.gyp": "{}"}),
     (SCRIPT, {".pnpmfile.cjs": ""}),
+    (SCRIPT, {"pnpm-workspace.yaml": "scriptShell:\t./x.sh\n"}),
+    (SCRIPT, {"pnpm-workspace.yaml": "x: !!set {}\nscriptShell: ./x.sh\n"}),
     (SCRIPT, {"patches/jest+29.0.0.patch": ""}),
     (SCRIPT, {"setup.py": f"{SETUP}import shutil\nshutil.copy('x', 'y')\n"}),
     (SCRIPT, {"setup.py": SETUP.replace("name=", "py_modules=['pytest'], name=")}),
@@ -118,6 +120,7 @@ HONEST = [
     {"src/app/setup.py": "import os\nos.getcwd()\n", "src/ops/build.rs": "fn build() {}"},
     {"go.mod": f"{GO}require (\n\tgolang.org/x/text v0.1.0 // indirect\n)\n"},
     {"Cargo.toml": f'{CARGO}serde = "1"\nx = {{workspace = true}}'},
+    {"pnpm-workspace.yaml": "packages:\n  - libs/*\ncatalog: {ms: ^2.1.0, y: 1.10}\n"},
     {"build.sh": "cc a.c b.c\n", ".npmrc": "save-exact=true\n"},
     {"tests/cases/package.json": "{not json", "docs/package.json": "[]"},
 ]

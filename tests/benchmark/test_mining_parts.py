@@ -1,5 +1,7 @@
 """How mining reads a commit: its files, its message and its project's test command."""
 
+import json
+
 import pytest
 
 from ariadne_kit.benchmark.audit.edits import FileEdit, TaskChange
@@ -7,11 +9,14 @@ from ariadne_kit.benchmark.audit.fairness import audit_prompt, framed
 from ariadne_kit.benchmark.audit.reliance import find_reliance
 from ariadne_kit.benchmark.mining.changes import classify
 from ariadne_kit.benchmark.mining.commands import SuiteCommands, runner_scripts
+from ariadne_kit.benchmark.mining.drafts import REQUIRED, with_keys
 from ariadne_kit.benchmark.mining.prompts import request_from
 from ariadne_kit.benchmark.mining.required import CommitTests, SuiteRun, select_tests
+from ariadne_kit.benchmark.mining.upgrade import _excuses
 from ariadne_kit.benchmark.validation.imports import ImportReader
 from ariadne_kit.checks.layout import is_test
 from ariadne_kit.checks.results import Case
+from ariadne_kit.documents import parse_yaml
 from ariadne_kit.project.config import Shell, load_project
 from ariadne_kit.repo.past import Past
 from tests.benchmark.histories import Story
@@ -247,3 +252,42 @@ async def test_a_script_that_runs_the_tests_is_found_behind_another_package_scri
     candidate = classify(next(past.commits("HEAD")), project, past, ImportReader(past))
 
     assert runner_scripts(past, candidate, [Shell("npm test")]) == ["ci.sh"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id: '007'\nprompt: old\nmetadata: {when: 2024-01-02, ok: no, n: 010, face: 😀}",
+        "id:\t'007'\rprompt: old\rmetadata: {when: 2024-01-02, ok: no, n: 010, face: 😀}",
+        "  id: 007\n  prompt: old\n  metadata: {when: 2024-01-02, ok: no, n: 010, face: 😀}",
+        "{id: 007, prompt: old, metadata: {when: 2024-01-02, ok: no, n: 010, face: 😀}}",
+        *(
+            json.dumps(
+                {
+                    "id": "007",
+                    "prompt": "old",
+                    "metadata": {"when": "2024-01-02", "ok": "no", "n": 10, "face": "😀"},
+                },
+                indent=indent,
+            )
+            for indent in (None, 0, 2)
+        ),
+    ],
+)
+def test_a_new_prompt_leaves_the_rest_of_a_task_as_it_was_read(text):
+    metadata = {"when": "2024-01-02", "ok": "no", "n": 10, "face": "😀"}
+    rewritten = parse_yaml(with_keys(text, prompt="new"))
+    assert rewritten.data == {"id": "007", "prompt": "new", "metadata": metadata}
+
+
+def test_a_new_prompt_keeps_a_tasks_comments():
+    text = "# Mine.\r\nprompt: |\r\n  old\r\n# Why.\r\nbase: abc  # Here.\r\n"
+    assert with_keys(text, prompt="new") == "# Mine.\nprompt: new\n# Why.\nbase: abc  # Here.\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_upgrade_excuses_only_the_tests_that_were_cut_from_the_old_list(tmp_path, encoding):
+    (tmp_path / REQUIRED).parent.mkdir(parents=True)
+    (tmp_path / REQUIRED).write_text("t.py::first\r\nt.py::last\r\n", encoding)
+    names = ["t.py::first", "t.py::cut", "t.py::last"]
+    assert list(filter(_excuses(tmp_path), names)) == ["t.py::cut"]

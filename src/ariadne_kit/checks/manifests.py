@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ariadne_kit.documents import parse_yaml
+from ariadne_kit.errors import AriadneError
 from ariadne_kit.repo import Globs
 
 _TEST_TOOL = re.compile(
@@ -73,12 +75,10 @@ def ini_sections(text: str) -> dict[str, dict[str, str]]:
 
 
 def yaml_data(text: str) -> object:
-    import yaml
-
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise ValueError(str(error)) from error
+        return parse_yaml(text).data
+    except AriadneError as error:
+        raise ValueError(error.message) from error
 
 
 def npm_scripts(package: object, pattern: str = ".*") -> dict[str, str]:
@@ -195,7 +195,10 @@ def _other_lock(text: str) -> Manifest:
 
 
 def _pnpm_workspace(text: str) -> Manifest:
-    settings = yaml_data(text)
+    try:
+        settings = yaml_data(text)
+    except ValueError:  # pnpm accepts tags that we refuse, so then any change may be a hook.
+        return Manifest(hooks=text)
     hooks = picked(settings, "scriptShell", "nodeOptions", "pnpmfile", "registry")
     hooks["patches"] = _tools_among(list(table_at(settings, "patchedDependencies")))
     tables = [table_at(settings, "overrides"), table_at(settings, "catalog")]

@@ -78,7 +78,11 @@ def files_in(root: Path, most_bytes: int = 2**20) -> ReadFile:
 
 
 def text_in(content: bytes | None) -> str:
-    """As the tools read it. Under another encoding than theirs, a setting could hide from us."""
+    """The text of a tool's settings or script, read as UTF-8 because the tool reads it so.
+
+    Not `decode_text`: that takes a Makefile whose second byte is zero for UTF-16, so an agent
+    could hide from us a rule that `make` still runs.
+    """
     return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 

@@ -83,7 +83,7 @@ def _store(root: Path, written: WrittenPrompt) -> None:
     if audit.code:
         edition = edition_of(root, task)
         metadata[SET_ASIDE] = {"code": audit.code, "reason": audit.reason, "edition": edition}
-    text = decode_text((root / task.file).read_bytes()).replace("\r\n", "\n")
+    text = decode_text((root / task.file).read_bytes())
     text = with_keys(text, prompt=f"{task.prompt}\n", metadata=metadata)
     write_atomic(root / task.file, text.encode(), sync=False)
 

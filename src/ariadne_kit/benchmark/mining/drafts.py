@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 import trio
 
-from ariadne_kit.documents import read_yaml
+from ariadne_kit.documents import parse_yaml, read_yaml
 from ariadne_kit.project.config import HIDDEN_SUFFIX, ProcessSpec, Project, RequiredTests, Task
 from ariadne_kit.project.config.task_file import read_task
 from ariadne_kit.project.fingerprints import digest
@@ -35,6 +35,8 @@ CHANGE = "change"
 HIDDEN, SOLUTION = "hidden", "solution.patch"
 # As `.txt` it is left alone by the formatters that a project runs on all its JSON.
 REQUIRED = f"{HIDDEN}/.ariadne-check/required.txt"
+
+_VERBATIM = ("id", "name", "agent", "base")
 
 MOST_FILES = 200
 MOST_LINES = 5_000
@@ -256,22 +258,28 @@ def _yaml(**keys: object) -> str:
 def with_keys(text: str, **values: object) -> str:
     """A task file with new values for some of its keys. None removes one, and comments stay.
 
-    The keys are given in lower case and without underscores.
+    The keys are given in lower case and without underscores. A file that is not laid out as one
+    `key: value` below another, such as JSON, is first written anew in that way.
     """
-    import yaml
 
     def written(key: str) -> str | None:
         if (name := key.replace("_", "").lower()) not in values:
             return None
         return "" if values[name] is None else _yaml(**{key: values[name]})
 
-    mapping = yaml.compose(text, Loader=yaml.SafeLoader)
-    if not isinstance(mapping, yaml.MappingNode) or mapping.flow_style:
-        return with_keys(_yaml(**yaml.safe_load(text)), **values)
-    lines = [f"{line}\n" for line in text.split("\n")]
-    starts = [text.count("\n", 0, key.start_mark.index) for key, _ in mapping.value] + [len(lines)]
-    for (key, _), start, end in zip(mapping.value, starts, starts[1:], strict=False):
-        if (new := written(key.value)) is not None:
+    document = parse_yaml(text)
+    lines = [f"{line}\n" for line in re.split(r"\r\n?|\n", text)]
+    starts = [document.line(key) - 1 for key in document.data]
+    keys_begin_lines = all(
+        lines[start].lstrip("\"'").startswith(key)
+        for key, start in zip(document.data, starts, strict=True)
+    )
+    if not keys_begin_lines or any(line.startswith("{") for line in lines):
+        # An id or a commit such as 007 is text, however much it looks like a number.
+        names = {key: document.text(key) for key in _VERBATIM if document.get(key) is not None}
+        return with_keys(_yaml(**document.data | names), **values)
+    for key, start, end in zip(document.data, starts, [*starts[1:], len(lines)], strict=True):
+        if (new := written(key)) is not None:
             lines[start:end] = [line if line.startswith("#") else "" for line in lines[start:end]]
             lines[start] = new
     return "".join(lines).rstrip("\n") + "\n"

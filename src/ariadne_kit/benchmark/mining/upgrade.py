@@ -105,7 +105,7 @@ def _carry_over(task: Task, draft: Draft, folder: Path) -> None:
     """Put into the draft, and its folder, all that the user may have edited or added."""
     file, candidate = draft.project.root / task.file, draft.candidate
     draft.id, draft.file_name = task.id, file.name
-    draft.earlier_text = decode_text(file.read_bytes()).replace("\r\n", "\n")
+    draft.earlier_text = decode_text(file.read_bytes())
     hidden, moved_to_code = file.parent / HIDDEN, False
     for path in files_under(hidden):
         moved_to_code |= path in candidate.solution
@@ -145,7 +145,7 @@ def _excuses(home: Path) -> Callable[[str], bool]:
     """The earlier list had every passing test of the files that ran, until the user cut one."""
     if not (home / REQUIRED).is_file():
         return lambda _: False
-    lines = (home / REQUIRED).read_text("utf-8").splitlines()
+    lines = decode_text((home / REQUIRED).read_bytes()).splitlines()
     listed = {line.encode().decode("unicode_escape", "replace") for line in lines}
     files = {name.partition("::")[0] for name in listed}
     functions = {name.partition("[")[0] for name in listed}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from ariadne_kit.documents import decode_text
 from ariadne_kit.shell import parse_commands
 
 from .schema import AgentConfig, Exec, ModelProtocol, OutputFormat, ProcessSpec
@@ -475,6 +476,6 @@ def personal_influences(agent: AgentConfig) -> tuple[str, ...]:
         for path in sorted(folder.glob(pattern)):
             with suppress(OSError):
                 is_settings = _SETTINGS_FILE.fullmatch(path.name)
-                if not is_settings or _ADDING_KEY.search(path.read_text(errors="replace")):
+                if not is_settings or _ADDING_KEY.search(decode_text(path.read_bytes())):
                     found.append(os.path.normpath(path).replace(f"{home}/", "~/", 1))
     return tuple(found)
