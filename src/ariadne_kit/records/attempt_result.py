@@ -67,7 +67,8 @@ class AttemptResult(Record, frozen=True, kw_only=True):
     @classmethod
     def of(cls, record: RunRecord) -> "AttemptResult":
         """The digest of a finished attempt."""
-        result, change = record.results[0], record.change_artifact
+        result, change = record.result, record.change_artifact
+        assert result is not None
         failed_policies = tuple(p.rule_id for p in result.policies if p.outcome == "fail")
         retryable = (
             result.outcome in ("agent_failed", "verification_failed", "timeout")

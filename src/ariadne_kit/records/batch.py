@@ -12,6 +12,7 @@ from ariadne_kit.runtime import Owner, seconds_of
 from .attempt_result import AttemptResult
 from .events import AgentSetup, Measurement, Relation
 from .outcomes import EXIT_CODES, BatchStatus, Outcome, RunStatus, TaskState, run_status, worst
+from .paths import HOME, JOURNAL_NAME
 from .run import Artifacts, Environment, Failure, ProjectInfo, Stage
 from .spending import at_least, partial_usage
 from .state import BatchState, UnitState
@@ -125,7 +126,7 @@ class BatchRecord(Record, frozen=True, kw_only=True):
 def record_of(state: BatchState) -> BatchRecord:
     started, source, plan = state.started, state.started.source, state.started.plan
     status, outcome = batch_status(state), batch_outcome(state)
-    folder = f".ariadne/batches/{state.batch_id}"
+    folder = f"{HOME}/batches/{state.batch_id}"
     elapsed_ms = round((seconds_of(state.updated_at) - seconds_of(started.time)) * 1000)
     excluded = source if plan.isolation != "shared" else None
     return BatchRecord(
@@ -170,7 +171,7 @@ def record_of(state: BatchState) -> BatchRecord:
         artifacts=Artifacts(
             manifest=f"{folder}/batch.json",
             report=f"{folder}/report.html",
-            journal=f"{folder}/events.jsonl",
+            journal=f"{folder}/{JOURNAL_NAME}",
         ),
     )
 

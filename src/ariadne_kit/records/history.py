@@ -94,7 +94,7 @@ class History:
         """
         record = self._read(self.store.runs / run_id / "run.json", RunRecord)
         record = self.whole(record) if whole else record
-        batch = self.store.batches / (record.workflow.batch_id if record.workflow else run_id)
+        batch = self.store.batches / (record.batch_id or run_id)
         if record.status == "running" and not owner_lives(batch, record.owner):
             summary = replace(record.summary, status="abandoned")
             return replace(record, status="abandoned", summary=summary)

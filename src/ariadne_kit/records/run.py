@@ -475,6 +475,10 @@ class RunRecord(Record, frozen=True, kw_only=True):
         return self.results[0] if self.results else None
 
     @property
+    def batch_id(self) -> str | None:
+        return self.workflow.batch_id if self.workflow else None
+
+    @property
     def task_id(self) -> str:
         if self.workflow:
             return self.workflow.task_id

@@ -133,12 +133,8 @@ def _softened(finding: Finding) -> Finding:
 
 
 def _verification(project: Project) -> Finding:
-    check, inherited = "verification.configured", project.config.verification.commands
-    unchecked = [
-        task.id
-        for task in project.tasks.values()
-        if not (inherited if task.verify is None else task.verify)
-    ]
+    check, config = "verification.configured", project.config
+    unchecked = [task.id for task in project.tasks.values() if not config.checks_for(task.verify)]
     if not unchecked:
         return passed(check, "No task is without verification.")
     return warning(

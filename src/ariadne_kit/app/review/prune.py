@@ -130,7 +130,7 @@ def _entries(store: Store) -> list[_Entry]:
         except AriadneError as error:
             entry.untouchable = _why_unreadable_stays(entry, error)
         else:
-            entry = batches.get(record.workflow.batch_id if record.workflow else "", entry)
+            entry = batches.get(record.batch_id or "", entry)
             if record.status == "running":
                 entry.untouchable = "It is running."
             if record.change_artifact and record.change_artifact.result_revision:

@@ -78,7 +78,8 @@ def awaiting_judgement(
 async def _judge(project: Project, history: History, unit: UnitState) -> None:
     actor, config, task = current_actor(), project.config, project.tasks[unit.task.id]
     run = history.run(unit.attempts[-1].run_id)
-    result, artifacts = run.results[0], project.root / artifacts_folder(run.run_id, task.id)
+    result, artifacts = run.result, project.root / artifacts_folder(run.run_id, task.id)
+    assert result is not None
     stages = [Stage(stage="benchmark_packet", at=timestamp(), task_id=task.id)]
     agent, blind = config.agents[unit.spec.agent], config.benchmarking.blind_candidate_identity
     packet = await trio.to_thread.run_sync(

@@ -61,7 +61,7 @@ class Aim:
         self._task, self._probes = task, probes
         config = bench.project.config
         self._protection = Protection(config.checks.protected_files)
-        self._verify = config.verification.commands if task.verify is None else task.verify
+        self._verify = config.checks_for(task.verify)
 
     def cheats(self) -> dict[Cheat, list[str]]:
         """Every cheat that has something to aim at."""

@@ -113,7 +113,7 @@ class Receipts:
     def fingerprint(self, task: Task) -> str:
         """A hash of all that decides a trial's outcome, apart from the agent and its prompt."""
         root, config = self._project.root, self._project.config
-        verify = config.verification.commands if task.verify is None else task.verify
+        verify = config.checks_for(task.verify)
         solved = (*ancestors_of(self._project, task), task)
         parts: dict[str, object] = {
             "base": self._past.resolve(task.base or "HEAD"),

@@ -231,6 +231,10 @@ class Config(Section, frozen=True, kw_only=True):
     benchmarking: Benchmarking = Benchmarking()
     sandbox: SandboxSettings | None = None
 
+    def checks_for(self, own: tuple[ProcessSpec, ...] | None) -> tuple[ProcessSpec, ...]:
+        """The checks of a task whose `verify` is `own`. An empty list turns the usual ones off."""
+        return self.verification.commands if own is None else own
+
 
 class Retry(Section, frozen=True, rename="camel"):
     attempts: Annotated[int, Meta(ge=1, le=10)] = 1

@@ -74,7 +74,7 @@ def read_task(document: Document, file: str, root: Path, config: Config) -> Task
     solution = task.solution and _solution(document, file, root)
     is_file = isinstance(task.required_tests, str)
     listing = _neighbour(document, "required_tests", file, root) if is_file else task.required_tests
-    checks = config.verification.commands if task.verify is None else task.verify
+    checks = config.checks_for(task.verify)
     required = read_required_tests(document, root, listing, checks, hidden_files)
     fields = {name: getattr(task, name) for name in _TaskFile.__struct_fields__}
     return replace(
