@@ -131,8 +131,9 @@ async def test_an_agent_that_edits_the_users_git_settings_does_not_reach_later_t
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(settings))
     project.task("t")
     script = f"touch made; git config --global core.excludesFile {ignored}"
+    sealer, agent = Sealer(load_project(project.root)), AgentConfig(command=Shell(script))
     for _ in range(2):
-        result = await attempt(await request_of(project.root, script))
+        result = await attempt(await lone_request(sealer, sealer.project.tasks["t"], agent=agent))
         assert (result.outcome, result.changed_files) == ("passed", 1)
     assert "excludesFile" in settings.read_text()
 

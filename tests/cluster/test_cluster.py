@@ -28,8 +28,14 @@ WORKERS_SECRET = "held-by-workers-only"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with DaskCluster(tmp_path_factory.mktemp("dask"), env={"MODEL_TOKEN": WORKERS_SECRET}) as dask:
+def workers_git_settings(tmp_path_factory):
+    return tmp_path_factory.mktemp("workers") / "gitconfig"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, workers_git_settings):
+    env = {"MODEL_TOKEN": WORKERS_SECRET, "GIT_CONFIG_GLOBAL": str(workers_git_settings)}
+    with DaskCluster(tmp_path_factory.mktemp("dask"), env=env) as dask:
         dask.add_workers("one", "two")
         yield dask
 
@@ -154,6 +160,26 @@ def test_set_ups_reach_the_workers_and_a_settled_answer_stops_the_rest(project, 
     assert project.read(records(project)[0]["results"][0]["agent"]["stdoutArtifact"]) == "good\n"
     here = project.ariadne("regrade")
     assert "ran on a cluster" in here.err and "ran on a cluster" not in there.err
+
+
+def test_a_worker_keeps_to_the_git_settings_that_it_joined_with(
+    project, cluster, workers_git_settings
+):
+    for name in ("own", "callers", "agents"):
+        (project.outside / name).write_text(f"{name}\n")
+    ignore = f"[core]\nexcludesFile = {project.outside}/{{}}\n".format
+    workers_git_settings.write_text(ignore("own"))
+    (project.outside / "gitconfig").write_text(ignore("callers"))
+    project.env["GIT_CONFIG_GLOBAL"] = str(project.outside / "gitconfig")
+    edit = f"printf '{ignore('agents')}' > {workers_git_settings}"
+    project.task("t", f"touch own callers agents; {edit}")
+
+    done = benchmarked(project, cluster, "--trials=3", "--concurrency=1")
+
+    assert "agents" in workers_git_settings.read_text(), done.err
+    workers_git_settings.unlink()
+    changes = [record["changeArtifact"]["changes"] for record in records(project)]
+    assert [[file["path"] for file in each] for each in changes] == [["agents", "callers"]] * 3
 
 
 def timeless(value):

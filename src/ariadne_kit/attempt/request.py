@@ -75,13 +75,17 @@ class AttemptRequest(Struct, frozen=True, kw_only=True):
             shutil.move(log, folder)
         remove_tree(Path(self.root, run_manifest(self.run_id)).parent)
 
-    def relocated(self, *, root: Path, inputs: Path) -> "AttemptRequest":
+    def relocated(
+        self, *, root: Path, inputs: Path, git_settings: tuple[str, ...] = ()
+    ) -> "AttemptRequest":
         """A sealed request for a machine that has copies of `self.inputs` in the folder `inputs`.
 
-        `root` needs no project: it only receives the record.
+        `root` needs no project: it only receives the record. `git_settings` are that machine's.
         """
         assert self.workspace.seal is not None
-        seal = replace(self.workspace.seal, folder=str(inputs.absolute()))
+        seal = replace(
+            self.workspace.seal, folder=str(inputs.absolute()), git_settings=git_settings
+        )
         workspace = replace(self.workspace, seal=seal, retention="never")
         origin = self.origin or self.root
         return replace(self, root=str(root.absolute()), origin=origin, workspace=workspace)

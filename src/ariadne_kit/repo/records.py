@@ -203,6 +203,8 @@ class Seal(Struct, frozen=True, kw_only=True):
     """Paths from the project root that are removed whenever the hidden files are laid."""
     excludes: bytes = b""
     """The patterns of the repository's `info/exclude`."""
+    git_settings: tuple[str, ...] = ()
+    """The machine's own, from before any agent could edit them. They are never sent or stored."""
 
     @property
     def files(self) -> tuple[Path, ...]:

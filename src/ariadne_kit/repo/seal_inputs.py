@@ -22,6 +22,7 @@ from .git import Git, GitError, make_git_dir
 from .includes import included_paths
 from .records import Seal, SealedBase
 from .sealed_tree import TreeSealer
+from .shadow import personal_settings
 
 _CACHE = f"{STATE_FOLDER}/cache/sealed"
 _LOCK = f"{STATE_FOLDER}/locks/sealed-inputs"
@@ -33,15 +34,17 @@ _MOST_TAGS = 100
 class SealInputs:
     """Reads the user's repository, and writes nothing to it. Methods raise AriadneError."""
 
-    def __init__(self, source: Checkout, *, lfs_pointers: bool) -> None:
+    def __init__(self, source: Checkout, settings: tuple[str, ...], *, lfs_pointers: bool) -> None:
         self._source = source
+        self._settings = settings
         self._lfs_pointers = lfs_pointers
         self._folder = source.root / _CACHE
         self._holds_cache = False
 
     @classmethod
     async def open(cls, root: Path, *, lfs_pointers: bool) -> "SealInputs":
-        return cls(await require_checkout(root), lfs_pointers=lfs_pointers)
+        source = await require_checkout(root)
+        return cls(source, await personal_settings(source.git), lfs_pointers=lfs_pointers)
 
     async def seal(self, commit: str, withheld: Iterable[str]) -> Seal:
         """Of a commit without `.ariadne/` and `withheld`, which are paths from the project root."""
@@ -57,6 +60,7 @@ class SealInputs:
             prefix=source.prefix,
             included=await self._included(paths),
             excludes=b"".join(line for line in lines if not line.startswith(b"#")),
+            git_settings=self._settings,
         )
 
     async def hidden(

@@ -4,7 +4,6 @@ import posixpath
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +23,6 @@ from .globs import Globs
 from .inputs import Cause, Listing
 from .isolated import Landing, paths_of
 from .outside import OutsideWorkspace
-from .overlap import together
 from .overlay import LaidOverlay, Overlay
 from .shadow import Shadow
 from .snapshots import TreeSnapshot
@@ -65,13 +63,8 @@ class SealedWorkspace(OutsideWorkspace):
     async def _create(self) -> None:
         await trio.to_thread.run_sync(self._claim)
         self._start = self._seal.base.tree
-        commit_start = partial(trio.to_thread.run_sync, self._commit_start)
-        if self._seal.layers:
-            await self._shadow.copy_personal_settings()
-            await self._apply_layers()
-            await commit_start()
-        else:
-            await together(self._shadow.copy_personal_settings, commit_start)
+        await self._apply_layers()
+        await trio.to_thread.run_sync(self._commit_start)
         await self._fill()
         self.record = replace(self.record, workspace_path=str(self._top))
 
@@ -81,7 +74,7 @@ class SealedWorkspace(OutsideWorkspace):
         if hidden := self._seal.hidden:
             self.hidden_paths = frozenset(archived_paths(self._seal.file(hidden)))
         self._shadow = Shadow(self._scratch / "git", self._top, self._seal.prefix)
-        self._shadow.create(self._seal.excludes)
+        self._shadow.create(self._seal.excludes, self._seal.git_settings)
         for name, pack in self._packs.items():
             (self._shadow.folder / name.removeprefix(".git/")).symlink_to(pack.resolve(strict=True))
 

@@ -10,7 +10,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from .patches import apply_to_index
 
 ATTRIBUTES = ".gitattributes"
 _LISTING = ("config", "--list", "--show-scope", "-z")
+_OWN_SCOPES = ("local", "worktree")
 # These say where a repository is and how it is stored, or are hooks, or were already followed.
 _UNCOPIED = re.compile(
     r"core\.(bare|worktree|repositoryformatversion|hookspath)$|(extensions|hook|include|includeif)\."
@@ -40,9 +41,12 @@ _UNSET = b"* !diff !filter !ident !working-tree-encoding\n"
 _RULE = re.compile(rb'\s*("?)((?<=")(?:\\.|[^"])*|[^\s#]\S*)"?(\s.*)')
 _LARGEST_DISGUISED = 16 * 2**20
 
-_personal_settings: trio.lowlevel.RunVar[tuple[Path | None, list[str]]] = trio.lowlevel.RunVar(
-    "personal settings"
-)
+
+async def personal_settings(git: Git) -> tuple[str, ...]:
+    """The user's own and the system's, for `Shadow.create`."""
+    listing = await git.fields(*_LISTING)
+    pairs = zip(listing[::2], listing[1::2], strict=True)
+    return tuple(field for pair in pairs if pair[0] not in _OWN_SCOPES for field in pair)
 
 
 class Shadow:
@@ -61,34 +65,24 @@ class Shadow:
         self._own_attributes = b""
         self._overridden = False
 
-    def create(self, excludes: bytes) -> None:
+    def create(self, excludes: bytes, settings: Sequence[str]) -> None:
         """With no history, and none of any repository's settings. This blocks."""
         make_git_dir(self.folder, {"info/exclude": excludes})
         self._own_attributes = (self.folder / "info" / "attributes").read_bytes()
-
-    async def copy_personal_settings(self) -> None:
-        """After `create`: take the user's own and the system's, which a batch reads only once.
-
-        A cluster's worker gives each trial another root, and so reads them for each.
-        """
-        place, listing = _personal_settings.get((None, []))
-        if place != self.folder.parents[1]:  # An `includeIf` may choose by the project's folder.
-            listing = await Git(self.folder).using(GIT_DIR=self.folder).fields(*_LISTING)
-            _personal_settings.set((self.folder.parents[1], listing))
-        self._copy_settings(listing)
+        self._copy_settings(settings)
 
     async def borrow(self, source: Checkout, commit: str | None) -> None:
         """With the objects and the settings of the user's repository, and `commit` as its HEAD."""
         listing = await source.git.fields(*_LISTING)
         await trio.to_thread.run_sync(self._borrow, source, commit, listing)
 
-    def _copy_settings(self, listing: list[str]) -> list[str]:
+    def _copy_settings(self, listing: Sequence[str]) -> list[str]:
         """Copies the user's and the system's, and returns the repository's own."""
         outer, local = [], []
         for scope, entry in zip(listing[::2], listing[1::2], strict=True):
             key, _, value = entry.partition("\n")
             self.settings[key] = value
-            if scope in ("local", "worktree") and not _UNCOPIED.match(key):
+            if scope in _OWN_SCOPES and not _UNCOPIED.match(key):
                 local.append(entry)
             elif scope != "command" and not _UNCOPIED.match(key):
                 outer.append(entry)

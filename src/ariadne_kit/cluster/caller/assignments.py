@@ -29,7 +29,7 @@ _LITERAL = re.compile(r"[^$`]{8,}")
 def assignment_for(request: AttemptRequest, address: str, redactor: Redactor) -> Assignment:
     """What a worker is sent to run one attempt.
 
-    The other agents, the judge and the files of `.worktreeinclude` are not sent.
+    The other agents, the judge, Git's settings and the files of `.worktreeinclude` are not sent.
     """
     config, agent = request.config, request.agent
     # Another agent's gateway only names a variable, which this attempt's commands must not get.
@@ -45,7 +45,8 @@ def assignment_for(request: AttemptRequest, address: str, redactor: Redactor) ->
     if request.keep_exhibits and request.task.benchmark:
         files |= _context_files(request, request.task.benchmark.context_files, redactor)
     assert request.workspace.seal
-    workspace = replace(request.workspace, seal=replace(request.workspace.seal, included=None))
+    seal = replace(request.workspace.seal, included=None, git_settings=())
+    workspace = replace(request.workspace, seal=seal)
     earlier = request.regrades and replace(request.regrades, config=None)
     request = replace(request, config=config, workspace=workspace, regrades=earlier)
     return Assignment(address=address, request=request, files=files)

@@ -13,6 +13,8 @@ import psutil
 import trio
 from distributed import Worker, WorkerPlugin, get_worker
 
+from ariadne_kit.repo.git import Git
+from ariadne_kit.repo.shadow import personal_settings
 from ariadne_kit.runtime import BackgroundCall, skip_grace, warm_up
 
 from ..messages import (
@@ -119,12 +121,13 @@ class AriadnePlugin(WorkerPlugin):
         if not fitness.problems:
             warm_up(self._slots)
             started = trio.Event()
-            BackgroundCall(self._serve, session_id, started)
+            settings = await personal_settings(Git(self._storage.path))
+            BackgroundCall(self._serve, session_id, WorkerSession(self._storage, settings), started)
             await started.wait()
         return fitness
 
-    async def _serve(self, session_id: str, started: trio.Event) -> None:
-        session = self.sessions[session_id] = WorkerSession(self._storage)
+    async def _serve(self, session_id: str, session: WorkerSession, started: trio.Event) -> None:
+        self.sessions[session_id] = session
         try:
             async with trio.open_nursery() as nursery:
                 await nursery.start(session.serve)

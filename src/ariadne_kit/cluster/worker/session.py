@@ -46,8 +46,9 @@ def problem_of(error: Exception) -> str:
 class WorkerSession:
     """One caller's attempts on this worker. Use it only on the background Trio thread."""
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, git_settings: tuple[str, ...]) -> None:
         self._storage = storage
+        self._git_settings = git_settings
         self._redactor = Redactor(os.environ)
         self._outbox = Outbox()
         self._lease = trio.CancelScope()
@@ -146,7 +147,9 @@ class WorkerSession:
     async def _attempt(
         self, assignment: Assignment, folder: Path, artifacts: ArtifactSender
     ) -> None:
-        request = assignment.request.relocated(root=folder, inputs=self._storage.inputs)
+        request = assignment.request.relocated(
+            root=folder, inputs=self._storage.inputs, git_settings=self._git_settings
+        )
         folder.mkdir()
         for name, data in assignment.files.items():
             path = Store(folder.resolve()).inside(name)
