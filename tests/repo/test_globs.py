@@ -1,8 +1,11 @@
+import random
+
 import pytest
 
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import load_project
 from ariadne_kit.repo import Globs, is_sensitive
+from ariadne_kit.repo.globs import _Glob, _translate
 
 
 @pytest.mark.parametrize(
@@ -56,3 +59,16 @@ def test_braces_make_a_thousand_choices_at_most(tmp_path, pattern):
     with pytest.raises(AriadneError, match="more than 1,000 choices") as caught:
         load_project(tmp_path)
     assert caught.value.line == 6
+
+
+def test_putting_off_the_compiling_of_a_pattern_loses_no_match():
+    rng, matched = random.Random(0), 0
+    parts = [*"aabB.-/*?[]!\\(|)é", "**", "[a-b]", "[!a]", "@(a|b)", "!(a)", "*(b)", "+(a)", "?(.)"]
+    for _ in range(1500):
+        pattern = "".join(rng.choices(parts, k=rng.randint(1, 4)))
+        glob, regex = _Glob(pattern), _translate(pattern)
+        paths = ["".join(rng.choices("aabB.-/é[", k=rng.randint(1, 4))) for _ in range(40)]
+        for path in (*paths, pattern, pattern.replace("\\", "")):
+            assert glob.matches(path) == bool(regex.match(path)), (pattern, path)
+            matched += glob.matches(path)
+    assert matched > 1000

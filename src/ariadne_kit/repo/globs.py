@@ -44,27 +44,48 @@ class Globs:
         return Globs(
             pattern
             for pattern in self.patterns
-            if any(regex.match(folder) for regex in _named_folders(pattern))
+            if any(glob.matches(folder) for glob in _named_folders(pattern))
         )
 
 
 def _matches(pattern: str, path: str) -> bool:
     name = path.rpartition("/")[2]
-    return any(regex.match(path if anchored else name) for anchored, regex in _compile(pattern))
+    return any(glob.matches(path if anchored else name) for anchored, glob in _compile(pattern))
+
+
+class _Glob:
+    """A pattern without braces.
+
+    Compiling one takes a thousand times as long as using it. So that waits for a path which holds
+    the plain text at the pattern's two ends, and for most patterns none ever comes.
+    """
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = pattern
+        pieces = re.split(r"(?a)[^\w.-]+", pattern)
+        self._first, self._last = pieces[0].lower(), pieces[-1].lower()
+
+    def matches(self, path: str) -> bool:
+        folded = path.casefold()
+        return self._first in folded and self._last in folded and bool(self._regex.match(path))
+
+    @functools.cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return _translate(self._pattern)
 
 
 @functools.lru_cache(maxsize=1024)
-def _compile(pattern: str) -> tuple[tuple[bool, re.Pattern[str]], ...]:
+def _compile(pattern: str) -> tuple[tuple[bool, _Glob], ...]:
     compiled = []
     for choice in _choices(pattern):
         body = _unanchored(choice)
         bodies = [body[:-1], f"{body}**"] if body.endswith("/") else [body]
-        compiled += [("/" in choice, _translate(each)) for each in bodies]
+        compiled += [("/" in choice, _Glob(each)) for each in bodies]
     return tuple(compiled)
 
 
 @functools.lru_cache(maxsize=1024)
-def _named_folders(pattern: str) -> tuple[re.Pattern[str], ...]:
+def _named_folders(pattern: str) -> tuple[_Glob, ...]:
     folders = []
     for choice in _choices(pattern):
         *parents, last = _unanchored(choice).split("/")
@@ -75,7 +96,7 @@ def _named_folders(pattern: str) -> tuple[re.Pattern[str], ...]:
         ]
         if parents and last in ("", "**"):
             folders.append("/".join([*parents, "**"]))
-    return tuple(map(_translate, folders))
+    return tuple(map(_Glob, folders))
 
 
 def _choices(pattern: str) -> list[str]:
