@@ -90,10 +90,11 @@ class Preparer:
         if not await self._run("agent", cause):
             return False
         self._has_services = await _leaves_services(before)
-        await workspace.note_reads()
-        if not await self._warm_up():
-            return False
-        self._has_services = self._has_services or await _leaves_services(before)
+        if self._settings.warm_up:
+            await workspace.note_reads()
+            if not await self._warm_up():
+                return False
+            self._has_services = self._has_services or await _leaves_services(before)
         refusal = await workspace.note_preparation(environment, has_services=self._has_services)
         rounds = self._findings.preparation_rounds
         rounds[-1] = replace(rounds[-1], not_cached=refusal)

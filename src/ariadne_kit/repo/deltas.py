@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
+import stat
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .checkout import Checkout, shown_path
 from .files import FileState, changed_names
@@ -11,10 +13,14 @@ from .git import Git
 from .overlap import compute
 from .records import ChangeType, EntryKind, FileChange, FileVersion
 
+if TYPE_CHECKING:
+    import pygit2
+
 SYMLINK = 0o120000
 GITLINK = 0o160000
 # Every diff uses these, so that a patch has its files in the order of their deltas.
 DIFF_OPTIONS = ("-r", "--find-renames", "-l2000", "--ignore-submodules=none", "--no-ext-diff")
+_STORED_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
 class TreeEntry(NamedTuple):
@@ -42,9 +48,25 @@ def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
     """Every file, link and submodule in a tree or a commit. This blocks."""
     from .libgit2 import pygit2
 
-    index = pygit2.Index()
-    index.read_tree(checkout.open()[tree].peel(pygit2.Tree))
-    return (TreeEntry(str(each.path), each.mode, str(each.id)) for each in index)
+    repository = checkout.open()
+    pending = [("", iter(stored_entries(repository[tree].peel(pygit2.Tree))))]
+    while pending:
+        folder, entries = pending[-1]
+        for digits, name, object_id in entries:
+            path, mode = folder + os.fsdecode(name), int(digits, 8)
+            if stat.S_ISDIR(mode):
+                pending.append((f"{path}/", iter(stored_entries(repository[object_id.hex()]))))
+                break
+            if stat.S_ISREG(mode):  # Early versions of Git stored more of a file's permissions.
+                mode = 0o100755 if mode & stat.S_IXUSR else 0o100644
+            yield TreeEntry(path, mode, object_id.hex())
+        else:
+            pending.pop()
+
+
+def stored_entries(tree: "pygit2.Object") -> list[tuple[bytes, bytes, bytes]]:
+    """Each one's mode, name and id. This is several times as fast as making an object of each."""
+    return _STORED_ENTRY.findall(tree.read_raw())
 
 
 async def diff_trees(git: Git, old: str, new: str) -> list[Delta]:

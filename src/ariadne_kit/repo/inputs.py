@@ -148,11 +148,12 @@ class Inputs(Struct, frozen=True, dict=True):
 
     @functools.cached_property
     def _folders(self) -> set[str]:
-        return {folder for path in self.files for folder in folders_above(path)} | self.listed
+        one_in_each = {path.rpartition("/")[0]: path for path in self.files}.values()
+        return {folder for path in one_in_each for folder in folders_above(path)} | self.listed
 
     @functools.cached_property
     def _tops(self) -> set[str]:
-        manifests = (path for path in self.files if _MANIFEST.fullmatch(posixpath.basename(path)))
+        manifests = (path for path in self.files if _MANIFEST.fullmatch(path.rpartition("/")[2]))
         return {self.prefix, *(next(folders_above(path), "") for path in manifests)}
 
     @functools.cached_property

@@ -56,9 +56,9 @@ class IsolatedWorkspace(GitWorkspace):
     """The checked tree is the start, the captured change, and what preparation makes of those.
 
     Before the agent, the caller tries `reuse_preparation`, or else runs the commands between
-    `watch_preparation` and `note_reads`, then any warm-up, and calls `note_preparation`. For a
-    check it calls `rewind`. If that gives a cause, it calls `start_over` and prepares again. Last
-    comes `lay_change`.
+    `watch_preparation` and `note_preparation`, with `note_reads` before any warm-up. For a check it
+    calls `rewind`. If that gives a cause, it calls `start_over` and prepares again. Last comes
+    `lay_change`.
     """
 
     _shadow: Shadow
@@ -166,7 +166,7 @@ class IsolatedWorkspace(GitWorkspace):
 
     async def note_reads(self) -> None:
         """Of what is read from now on, nothing is an input of the preparation."""
-        await trio.to_thread.run_sync(self._watch.note_reads)
+        await trio.to_thread.run_sync(self._watch.look)
 
     async def note_preparation(
         self, environment: Mapping[str, str], *, has_services: bool
@@ -225,9 +225,8 @@ class IsolatedWorkspace(GitWorkspace):
         return self._files(self._landing.tree), ()
 
     async def baseline(self, *, prepared: bool) -> TreeSnapshot:
-        if prepared:
-            self._snapshots.set_aside(await self._snapshots.new_folders())
-        self._before = (not prepared and self._pristine) or await self._snapshots.take()
+        known = None if prepared else self._pristine
+        self._before = known or await self._snapshots.take(without_new_folders=prepared)
         return self._snapshots.measure_from(self._before)
 
     async def lay_overlay(self) -> None:

@@ -3,6 +3,7 @@
 Access times show which files it read and which folders it listed.
 """
 
+import functools
 import hashlib
 import os
 import posixpath
@@ -17,10 +18,11 @@ from typing import NamedTuple
 from ariadne_kit.documents import printable
 from ariadne_kit.shell import parse_commands
 
+from .deltas import GITLINK
 from .files import folders_above, wait_for_tick
 from .ignored import is_known_cache
 from .inputs import PLAIN_NAME, Cause, Inputs, Listing
-from .survey import BESIDE, Survey, is_gits, mark_again, survey, touched
+from .survey import BESIDE, Survey, is_gits, mark_again, mark_of, statuses, touched
 from .workspace import Recipe
 
 # An installer copies these into a package's description, and follows no name in them.
@@ -37,6 +39,7 @@ _PASSING_VARIABLES = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|GPG_TTY|STY|INVOCATION_ID|JOURNAL_STREAM"
     r"|GIT_CEILING_DIRECTORIES|(ARIADNE|TERM|SSH|TMUX|DBUS|XDG_SESSION).*|.*_(SESSION_ID|PID)"
 )
+_GIT_HISTORY = (".git/objects", ".git/refs", ".git/packed-refs", ".git/HEAD")
 PLACE = "the workspace's path"
 _COMMIT = "the commit"
 _HISTORY = "the Git history or its tags"
@@ -86,9 +89,12 @@ def _hashed(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
+_commands_in = functools.lru_cache(maxsize=64)(parse_commands)
+
+
 def _programs(recipe: Recipe) -> Iterator[str]:
     """Those outside the workspace that the commands start, and the files that they plainly read."""
-    for words in (each for line in recipe.commands for each in parse_commands(line) if each):
+    for words in (each for line in recipe.commands for each in _commands_in(line) if each):
         program, *arguments = (os.path.expandvars(os.path.expanduser(word)) for word in words)
         if "/" not in program or os.path.isabs(program):
             yield program
@@ -103,7 +109,7 @@ def _names_in_commands(recipe: Recipe) -> Iterator[str]:
     """What could be a file's name or a variable's. A plain word within a sentence could not."""
     for line in recipe.commands:
         yield from (word for word in _WORD.findall(line) if not PLAIN_NAME.fullmatch(word))
-        for word in (each for words in parse_commands(line) for each in words):
+        for word in (each for words in _commands_in(line) for each in words):
             if len(word.split()) == 1:
                 yield posixpath.basename(word)
 
@@ -130,61 +136,71 @@ class PreparationWatch:
         self._index_time = index.stat().st_mtime_ns
         self._later = self._index_time + 2 * 10**9
         os.utime(index, ns=(self._later, self._later))
-        self._before = survey(top, beside=beside)
-        self._accessed = {path: self._arm(path) for path in ("", *self._before)}
+        self._before: Survey = {}
+        self._accessed: dict[str, int] = {}
+        self._read: set[str] | None = None
+        folders = [""]
+        for path, found in statuses(top, beside=beside):
+            self._before[path] = mark_of(found)
+            if path.endswith("/"):
+                folders.append(path)
+            else:
+                self._accessed[path] = self._arm(path, found)
+        # Only now that we have listed them ourselves.
+        self._accessed |= {path: self._arm(path, os.lstat(top / path)) for path in folders}
         wait_for_tick(top, time.time_ns())
 
-    def _arm(self, path: str) -> int:
+    def _arm(self, path: str, found: os.stat_result) -> int:
         """Most systems move an access time only if the file was not read since it was written."""
-        full = f"{self._top}/{path}"
-        found = os.lstat(full)
         if found.st_atime_ns <= max(found.st_mtime_ns, found.st_ctime_ns):
             return found.st_atime_ns
-        os.utime(full, ns=(0, found.st_mtime_ns), follow_symlinks=False)
+        os.utime(f"{self._top}/{path}", ns=(0, found.st_mtime_ns), follow_symlinks=False)
         if path:
             mark_again(self._top, self._before, [path])
         return 0
 
-    def note_reads(self) -> None:
-        self._read = {path for path in self._accessed if self._was_accessed(path)}
+    def look(self) -> tuple[Survey, set[str]]:
+        """The workspace as it is now, and the paths that were read before the first look."""
+        marks: Survey = {}
+        times = {"": os.lstat(self._top).st_atime_ns} if self._top.exists() else {}
+        for path, found in statuses(self._top, beside=self._beside):
+            marks[path], times[path] = mark_of(found), found.st_atime_ns
+        if self._read is None:
+            self._read = {
+                path
+                for path, armed in self._accessed.items()
+                if times.get(path) != armed or not self._sees_reads
+            }
+        return marks, self._read
 
     def finish(
         self, recipe: Recipe, files: Listing, now: Circumstances, prefix: str
     ) -> ObservedPreparation:
-        """After `note_reads`."""
-        accessed = self._read
         with suppress(OSError):
             if self._index.stat().st_mtime_ns == self._later:
                 os.utime(self._index, ns=(self._index_time, self._index_time))
-        marks = survey(self._top, beside=self._beside)
+        marks, accessed = self.look()
         outputs = [p for p in touched(self._before, marks) if not p.endswith(".git/index")]
         own = {p for p in accessed if not (is_gits(p) or p.startswith(BESIDE))}
         listed = {path for path in own if not path or path.endswith("/")}
-        read = {_holder(path, files) for path in (own - listed).union(outputs)} & files.keys()
+        read = _tracked_among((own - listed).union(outputs), files)
         words = self._words(recipe, read)
         # What a command leaves running may read its script only later.
-        named = set(_names_in_commands(recipe))
-        read.update(p for p in files if "." in (name := posixpath.basename(p)) and name in named)
+        named = {name for name in _names_in_commands(recipe) if "." in name}
+        read.update(path for path in files if path.rpartition("/")[2] in named)
         if is_only_bytecode(outputs):
             # It only imported them, and Python compiles a module again by itself.
             read = {path for path in read if not path.endswith(".py")}
         used = {f"the variable {word}" for word in words if word.startswith("ARIADNE_")}
         if any(is_gits(path) and not path.endswith("/") for path in accessed):
             used.add(_HISTORY)
-        if any(re.match(r"\.git/(objects|refs|packed-refs|HEAD)", path) for path in outputs):
+        if any(path.startswith(_GIT_HISTORY) for path in outputs):
             used.add(_COMMIT)
         facts = now.certain | {name: now.possible[name] for name in used & now.possible.keys()}
         inputs = Inputs(
             files, frozenset(read), frozenset(listed), words, recipe.inputs, prefix, facts
         )
         return ObservedPreparation(inputs.having_made(outputs), outputs, marks)
-
-    def _was_accessed(self, path: str) -> bool:
-        try:
-            accessed = os.lstat(f"{self._top}/{path}").st_atime_ns
-        except OSError:
-            return True
-        return not self._sees_reads or accessed != self._accessed[path]
 
     def _words(self, recipe: Recipe, read: Collection[str]) -> frozenset[str]:
         texts = list(_names_in_commands(recipe))
@@ -202,11 +218,12 @@ def is_only_bytecode(outputs: Collection[str]) -> bool:
     return bool(outputs) and all("__pycache__/" in path for path in outputs)
 
 
-def _holder(path: str, files: Listing) -> str:
-    """The path itself, or the submodule that it lies in."""
-    if path in files or is_known_cache(path):
-        return path
-    return next((each[:-1] for each in folders_above(path) if each[:-1] in files), path)
+def _tracked_among(paths: set[str], files: Listing) -> set[str]:
+    """Those that are among the files, and the submodules that hold any but a cache."""
+    gitlink = f"{GITLINK:o} "
+    submodules = tuple(f"{path}/" for path, text in files.items() if text.startswith(gitlink))
+    inside = (path for path in paths if path.startswith(submodules) and not is_known_cache(path))
+    return files.keys() & paths.union(each[:-1] for path in inside for each in folders_above(path))
 
 
 def _keeps_access_times(scratch: Path) -> bool:

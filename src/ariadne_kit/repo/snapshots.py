@@ -118,9 +118,8 @@ class Snapshotter:
     def never_visit(self, folder: str) -> None:
         self._unvisited.append(folder)
 
-    async def new_folders(self) -> list[str]:
+    async def _new_folders(self) -> list[str]:
         """The outermost folders that hold unignored files but no tracked one."""
-        # Not `git status`, which would also read every file of a new checkout.
         options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory")
         paths = await self.git.fields("ls-files", "-z", *options)
         return [path for path in paths if path.endswith("/")]
@@ -139,8 +138,9 @@ class Snapshotter:
         self._baseline = None
         return True
 
-    async def take(self) -> TreeSnapshot:
-        status = await self._first_status()
+    async def take(self, *, without_new_folders: bool = False) -> TreeSnapshot:
+        """`without_new_folders` sets aside, for good, each folder that holds no tracked file."""
+        status = await self._first_status(without_new_folders)
         while await self._open_repositories(status.repositories):
             status = await self._status()
         if await self._overrule_attributes(status):
@@ -217,23 +217,25 @@ class Snapshotter:
         unseen = set(self._fresh.missed).difference(changed, self._aside)
         return sorted(path for path in unseen if not self._aside_folders(path))
 
-    async def _first_status(self) -> _Status:
+    async def _first_status(self, without_new_folders: bool = False) -> _Status:
         if self._fresh is None:
-            return await self._status()
+            return await self._status(without_new_folders)
         vouched = self._fresh.vouching
         self._fresh.date_index()
         async with open_nursery() as nursery:
             nursery.start_soon(trio.to_thread.run_sync, self._fresh.check)
-            status = await self._status()
+            status = await self._status(without_new_folders)
         return status if self._fresh.vouching == vouched else await self._first_status()
 
-    async def _status(self) -> _Status:
+    async def _status(self, without_new_folders: bool = False) -> _Status:
         done = await self.git.run(
             "status", *_STATUS, "--untracked-files=all", "--ignored=matching",
             *(["--ignore-submodules=dirty"] if self._confinement else []),
             "--", *(f":(exclude,literal){folder}" for folder in self._unvisited),
         )  # fmt: skip
         lines = split_fields(done.stdout)
+        if without_new_folders and any(line[0] == "?" for line in lines):
+            self.set_aside(await self._new_folders())
         status = await compute(len(lines), lambda: self._sort(lines))
         passed_over = map("".join, _PASSED_OVER.findall(os.fsdecode(done.stderr)))
         status.unreadable = [path for path in passed_over if not self._aside_folders(path)]

@@ -4,7 +4,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,8 +21,14 @@ Survey = dict[str, Mark]
 
 
 def survey(top: Path, *, beside: bool) -> Survey:
-    """Every file, link and folder below `top` and, with `beside`, in the folder that holds it."""
-    marks: Survey = {}
+    return {path: mark_of(found) for path, found in statuses(top, beside=beside)}
+
+
+def statuses(top: Path, *, beside: bool) -> Iterator[tuple[str, os.stat_result]]:
+    """Every file, link and folder below `top` and, with `beside`, in the folder that holds it.
+
+    A folder's status is from before it is listed, which changes its access time.
+    """
     pending = ["", BESIDE] if beside else [""]
     while pending:
         folder = pending.pop()
@@ -31,23 +37,22 @@ def survey(top: Path, *, beside: bool) -> Survey:
                 if folder == BESIDE and entry.name == top.name:
                     continue
                 try:
-                    mark = _mark(entry.stat(follow_symlinks=False))
+                    found = entry.stat(follow_symlinks=False)
                 except OSError:
                     continue
-                if mark[0]:
-                    marks[folder + entry.name] = mark
-                else:
+                if stat.S_ISDIR(found.st_mode):
                     pending.append(f"{folder}{entry.name}/")
-                    marks[pending[-1]] = mark
-    return marks
+                    yield pending[-1], found
+                else:
+                    yield folder + entry.name, found
 
 
 def mark_again(top: Path, marks: Survey, paths: Iterable[str]) -> None:
     for path in paths:
-        marks[path] = _mark(os.lstat(f"{top}/{path}"))
+        marks[path] = mark_of(os.lstat(f"{top}/{path}"))
 
 
-def _mark(found: os.stat_result) -> Mark:
+def mark_of(found: os.stat_result) -> Mark:
     if stat.S_ISDIR(found.st_mode):
         return 0, found.st_mode, 0
     return found.st_ino, found.st_ctime_ns, found.st_nlink
@@ -55,7 +60,8 @@ def _mark(found: os.stat_result) -> Mark:
 
 def touched(before: Survey, after: Survey) -> list[str]:
     """Sorted, so that a folder comes before what it holds."""
-    return sorted({path for path, _ in before.items() ^ after.items()})
+    written = [path for path, mark in after.items() if before.get(path) != mark]
+    return sorted([*written, *(before.keys() - after.keys())])
 
 
 def settle(top: Path, marks: Survey) -> bool:
