@@ -93,6 +93,34 @@ def _reverted_by(repository: pygit2.Repository, commit: pygit2.Commit) -> Iterat
 
 
 @final
+class _Trail:
+    """The commits that `tip` has and `start` has not, read once for all the results of a list."""
+
+    def __init__(self, repository: pygit2.Repository, tip: str, start: str) -> None:
+        commits = list(_commits(repository, tip, start))[::-1]
+        self.parents = {str(each.id): [*map(str, each.parent_ids)] for each in commits}
+        self.results = {str(each.id) for each in commits if _runs_in(each)}
+        self._changed: dict[tuple[str, str], frozenset[TreePath]] = {}
+
+    def steps(self, after: str | None = None) -> Iterator[tuple[str, str]]:
+        """Each parent with its commit, oldest first: all, or those that descend from `after`."""
+        heirs = {after}
+        for commit, all_parents in self.parents.items():
+            if parents := [each for each in all_parents if not after or each in heirs]:
+                heirs.add(commit)
+            if len(parents) == 1:  # A merge of two that have a result only repeats what they did.
+                yield parents[0], commit
+
+    def changed_in(
+        self, repository: pygit2.Repository, step: tuple[str, str]
+    ) -> frozenset[TreePath]:
+        if step not in self._changed:
+            trees = (get_commit(repository, each).tree for each in step)
+            self._changed[step] = frozenset(changed_paths(*trees))
+        return self._changed[step]
+
+
+@final
 class Branches:
     """One look at the repository, for views. Where Git cannot be read, it knows of nothing."""
 
@@ -102,6 +130,7 @@ class Branches:
         self._gains: dict[str, Gains] = {}
         self._handles: dict[int, pygit2.Repository] = {}
         """One for each thread, kept because it holds the objects that it has read."""
+        self._trails: dict[tuple[str, str], _Trail] = {}
 
     def undoing(self, run_id: str, commit: str, branch: str, start: str) -> Undoing | None:
         """None unless it is certain that the `commit` which an apply added to `start` is undone."""
@@ -132,7 +161,7 @@ class Branches:
         with _unless_unreadable():
             if repository := self._repository:
                 for tip in self._tips(repository, branch):
-                    if parts := _undone_parts(repository, run_id, commit, start, tip):
+                    if parts := self._undone_parts(repository, run_id, commit, start, tip):
                         return parts
         return {}
 
@@ -180,9 +209,51 @@ class Branches:
 
     def _history(self, repository: pygit2.Repository, tip: str) -> Gains:
         if tip not in self._gains:
-            oldest = next((start for start in self._starts if start in repository), tip)
-            self._gains[tip] = _gains(repository, tip, oldest)
+            self._gains[tip] = _gains(repository, tip, self._oldest_start(repository) or tip)
         return self._gains[tip]
+
+    def _oldest_start(self, repository: pygit2.Repository) -> str | None:
+        return next((start for start in self._starts if start in repository), None)
+
+    def _trail(self, repository: pygit2.Repository, tip: str, start: str) -> _Trail:
+        if (tip, start) not in self._trails:
+            self._trails[tip, start] = _Trail(repository, tip, start)
+        return self._trails[tip, start]
+
+    def _undone_parts(
+        self, repository: pygit2.Repository, run_id: str, name: str, start: str, tip: str
+    ) -> dict[str, str | None]:
+        commit, end = get_commit(repository, name), get_commit(repository, tip)
+        own = len(_runs_in(commit)) > 1 and ref_target(repository, result_ref(run_id))
+        change = Footprint(get_commit(repository, own) if own else commit)
+        if not (altered := change.altered_in(end)):  # The usual case, which needs no walk.
+            return {}
+        trail = self._trail(repository, tip, self._oldest_start(repository) or start)
+        steps: Iterator[tuple[str, str]]
+        if is_held := name in trail.parents:
+            steps = (step for step in trail.steps(after=name) if step[1] not in trail.results)
+        else:
+            trail = self._trail(repository, tip, start)
+            steps = trail.steps()
+        culprits: dict[TreePath, str] = {}
+        final = end.tree
+        for step in steps:
+            if paths := altered & trail.changed_in(repository, step):
+                old, new = (get_commit(repository, each).tree for each in step)
+                undone = (
+                    path for path in sorted(paths) if change.is_undone_at(path, old, new, final)
+                )
+                culprits.update(dict.fromkeys(undone, step[1]))
+        # What a later result removes was outgrown, and not rejected.
+        parts: dict[TreePath, str | None]
+        parts = {path: by for path, by in culprits.items() if by not in trail.results}
+        if not is_held and not _branch_with(repository, name) and change.has_trace_in(end):
+            # An amend or a squash leaves no commit that takes anything back.
+            applied = commit.tree
+            for path in sorted(altered.intersection(changed_paths(applied, final))):
+                if path not in culprits and change.is_undone_at(path, applied, final, final):
+                    parts[path] = None
+        return {os.fsdecode(b"/".join(path)): parts[path] for path in sorted(parts)}
 
 
 # A batch's report and its summary ask the same: of all its results, and of each alone.
@@ -259,37 +330,6 @@ def _undone_by_hand(
     if not is_dropped or _branch_with(repository, name) or any(map(change.is_reformatted_in, ends)):
         return None
     return Undoing(None)
-
-
-def _undone_parts(
-    repository: pygit2.Repository, run_id: str, name: str, start: str, tip: str
-) -> dict[str, str | None]:
-    commit, end = get_commit(repository, name), get_commit(repository, tip)
-    own = len(_runs_in(commit)) > 1 and ref_target(repository, result_ref(run_id))
-    change = Footprint(get_commit(repository, own) if own else commit, folders_kept=8)
-    if not (altered := change.altered_in(end)):  # The usual case, which needs no walk.
-        return {}
-    is_held, heirs = _holds(repository, tip, name), {commit.id}
-    culprits: dict[TreePath, pygit2.Commit] = {}
-    for each in reversed(list(_commits(repository, tip, start))):
-        if not (parents := [p for p in each.parents if p.id in heirs or not is_held]):
-            continue
-        heirs.add(each.id)
-        # A merge of two that have the result only repeats what they did.
-        if len(parents) == 1 and not (is_held and _runs_in(each)):
-            old, new = parents[0].tree, each.tree
-            for path in sorted(altered.intersection(changed_paths(old, new))):
-                if change.is_undone_at(path, old, new, end.tree):
-                    culprits[path] = each
-    # What a later result removes was outgrown, and not rejected.
-    parts: dict[TreePath, str | None]
-    parts = {path: str(each.id) for path, each in culprits.items() if not _runs_in(each)}
-    if not is_held and not _branch_with(repository, name) and change.has_trace_in(end):
-        # An amend or a squash leaves no commit that takes anything back.
-        for path in sorted(altered.intersection(changed_paths(commit.tree, end.tree))):
-            if path not in culprits and change.is_undone_at(path, commit.tree, end.tree, end.tree):
-                parts[path] = None
-    return {os.fsdecode(b"/".join(path)): parts[path] for path in sorted(parts)}
 
 
 def _last_without(

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, final
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _Marks = frozenset[bytes | int]
 _STORED_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 """The mode, the name and the id of an entry in a tree."""
 _SAMPLED_FILES = 50
+_FOLDERS_KEPT = 8
 _MORE_THAN_TIDYING = 5
 _TOKEN = re.compile(rb"""\w+|[^\w\s'",;()]""")
 """A word or a sign, other than those that formatters add, remove and exchange."""
@@ -29,20 +30,22 @@ _WORD = re.compile(rb"[\w\x80-\xff]")
 class Footprint:
     """It goes by lines and not by whole files, so other edits to those files do not hide it."""
 
-    def __init__(self, commit: pygit2.Commit, *, folders_kept: int = 0) -> None:
-        """Keep folders to look at every file: libgit2 reads a large one anew for each."""
+    def __init__(self, commit: pygit2.Commit) -> None:
         self._before, self._after = commit.parents[0].tree, commit.tree
         self._marks: dict[tuple[pygit2.Oid, int], _Marks] = {}
         self._written: dict[tuple[pygit2.Oid, pygit2.Oid], set[bytes | int]] = {}
-        self._folder = lru_cache(maxsize=folders_kept)(_folder)
+        # libgit2 does not keep a large folder, and would read it anew for each file in it.
+        self._folder = lru_cache(maxsize=_FOLDERS_KEPT)(_folder)
 
     def is_gone_from(self, commit: pygit2.Commit) -> bool:
         """Whether none of the lines that it added is there, and all that it removed are back."""
-        return all(self._is_gone_at(path, commit.tree) for path in self._paths)
+        tree = commit.tree
+        return all(self._is_gone_at(path, tree) for path in self._paths)
 
     def is_mostly_in(self, commit: pygit2.Commit) -> bool:
         """A line or two prove nothing, since other work may have need of the same ones."""
-        shares = [self._share_at(path, commit.tree) for path in self._sample]
+        tree = commit.tree
+        shares = [self._share_at(path, tree) for path in self._sample]
         return sum(shares) * 2 > len(shares)
 
     def is_reformatted_in(self, commit: pygit2.Commit) -> bool:
@@ -60,7 +63,8 @@ class Footprint:
         return sum(found) * 2 > len(found)
 
     def has_trace_in(self, commit: pygit2.Commit) -> bool:
-        return any(self._share_at(path, commit.tree) for path in self._paths)
+        tree = commit.tree
+        return any(self._share_at(path, tree) for path in self._paths)
 
     def versions_in(self, commit: pygit2.Commit) -> list[object]:
         """A quick look, which is the same for commits that agree on its first few files."""
@@ -87,7 +91,8 @@ class Footprint:
     def altered_in(self, commit: pygit2.Commit) -> set[TreePath]:
         """Its files that lack some of what it did, whether that was undone or developed further."""
         tree = commit.tree
-        return {p for p in self._paths if self._is_gone_at(p, tree) or any(self._lapses(p, tree))}
+        edited = self._own_files(changed_paths(self._before, self._after, tree))
+        return {p for p in edited if self._is_gone_at(p, tree) or any(self._lapses(p, tree))}
 
     def is_undone_at(
         self, path: TreePath, old: pygit2.Tree, new: pygit2.Tree, end: pygit2.Tree
@@ -108,19 +113,23 @@ class Footprint:
         if (step := (old.id, new.id)) not in self._written:
             written = self._written[step] = set()
             for path in filter(None, changed_paths(old, new)):
-                written |= _marks(self._entry(new, path)) - _marks(self._entry(old, path))
+                if (now := self._entry(new, path)) is not None:
+                    written |= _marks(now) - _marks(self._entry(old, path))
         return self._written[step]
 
     def _are_lines_undone(
         self, path: TreePath, was: pygit2.Object | None, now: pygit2.Object, end: pygit2.Tree
     ) -> bool:
         missing, back = self._lapses(path, end)
+        edits = list(_worded_hunks(was, now))
+        if all(removed and added and added.isdisjoint(back) for removed, added in edits):
+            return False  # The usual case: it only rewrites lines.
         missing, back = missing - _marks(now), back - _marks(was)
         # To delete a line that it only replaced does not bring the old one back.
         hunks = _worded_hunks(self._entry(self._before, path), self._entry(self._after, path))
         own = set[bytes]().union(*(max(h, key=len) for h in hunks if len(h[0]) != len(h[1])))
         undone = fresh = 0
-        for removed, added in _worded_hunks(was, now):
+        for removed, added in edits:
             if removed & missing and len(added & back) * 2 > len(added):
                 return True  # Old lines stand in place of its own.
             lines = removed | added
@@ -154,11 +163,12 @@ class Footprint:
     @property
     def _paths(self) -> Iterator[TreePath]:
         """Found one by one: of most results, the first file shows that they are still there."""
-        sides = (self._before, self._after)
-        paths = filter(None, changed_paths(*sides))
-        return (
-            path for path in paths if any(self._entry(side, path) is not None for side in sides)
-        )
+        return self._own_files(changed_paths(self._before, self._after))
+
+    def _own_files(self, paths: Iterator[TreePath]) -> Iterator[TreePath]:
+        for path in filter(None, paths):
+            if any(self._entry(side, path) is not None for side in (self._after, self._before)):
+                yield path
 
     def _is_gone_at(self, path: TreePath, tree: pygit2.Tree) -> bool:
         now, after = self._entry(tree, path), self._entry(self._after, path)
@@ -242,21 +252,25 @@ def _sides(hunk: pygit2.DiffHunk) -> tuple[set[bytes], ...]:
     )
 
 
-def changed_paths(
-    old: pygit2.Object | None, new: pygit2.Object | None, path: TreePath = ()
-) -> Iterator[TreePath]:
-    """The paths that differ. Unlike libgit2's diff, this never enters a folder that is the same."""
+def changed_paths(*sides: pygit2.Object | None, path: TreePath = ()) -> Iterator[TreePath]:
+    """The paths that differ between each side and the next.
+
+    Unlike libgit2's diff, this never enters a folder that is the same.
+    """
     from .libgit2 import pygit2
 
-    trees = [side if isinstance(side, pygit2.Tree) else None for side in (old, new)]
-    # Reading the stored entries is several times as fast as making an object of each.
-    before, after = (set(_STORED_ENTRY.findall(t.read_raw() if t else b"")) for t in trees)
-    if not (before and after):
+    trees = [side if isinstance(side, pygit2.Tree) else None for side in sides]
+    if not all(trees):
         yield path
-    for name in sorted({name for _, name, _ in before ^ after}):
+    if not any(trees):
+        return
+    # Reading the stored entries is several times as fast as making an object of each.
+    entries = (set(_STORED_ENTRY.findall(tree.read_raw() if tree else b"")) for tree in trees)
+    differing = ({name for _, name, _ in old ^ new} for old, new in pairwise(entries))
+    for name in sorted(set.intersection(*differing)):
         key = os.fsdecode(name)
-        was, now = (tree[key] if tree and key in tree else None for tree in trees)
-        yield from changed_paths(was, now, (*path, name))
+        inside = (tree[key] if tree and key in tree else None for tree in trees)
+        yield from changed_paths(*inside, path=(*path, name))
 
 
 def _folder(tree: pygit2.Tree, path: TreePath) -> pygit2.Tree | None:
