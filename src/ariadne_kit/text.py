@@ -14,14 +14,15 @@ _TONES = {
     "bad": "failed fail partially_failed timeout agent_failed verification_failed policy_failed "
     "preparation_failed internal_failed spawn-failed conflicted disqualified",
     "warn": "succeeded_with_warnings warning interrupted incomplete abandoned infra_failed blocked "
-    "retry_wait reverted lost paused stopping stale retained different",
+    "retry_wait reverted partly-undone no-longer-found paused stopping stale retained different",
     "live": "running creating preparing capturing unapplied",
     "idle": "skipped not_run revised pending ready not-applicable -",
 }
 _TONE_OF = {status: name for name, statuses in _TONES.items() for status in statuses.split()}
 _COLOURS = {"good": "green", "bad": "red", "warn": "yellow", "live": "cyan", "idle": "dim"}
 _STATUS_WORDS = {
-    "lost": "applied, no longer found",
+    "partly-undone": "applied, partly undone",
+    "no-longer-found": "applied, no longer found",
     "pass": "passed",
     "succeeded": "passed",
     "succeeded_with_warnings": "passed with warnings",

@@ -84,6 +84,23 @@ def test_the_tui_shows_a_result_that_is_no_longer_found_and_does_not_apply_it_wi
     use(project, story, size=(110, 30))
 
 
+def test_the_tui_shows_a_result_that_is_partly_undone(tmp_path):
+    project = Project(tmp_path)
+    project.configure(isolation="worktree")
+    project.task("pair", "echo 1 > one; echo 2 > two")
+    project.run()
+    assert project.inline("apply", "pair").code == 0
+    project.git("rm", "two")
+    project.commit()
+
+    async def story(user):
+        await user.press("enter", "! applied, partly undone", "v review")
+        assert re.search(r"passed +pair .*! partly undone", user.screen)
+        await user.press("v", "Result of pair", "! applied, partly undone", "undid work in two")
+
+    use(project, story, size=(110, 30))
+
+
 @pytest.mark.parametrize(
     ("status", "outcome", "how"),
     [("failed", "verification_failed", "Failed"), ("interrupted", "interrupted", "Cut short")],

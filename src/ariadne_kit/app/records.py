@@ -101,7 +101,7 @@ class Records:
     def results(self, promotion: str | None = None) -> list[AttemptView]:
         """The attempts that left a result, newest first: all, or those in one state."""
         results = (attempt for attempt in self.attempts() if attempt.artifact)
-        return [result.whole for result in results if promotion in (None, result.promotion)]
+        return [result.whole for result in results if promotion in (None, result.landing.state)]
 
     def tries_of(self, attempt: AttemptView) -> list[AttemptView]:
         """Every try of the attempt's task in its batch, oldest first."""

@@ -50,7 +50,7 @@ def print_batch(batch: BatchView) -> None:
     if not terminal.quiet:
         terminal.print()
         header = ("Task", "Status", "Tries", "Time", "Policy score", "Result", "Run")
-        rows = [_task_row(task) for task in batch.tasks]
+        rows = [_task_row(task, batch.result_of(task)) for task in batch.tasks]
         if any(counts := [task.last and task.last.test_counts for task in batch.tasks]):
             print_table((*header, "Tests"), [(*r, c) for r, c in zip(rows, counts, strict=True)])
         else:
@@ -95,7 +95,7 @@ def _print_judgement(batch: BatchView) -> None:
 
 
 def _print_attempt(attempt: AttemptView) -> None:
-    result = attempt.shown_promotion
+    result = attempt.landing.shown
     print_labels(
         ("Run", attempt.run_id),
         (
@@ -115,7 +115,7 @@ def _print_attempt(attempt: AttemptView) -> None:
         ("Models", attempt.models_used or None),
         ("Usage", attempt.spent),
         ("Result", None if result == "not-applicable" else status_words(result)),
-        ("Note", attempt.since_applied),
+        ("Note", attempt.landing.since_applied),
         ("Preparation", attempt.preparation),
         ("Workspace", attempt.kept_workspace),
     )
@@ -233,13 +233,13 @@ def _print_transcript(steps: Sequence[Step]) -> None:
         terminal.print("\n".join(f"  {line}" for line in lines))
 
 
-def _task_row(task: TaskView) -> tuple[object, ...]:
+def _task_row(task: TaskView, result: str | None) -> tuple[object, ...]:
     return (
         task.label,
         status_words(task.verdict),
         len(task.attempts),
         task.took,
         task.last and task.last.policy_score,
-        task.shown_promotion and status_words(task.shown_promotion),
+        result and status_words(result),
         task.last and short_id(task.last.run_id),
     )

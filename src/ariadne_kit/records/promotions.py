@@ -163,6 +163,7 @@ class Promotions:
         self._records: dict[str, Promotion] = {}
         self._by_run: dict[str, dict[str, Promotion]] = {}
         self._undoings: dict[tuple[str, str], Undoing | None] = {}
+        self._undone_parts: dict[tuple[str, str], dict[str, str | None]] = {}
         self.warnings: list[str] = []
         for path in sorted(self._folder.glob("*.json")):
             try:
@@ -210,12 +211,14 @@ class Promotions:
         return self._undoings.get(key)
 
     def undone_parts(self, run_id: str) -> dict[str, str | None]:
-        """As `Branches.undone_parts`, if it is applied. This is too slow for a listing."""
+        """As `Branches.undone_parts`, if it is applied. This asks Git, and blocks."""
         if not (applied := self.application(run_id)):
             return {}
         commit, start = applied.commit_of(run_id), applied.pre_apply_revision
-        branch = applied.target_branch or ""
-        return self.branches.undone_parts(run_id, commit, branch, start) if commit and start else {}
+        if (key := (run_id, applied.promotion_id)) not in self._undone_parts and commit and start:
+            branch = applied.target_branch or ""
+            self._undone_parts[key] = self.branches.undone_parts(run_id, commit, branch, start)
+        return self._undone_parts.get(key, {})
 
     def is_lost(self, run_id: str) -> bool:
         """Whether it was applied, and is no longer found although no commit takes it back."""

@@ -68,6 +68,12 @@ def trial_cell(agent: str | None, trial: int | None) -> Part:
     return f"{agent} #{trial}" if trial else ""
 
 
+def result_badge(attempt: AttemptView) -> Part:
+    """What has become of its result, or its verdict where there is nothing to apply."""
+    state = attempt.landing.shown
+    return badge(attempt.verdict if state == "not-applicable" else state)
+
+
 def attention_cell(flags: Sequence[Attention]) -> Part:
     return badge("warning", "needs attention") if flags else ""
 

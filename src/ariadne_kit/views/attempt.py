@@ -1,4 +1,4 @@
-"""One attempt as every front end tells it: its verdict, its commands, its result, what is next."""
+"""One attempt as every front end tells it: its verdict, its commands and its changes."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ariadne_kit.agent import Usage
-from ariadne_kit.documents import VersionError, printable, read_versioned
+from ariadne_kit.documents import VersionError, read_versioned
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.causes import cause_of
 from ariadne_kit.records.history import History
@@ -26,9 +26,7 @@ from ariadne_kit.runtime import Preview
 from ariadne_kit.text import (
     command_line,
     duration,
-    listed,
     plain,
-    short_id,
     status_words,
     unit_name,
     without_middle,
@@ -36,7 +34,7 @@ from ariadne_kit.text import (
 
 from .checks import CAUSES, case_lines, describe_check, describe_required
 from .diffs import Changes, DiffSection, FileView, read_sections
-from .landing import LOST, NextStep, hindrances, shown_state
+from .landing import ResultView
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.judge import Judgement
@@ -309,12 +307,6 @@ class AttemptView:
         return InheritedResult(task_id=self.task_id, run_id=self.run_id, result_revision=revision)
 
     @property
-    def chain(self) -> list[InheritedResult]:
-        """Its ancestors that are not applied, and then its own result."""
-        waiting = (a for a in self.ancestors if not self._promotions.application(a.run_id))
-        return [*waiting, self.as_inherited]
-
-    @property
     def changes(self) -> Changes:
         """What there is to review: its result, or what it did to the shared checkout."""
         return self.artifact.changes if self.artifact else self.edits or ()
@@ -387,111 +379,28 @@ class AttemptView:
     def applicable(self) -> bool:
         return self.ineligible_reason is None
 
+    @cached_property
+    def landing(self) -> ResultView:
+        """What has become of its result, and what can still be done with it."""
+        has_worked = self.has_ended and self.record.workspace is not None
+        return ResultView(
+            self._promotions,
+            self.as_inherited,
+            self.ancestors,
+            applicable=self.applicable,
+            revisable=has_worked and not self.trial,
+            is_flagged=bool(self.attention) and not self.trial,
+        )
+
     @property
     def promotion(self) -> PromotionState:
-        return self._promotions.state(self.run_id, applicable=self.applicable)
-
-    @property
-    def shown_promotion(self) -> str:
-        return shown_state(self._promotions, self.run_id, self.promotion)
-
-    @property
-    def result_status(self) -> str:
-        """What has become of its result, or its verdict where there is nothing to apply."""
-        return self.verdict if self.promotion == "not-applicable" else self.shown_promotion
-
-    @property
-    def can_be_applied(self) -> bool:
-        return self.applicable and self.promotion not in ("applied", "discarded")
-
-    @property
-    def can_be_revised(self) -> bool:
-        has_worked = self.has_ended and self.record.workspace is not None
-        return has_worked and not self.trial and self.promotion != "discarded"
-
-    @property
-    def can_be_discarded(self) -> bool:
-        return bool(self.revision) and self.promotion not in ("applied", "discarded")
+        """Its result's state, as programs read it under this name."""
+        return self.landing.state
 
     @property
     def promotions(self) -> list[Promotion]:
         """Each `apply`, `discard` and `revise` that named it or took it along, oldest first."""
         return self._promotions.of(self.run_id)
-
-    @property
-    def decisions(self) -> list[tuple[str | None, str]]:
-        """The time of each of its `promotions`, and what happened, in words."""
-        return [(p.updated_at or p.created_at, self._describe(p)) for p in self.promotions]
-
-    def _describe(self, promotion: Promotion) -> str:
-        words = f"apply {promotion.status}" if promotion.kind == "apply" else "discarded"
-        if promotion.revised_as:
-            return f"revised as {short_id(promotion.revised_as)}"
-        if promotion.status == "succeeded":
-            commit = promotion.commit_of(self.run_id) or promotion.post_apply_revision or ""
-            words = f"applied to {promotion.target_branch} as {commit[:12]}"
-        holders = (c.run_id for c in promotion.commits if self.run_id in c.included_run_ids)
-        if (named := next(holders, promotion.run_id)) != self.run_id:
-            is_ancestor = promotion.status == "succeeded"
-            words += f", {'as an ancestor of' if is_ancestor else 'with'} {short_id(named)}"
-        if promotion.status == "succeeded" and (other := self._moved_to(promotion)):
-            words += f", which is now on {other} and not on {promotion.target_branch}"
-        return f"{words}: {promotion.error}" if promotion.error else words
-
-    @property
-    def is_blamed(self) -> bool:
-        return self._promotions.is_blamed(self.run_id)
-
-    def _moved_to(self, applied: Promotion) -> str | None:
-        commit, branch = applied.commit_of(self.run_id), applied.target_branch
-        return self._promotions.branches.moved_to(commit, branch) if commit and branch else None
-
-    @property
-    def is_lost(self) -> bool:
-        return self._promotions.is_lost(self.run_id)
-
-    @cached_property
-    def undone_parts(self) -> dict[str, str | None]:
-        """Each file in which part of an applied result was undone, and the commit if known."""
-        return self._promotions.undone_parts(self.run_id)
-
-    @property
-    def since_applied(self) -> str | None:
-        """What has become of its last apply, if the branch no longer has all of it. This blocks."""
-        if not (applied := self._promotions.last_application(self.run_id)):
-            return None
-        commit = (applied.commit_of(self.run_id) or "")[:12]
-        words = f"It was applied to {applied.target_branch} as {commit}"
-        if undoing := self._promotions.undoing(self.run_id):
-            if undoing.revert:
-                return f"{words}, and reverted by {undoing.revert[:12]}."
-            return f"{words}, but is no longer found there: {LOST}."
-        if not (parts := self.undone_parts):
-            return None
-        culprits = (by[:12] if by else "a rewrite of history" for by in parts.values())
-        return (
-            f"{words}, but only part of it is left: {listed([*dict.fromkeys(culprits)])} "
-            f"undid work in {listed([*map(printable, parts)])}."
-        )
-
-    @property
-    def next_steps(self) -> list[NextStep]:
-        name, promotion = short_id(self.run_id), self.promotion
-        revise = NextStep("Send it back", f'ariadne revise {name} "COMMENT"')
-        discard = NextStep("Let it go", f"ariadne discard {name}")
-        if promotion == "revised" and (later := self._promotions.successor(self.run_id)):
-            return [NextStep("See its revision", f"ariadne status {short_id(later)}")]
-        if promotion == "reverted":
-            return [revise, discard]
-        if promotion != "unapplied":
-            is_flagged = self.attention and not self.trial
-            return [revise] if is_flagged and promotion == "not-applicable" else []
-        review, apply = NextStep("Review it", f"ariadne diff {name}"), f"ariadne apply {name}"
-        if self.is_lost:
-            return [review, NextStep("Commit it again, if it was dropped", apply), discard]
-        if hindrance := hindrances([self.chain], self._promotions).get(self.run_id):
-            return [review, hindrance, discard]
-        return [review, NextStep("Commit it", apply), revise, discard]
 
 
 def _told(prepared: PreparationRound) -> str:

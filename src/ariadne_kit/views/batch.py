@@ -29,7 +29,7 @@ from ariadne_kit.text import (
 
 from .attempt import AttemptView, Attention, shown_score
 from .checks import weak_checks
-from .landing import NextStep, beyond_doubt, hindrances, shown_state
+from .landing import NextStep, ResultView, beyond_doubt, hindrances, shown_state
 
 if TYPE_CHECKING:
     from ariadne_kit.benchmark.answer import Answer
@@ -87,7 +87,6 @@ class TaskView(Struct, eq=False):
     """Oldest first, and with the one that is running, if any."""
     promotion: PromotionState | None = None
     """What has become of its result. None if it has none that could be applied."""
-    shown_promotion: str | None = None
     needs: list["TaskView"] = []
     dependents: list["TaskView"] = []
 
@@ -254,7 +253,6 @@ class BatchView:
             view = TaskView(task, f"task-{index + 1}", label, tuple(attempts))
             if task.attempts and (last := task.attempts[-1]).applicable and last.result_revision:
                 view.promotion = self.promotions.state(last.run_id, applicable=True)
-                view.shown_promotion = shown_state(self.promotions, last.run_id, view.promotion)
             # Only earlier tasks, so that even a damaged record has no cycle.
             view.needs = [newest[name] for name in task.dependencies if name in newest]
             for needed in view.needs:
@@ -262,6 +260,10 @@ class BatchView:
             newest[task.id] = view
             views.append(view)
         return views
+
+    def result_of(self, view: TaskView) -> str | None:
+        """A task's `promotion` as it is shown, which takes a closer look at Git. This blocks."""
+        return view.promotion and shown_state(self.promotions, view.attempts[-1].run_id)
 
     @cached_property
     def by_urgency(self) -> list[TaskView]:
@@ -393,10 +395,17 @@ class BatchView:
 
     @property
     def new_to_apply(self) -> list[TaskView]:
-        """Those of `ready_to_apply` that would not bring back a result that is no longer found."""
-        lost = (view for view in self.tasks if view.shown_promotion == "lost")
-        clear = set(beyond_doubt({view: view.needs for view in self.tasks}, lost))
-        return [view for view in self.ready_to_apply if view in clear]
+        """Those of `ready_to_apply` that nothing hinders, short of a conflict. This blocks."""
+        ready = self.ready_to_apply
+        hindered = {each.run_id for each in self._landings(ready) if each.hindrance()}
+        return [view for view in ready if view.attempts[-1].run_id not in hindered]
+
+    def _landings(self, views: list[TaskView]) -> list[ResultView]:
+        landings = []
+        for view in views:
+            with suppress(AriadneError):  # Then `apply` says what is wrong with its record.
+                landings.append(self.attempt(view.attempts[-1].run_id).landing)
+        return landings
 
     @property
     def _review_steps(self) -> list[NextStep]:
@@ -417,11 +426,8 @@ class BatchView:
 
     def _apply_steps(self, ready: list[TaskView]) -> list[NextStep]:
         """The `apply` of those that can land together, and then what to do about the others."""
-        chains = []
-        for view in ready:
-            with suppress(AriadneError):  # Then `apply` says what is wrong with its record.
-                chains.append(self.attempt(view.attempts[-1].run_id).chain)
-        hindered = hindrances(chains, self.promotions) if chains else {}
+        landings = self._landings(ready)
+        hindered = hindrances(landings, self.promotions) if landings else {}
         remedies = [*dict.fromkeys(hindered.values())][:_MOST_RESULTS_OFFERED]
         clear = [view for view in ready if view.attempts[-1].run_id not in hindered]
         if not clear:

@@ -9,10 +9,12 @@ from ariadne_kit.documents import printable
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.records.batch import BatchTask
 from ariadne_kit.records.causes import cause_of
+from ariadne_kit.records.promotions import Promotions
 from ariadne_kit.records.run import Failure, ProcessRecord, TaskResult, Verification
 
 from .attempt import AttemptView
 from .batch import BatchView
+from .landing import shown_state
 
 Json = dict[str, Any]
 
@@ -30,6 +32,7 @@ RUN_COLUMNS: dict[str, Callable[[AttemptView], object]] = {
     "promotion": lambda run: run.promotion,
     "run_id": lambda run: run.run_id,
     "path": lambda run: run.manifest,
+    "result": lambda run: run.landing.shown,
 }
 BATCH_COLUMNS: dict[str, Callable[[BatchView], object]] = {
     "started_at": lambda batch: batch.started_at,
@@ -68,7 +71,10 @@ def batch_json(view: BatchView) -> Json:
         graph=plan and _copied(plan, "planId edges levels concurrencyGroups order"),
         **_copied(batch, "configFingerprint sourceHead"),
         environment=str(batch.environment),
-        tasks=[_batch_task(task, blocking.get(_lane(task, task.id), [])) for task in batch.tasks],
+        tasks=[
+            _batch_task(task, blocking.get(_lane(task, task.id), []), promotions)
+            for task in batch.tasks
+        ],
         **_copied(batch, "summary warnings lifecycle relation benchmark"),
         failures=_failure_lines(batch.failures),
         manifestPath=batch.artifacts.manifest,
@@ -99,6 +105,7 @@ def attempt_json(view: AttemptView, *, with_transcript: bool = True) -> Json:
         failures=_failure_lines(run.failures),
         manifestPath=run.artifacts.manifest,
         promotions=view.promotions,
+        result=view.landing.shown,
         tasks=[_run_task(run.result)] if run.result else [],
         transcript=(view.read_transcript() or None) if with_transcript else None,
     )
@@ -115,16 +122,20 @@ def changes_json(view: AttemptView) -> Json:
         ineligibleReason=stored_reason or view.ineligible_reason,
         workspace=view.record.workspace,
         resultState=view.promotion,
+        result=view.landing.shown,
     )
 
 
 def status_json(view: AttemptView) -> Json:
+    landing = view.landing
+    undone = [{"path": printable(path), "commit": by} for path, by in landing.undone_parts.items()]
     return present(
         **_copied(view, "runId applicable promotion attention"),
         changeState=view.artifact and view.artifact.state,
         events=view.promotions,
-        sinceApplied=view.since_applied,
-        undoneParts=[{"path": printable(p), "commit": by} for p, by in view.undone_parts.items()],
+        result=landing.shown,
+        sinceApplied=landing.since_applied,
+        undoneParts=undone,
     )
 
 
@@ -132,8 +143,9 @@ def _lane(task: BatchTask, task_id: str) -> tuple[object, ...]:
     return (task_id, task.agent, task.trial, task.serves or task.id) if task.trial else (task_id,)
 
 
-def _batch_task(task: BatchTask, blocking: list[str]) -> Json:
+def _batch_task(task: BatchTask, blocking: list[str], promotions: Promotions) -> Json:
     last = task.attempts[-1] if task.attempts else None
+    applicable = bool(last and last.applicable and last.result_revision)
     return present(
         **_copied(task, "id name agent trial serves dependencies workspaceMode"),
         **_copied(task, "reason finalAttempt warnings"),
@@ -147,6 +159,7 @@ def _batch_task(task: BatchTask, blocking: list[str]) -> Json:
         blockedBy=task.block_reason and task.block_reason.dependency_id,
         blocking=blocking,
         history=task.attempts,
+        result=last and shown_state(promotions, last.run_id, applicable=applicable),
         failingTests=last.failing_tests if last and last.tests else None,
         attention=last.attention if last and task.state == "succeeded" else (),
     )

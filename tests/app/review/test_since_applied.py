@@ -1,7 +1,11 @@
 """What is said of a result that the branch no longer has all of."""
 
+import csv
+import re
+
 import pytest
 
+from ariadne_kit.app.records import Records
 from ariadne_kit.repo.branches import Branches
 from tests.repo.support import make_repository, sh
 
@@ -141,8 +145,61 @@ def test_a_result_that_is_no_longer_found_is_not_offered_as_new(project):
     assert (project("apply", "base"), said in project.out) == (0, True)
 
 
+@pytest.mark.parametrize("undo", ["git reset -q --hard HEAD~", "git revert --no-edit HEAD"])
+def test_apply_all_leaves_out_what_the_suggested_apply_does(project, undo):
+    project("apply", "base")
+    project.sh(undo)
+    project("report")
+    offered = {task.label for task in Records(project.root).latest().new_to_apply}
+    assert offered == project.offered() == {"kinds"}
+
+
 def test_a_reformatted_copy_of_an_ancestor_is_not_applied_again(project):
     project("apply", "base")
     project.sh("sed -i 's/base/base;/' a.txt; git commit -qa --amend -m squashed")
     assert project.promotion("base") == "applied"
     assert project.json("apply", "right")["includedRunIds"] == [project.runs["right"]]
+
+
+@pytest.mark.parametrize(
+    ("then", "stored", "state", "words"),
+    [
+        (
+            "git rm -q image.bin; git commit -qm edit",
+            "applied",
+            "partly-undone",
+            "applied, partly undone",
+        ),
+        ("git reset -q --hard HEAD~", "unapplied", "no-longer-found", "applied, no longer found"),
+    ],
+)
+def test_every_output_says_what_became_of_a_result(project, then, stored, state, words):
+    project("apply", "kinds")
+    project.sh(then)
+    for command in ("list", "list --wide", "status kinds", "report --run kinds", "report"):
+        project(*command.split())
+        assert words in project.out, command
+    page = (project.root / ".ariadne/latest-report.html").read_text()
+    assert re.search(rf"<summary>.*<b>kinds</b>.*>{words}<.*</summary>", page)
+
+    [listed] = (row for row in project.json("list", f"--{stored}") if row["task_id"] == "kinds")
+    project("list", "--csv")
+    [row] = (row for row in csv.DictReader(project.out.splitlines()) if row["task_id"] == "kinds")
+    assert list(row)[-2:] == ["path", "result"]
+    for shape in (listed, row, project.json("status", "kinds"), project.json("changes", "kinds")):
+        assert (shape["promotion"], shape["result"]) == (stored, state)
+    [task] = (task for task in project.json("report")["tasks"] if task["id"] == "kinds")
+    assert task["result"] == project.json("report", "--run", "kinds")["result"] == state
+    project("list", "--md")
+    [line] = (line for line in project.out.splitlines() if "| kinds |" in line)
+    assert f"| {state} |" in line and "applied" not in line
+
+
+def test_results_of_different_applies_share_one_reading_of_history(applied):
+    root, first = applied
+    commit = sh(root, f"seq 9 > second.txt; seq 5 > kept.txt; {COMMIT}; git rev-parse HEAD")
+    second = ("next", commit, "main", first[1])
+    culprits = [sh(root, f"rm {n}; {COMMIT}; git rev-parse HEAD") for n in ("second.txt", "new.py")]
+    branches = Branches(root, [first[-1], second[-1]])
+    assert branches.undone_parts(*second) == {"second.txt": culprits[0]}
+    assert branches.undone_parts(*first) == {"new.py": culprits[1]}

@@ -80,6 +80,6 @@ def _dependents(records: Records, run_id: str) -> list[AttemptView]:
         result
         for result in results
         if result
-        and result.promotion == "unapplied"
+        and result.landing.state == "unapplied"
         and any(ancestor.run_id == run_id for ancestor in result.ancestors)
     ]

@@ -150,7 +150,8 @@ async def explain_conflict(
         other = f"that of {listed([view.task_id for view in touching or rivals])}"
         first = "Apply the others without it. Then "
     run = short_id(culprit.run_id)
-    lost = (f" {v.since_applied}" for v in views if v.run_id == culprit.run_id and v.is_lost)
+    own = (view.landing for view in views if view.run_id == culprit.run_id)
+    lost = (f" {landing.since_applied}" for landing in own if landing.is_lost)
     return refusal(
         "PROMOTION_PREFLIGHT_CONFLICT",
         f"The result of {culprit.task_id} conflicts with {other} in {listed(paths, 50)}. "

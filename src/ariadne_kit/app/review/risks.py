@@ -75,8 +75,8 @@ def history_risks(promotions: Promotions, results: Sequence[AttemptView]) -> lis
         if any(p.status == "conflicted" and p.run_id == result.run_id for p in result.promotions):
             risks.append(Risk("earlier-conflict", f"An earlier apply of {name} conflicted."))
         if promotions.undoing(result.run_id):
-            kind = "not-found" if result.is_lost else "reverted"
-            risks.append(Risk(kind, f"{name} is not new. {result.since_applied}"))
+            kind = "not-found" if result.landing.is_lost else "reverted"
+            risks.append(Risk(kind, f"{name} is not new. {result.landing.since_applied}"))
         if not result.applicable:
             message = f"Only part of {name} is included. {result.ineligible_reason}"
             risks.append(Risk("partial-ancestor", message))

@@ -26,7 +26,7 @@ _PAGE_ROWS = 50
 _POSITIVE = validators.Number(gte=1)
 _ATTEMPT_TABLES = {
     "compact": ("Started", "Status", "Task ID", "Attempt", "Policy score", "Result", "Run ID"),
-    "wide": ("Started", "Status", "Task Name", "Batch", "Duration", "Violations", "Path"),
+    "wide": ("Started", "Status", "Task Name", "Batch", "Duration", "Violations", "Result", "Path"),
 }
 _BATCH_TABLES = {
     "compact": ("Started", "Status", "Passed", "Policy score", "Batch ID"),
@@ -86,7 +86,7 @@ async def list_records(
     is_table = chosen in ("compact", "wide")
     cells = _cells(chosen, batches=batches)
     columns = list(cells)
-    attempts = (a for a in records.attempts() if not promotion or a.promotion == promotion[2:])
+    attempts = (a for a in records.attempts() if not promotion or a.landing.state == promotion[2:])
     wanted: Iterator[object] = records.batches() if batches else attempts
     size = limit or (_PAGE_ROWS if is_table or page > 1 else None)
     rows = islice(wanted, (page - 1) * size, page * size) if size else wanted
@@ -140,11 +140,13 @@ def _cells(style: str, *, batches: bool) -> dict[str, Callable[[Any], object]]:
         }
         return {title: own[title] for title in titles}
     stored: dict[str, Callable[[Any], object]] = {**(BATCH_COLUMNS if batches else RUN_COLUMNS)}
+    if style == "markdown" and not batches:  # No program relies on the coarser state here.
+        stored["promotion"] = stored.pop("result")
     return stored if style == "json" else stored | {"score": lambda view: view.policy_score}
 
 
 def _result_cell(attempt: "AttemptView") -> str | None:
-    state = attempt.shown_promotion
+    state = attempt.landing.shown
     if attempt.attention and state == "unapplied":
         return "unapplied, needs attention"
     return None if state == "not-applicable" else status_words(state)

@@ -30,6 +30,7 @@ def report(
     """
     from ariadne_kit.app.records import Records
     from ariadne_kit.app.reports import write_report
+    from ariadne_kit.views.attempt import AttemptView
 
     from ..summaries import print_next, print_summary
 
@@ -47,7 +48,8 @@ def report(
         # The summary can still be read from a project that is read-only, or on a full disk.
         page = f"not written ({error.strerror})"
     print_summary(view)
-    print_next([] if terminal.json else view.next_steps, page)
+    advising = view.landing if isinstance(view, AttemptView) else view
+    print_next([] if terminal.json else advising.next_steps, page)
 
 
 def export(

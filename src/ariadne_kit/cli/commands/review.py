@@ -45,7 +45,7 @@ async def changes(run: RunName, /) -> None:
     print_changes(result.changes)
     for omission in result.omissions:
         terminal.print(omission)
-    return print_next(result.next_steps)
+    return print_next(result.landing.next_steps)
 
 
 async def diff(
@@ -98,11 +98,11 @@ async def status(run: RunName, /) -> None:
     if terminal.json:
         return terminal.print_json(status_json(result))
     _print_heading(result)
-    if result.decisions:
+    if decisions := result.landing.decisions:
         terminal.print("\nHistory:")
-    for at, what in result.decisions:
+    for at, what in decisions:
         terminal.print(f"  {moment(at)}  {what}")
-    return print_next(result.next_steps)
+    return print_next(result.landing.next_steps)
 
 
 async def apply(
@@ -170,7 +170,7 @@ async def discard(run: RunName, /) -> None:
     if terminal.json:
         terminal.print_json(record)
     else:
-        verb = "Already discarded" if result.promotion == "discarded" else "Discarded"
+        verb = "Already discarded" if result.landing.state == "discarded" else "Discarded"
         terminal.print(f"{verb} the result of {result.task_id} ({result.run_id}).")
 
 
@@ -200,8 +200,8 @@ def _print_heading(result: AttemptView) -> None:
         ("Builds on", ", ".join(each.task_id for each in result.ancestors) or None),
         ("Revises", short_id(result.revises[-1]) if result.revises else None),
         ("Commit", result.revision and result.revision[:12]),
-        ("Result", status_words(result.shown_promotion)),
-        ("Note", result.since_applied),
+        ("Result", status_words(result.landing.shown)),
+        ("Note", result.landing.since_applied),
         ("Reason", result.ineligible_reason),
     )
     if result.attention:

@@ -106,9 +106,9 @@ class AttemptPage(ReadingPage[Examined]):
             "step(-1)": result.run_id != attempts[0],
             "step(1)": result.run_id != attempts[-1],
             "transcript": self.current.output.has_transcript,
-            "review": result.changes or result.promotion == "unapplied",
+            "review": result.changes or result.landing.state == "unapplied",
             "diff": result.changes,
-            "revise": result.can_be_revised,
+            "revise": result.landing.can_be_revised,
         }
 
     def _choose(self, choice: Choice | None) -> None:

@@ -27,6 +27,9 @@ class Finished(NamedTuple):
     """A benchmark's answer."""
     last_words: dict[str, str | None]
     """Of each task that needs attention, by its label."""
+    results: dict[str, str | None]
+    """What has become of each task's result, by its label."""
+    new_to_apply: list[TaskView]
 
 
 class FinishedPage(ListPage[Finished, TaskView]):
@@ -66,7 +69,9 @@ class FinishedPage(ListPage[Finished, TaskView]):
 
             verdict = foremost_verdict(batch.answer.reliability)
         said = {task.label: batch.last_words(task) for task in batch.flagged}
-        return Finished(batch, batch.read_cluster(), batch.is_worth_resuming, verdict, said)
+        results = {task.label: batch.result_of(task) for task in batch.tasks}
+        cluster, ready = batch.read_cluster(), batch.new_to_apply
+        return Finished(batch, cluster, batch.is_worth_resuming, verdict, said, results, ready)
 
     def show(self, loaded: Finished) -> None:
         batch = loaded.batch
@@ -98,9 +103,9 @@ class FinishedPage(ListPage[Finished, TaskView]):
         return [f"{task.label}: {words}" if task else words for task, words in warnings]
 
     def cells(self, item: TaskView) -> Sequence[Part]:
-        result = item.shown_promotion
+        result = self.current.results.get(item.label)
         # The whole wording, which the details have, would not fit beside them.
-        brief = "no longer found" if result == "lost" else None
+        brief = result and status_words(result).removeprefix("applied, ")
         return (
             badge(item.verdict),
             styled(("! " if item.attention else "", "yellow"), item.task.id),
@@ -111,12 +116,13 @@ class FinishedPage(ListPage[Finished, TaskView]):
         )
 
     def describe(self, item: TaskView) -> Details:
+        result = self.current.results.get(item.label)
         lines = facts(
             ("Name", item.task.name if item.task.name != item.task.id else None),
             ("Status", badge(item.verdict)),
             ("Why", item.reason),
             ("Needs", ", ".join(item.task.dependencies)),
-            ("Result", badge(item.shown_promotion) if item.shown_promotion else None),
+            ("Result", badge(result) if result else None),
         )
         if item.attention and self.loaded:
             said = self.loaded.last_words.get(item.label)
@@ -140,7 +146,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
             "attempts": task and task.attempts,
             "review": task and task.last and task.last.changed_files,
             "revise": task and task.attempts and not batch.has_trials,
-            "apply": batch.new_to_apply,
+            "apply": self.current.new_to_apply,
             "rerun('failed')": batch.counts["failed"],
             "rerun('blocked')": batch.counts["blocked"],
             "rerun_branch": task,
@@ -161,7 +167,7 @@ class FinishedPage(ListPage[Finished, TaskView]):
         ask_to_revise(self, self.item.attempts[-1].run_id)
 
     def action_apply(self) -> None:
-        ready = self.current.batch.new_to_apply
+        ready = self.current.new_to_apply
         self.open(ApplyPage([task.attempts[-1].run_id for task in ready]))
 
     def action_summary(self) -> None:

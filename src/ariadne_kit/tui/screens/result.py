@@ -16,7 +16,7 @@ from ariadne_kit.text import short_id
 from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.diffs import summarise
 
-from ..descriptions import DrawnDiff, attention_lines, draw_diffs
+from ..descriptions import DrawnDiff, attention_lines, draw_diffs, result_badge
 from ..look import Line, Part, badge, change_size, dotted, heading, marked
 from ..page import ConfirmPage, Details, Keys, ListPage, Offers, key
 from ..panes import Column
@@ -68,7 +68,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
             before.diffs if before and is_known else draw_diffs(result),
             records.tries_of(result),
             any(each.workspace_id == f"ws-{self.run_id}" for each in worktrees),
-            result.since_applied,
+            result.landing.since_applied,
         )
 
     def show(self, loaded: Reviewed) -> None:
@@ -76,7 +76,7 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         self.crumb = f"Result of {result.task_id}"
         ancestors = ", ".join(each.task_id for each in result.ancestors)
         headline = dotted(
-            badge(result.result_status),
+            result_badge(result),
             summarise(result.changes),
             f"attempt {result.number} of {len(loaded.attempts)}" if loaded.attempts[1:] else None,
             ancestors and f"builds on {ancestors}",
@@ -105,9 +105,9 @@ class ResultPage(ListPage[Reviewed, DrawnDiff]):
         result = self.current.result
         return {
             "diff": self.current.diffs,
-            "apply": result.can_be_applied,
-            "revise": result.can_be_revised,
-            "discard": result.can_be_discarded,
+            "apply": result.landing.can_be_applied,
+            "revise": result.landing.can_be_revised,
+            "discard": result.landing.can_be_discarded,
             "export": result.artifact and result.artifact.patch_artifact,
             "compare": len(self.current.attempts) > 1,
             "workspace": self.current.has_workspace,

@@ -8,7 +8,7 @@ from ariadne_kit.views.attempt import AttemptView
 from ariadne_kit.views.diffs import summarise
 from ariadne_kit.views.landing import beyond_doubt
 
-from ..descriptions import attention_lines
+from ..descriptions import attention_lines, result_badge
 from ..look import Part, badge, change_lines, dotted, facts, heading, styled
 from ..page import Details, Keys, ListPage, Offers, key
 from ..panes import Column
@@ -44,29 +44,32 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
         self.picked: list[str] = []
 
     def read(self) -> Sequence[AttemptView]:
-        return self.bench.records.results(self.shown)
+        results = self.bench.records.results(self.shown)
+        for result in results:  # Git is read here, so that drawing the rows does not wait for it.
+            _ = result.landing.shown
+        return results
 
     def show(self, loaded: Sequence[AttemptView]) -> None:
-        waiting = {result.run_id for result in loaded if result.promotion == "unapplied"}
+        waiting = {result.run_id for result in loaded if result.landing.state == "unapplied"}
         self.picked = [run_id for run_id in self.picked if run_id in waiting]
         self.table.caption = f"Results: {status_words(self.shown or 'all')} ({len(loaded):,})"
         self.table.show(loaded, "None. Press f for the next filter.")
 
     def cells(self, item: AttemptView) -> Sequence[Part]:
         made = (ago(item.started_at), "dim")
-        box: Part = ("[ ]", "dim") if item.promotion == "unapplied" else ""
+        box: Part = ("[ ]", "dim") if item.landing.state == "unapplied" else ""
         if item.run_id in self.picked:
             box = (f"[{self.picked.index(item.run_id) + 1}]", "bold green")
         task = styled(("! " if item.attention else "", "yellow"), item.task_id)
-        return box, badge(item.result_status), task, summarise(item.changes), made
+        return box, result_badge(item), task, summarise(item.changes), made
 
     def describe(self, item: AttemptView) -> Details:
         lines = facts(
             ("Status", dotted(badge(item.verdict), ago(item.started_at))),
-            ("Result", badge(item.shown_promotion)),
-            ("Note", item.since_applied if item.is_lost else None),
+            ("Result", badge(item.landing.shown)),
+            ("Note", item.landing.since_applied),
             ("Why not", item.ineligible_reason),
-            ("Verified", "It failed `apply --verify`." if item.is_blamed else None),
+            ("Verified", "It failed `apply --verify`." if item.landing.is_blamed else None),
             ("Builds on", ", ".join(each.task_id for each in item.ancestors)),
             ("Id", short_id(item.run_id)),
         )
@@ -79,12 +82,12 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
 
     def offers(self) -> Offers:
         result = self.table.chosen
-        is_waiting = result is not None and result.promotion == "unapplied"
+        is_waiting = result is not None and result.landing.state == "unapplied"
         return {
             "pick": is_waiting,
             "pick_all": self.shown == "unapplied" and result is not None,
             "apply": is_waiting or self.picked,
-            "revise": result and result.can_be_revised,
+            "revise": result and result.landing.can_be_revised,
         }
 
     def action_pick(self) -> None:
@@ -95,9 +98,7 @@ class ResultsPage(ListPage[Sequence[AttemptView], AttemptView]):
     def action_pick_all(self) -> None:
         results = self.table.items[::-1]
         builds_on = {each.run_id: [a.run_id for a in each.ancestors] for each in results}
-        doubtful = (
-            each.run_id for each in results if each.attention or each.is_blamed or each.is_lost
-        )
+        doubtful = (each.run_id for each in results if each.attention or each.landing.hindrance())
         self.picked = beyond_doubt(builds_on, doubtful)
         self.repaint()
 
