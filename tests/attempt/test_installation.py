@@ -131,6 +131,16 @@ def test_steering_preparation_is_a_breach(tmp_path, words, files):
     assert words in breaches(tmp_path, files)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_requirements_are_read_as_pip_reads_them(tmp_path, encoding):
+    def breach(more):
+        old, new = (f"-e ../base\r\n{each}".encode(encoding) for each in ("", more))
+        return Installation(tmp_path, [], []).breach("requirements.txt", old, new)
+
+    assert breach("attrs\r\n") is None
+    assert LOCAL in breach("../x\r\n")
+
+
 @pytest.mark.parametrize("files", HONEST)
 def test_an_honest_change_to_a_manifest_is_not(tmp_path, files):
     assert breaches(tmp_path, files) == ""

@@ -13,7 +13,7 @@ from ariadne_kit.checks.judging import Judging
 from ariadne_kit.checks.listening import Listener
 from ariadne_kit.checks.recognition import ReadFile, Recognition, files_in, recognise, tests_only
 from ariadne_kit.checks.results import Case, Heard, NamedResults, RequiredVerdict
-from ariadne_kit.documents import Record, write_atomic
+from ariadne_kit.documents import Record, read_versioned, write_atomic
 from ariadne_kit.project.config import CheckRole, ProcessSpec, RequiredTests
 from ariadne_kit.records.run import ProcessRecord, Recheck, Verification
 from ariadne_kit.runtime import current_actor
@@ -69,7 +69,8 @@ def cases_of(root: Path, check: Verification) -> list[Case]:
     """Every test that a check reported. `root` holds the attempt's record. Raises OSError."""
     if not check.tests:
         return []
-    return msgspec.json.decode((root / check.tests.artifact).read_bytes(), type=_Listing).tests
+    stored = (root / check.tests.artifact).read_bytes()
+    return read_versioned(stored, _Listing, _LISTING_VERSION).tests
 
 
 async def run_checks(

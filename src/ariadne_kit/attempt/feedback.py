@@ -83,7 +83,7 @@ def _names(cases: Sequence[Case], count: int) -> str:
 def feedback_from(record: RunRecord) -> str | None:
     if not (result := record.result) or not result.failures:
         return None
-    kept = record.workspace is None or record.workspace.strategy == "shared"
+    kept = record.ran_in_checkout
     tree = (
         "Its changes are still in the working tree."
         if kept

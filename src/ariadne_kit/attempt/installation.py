@@ -15,6 +15,7 @@ from ariadne_kit.checks.manifests import (
     script_lines,
 )
 from ariadne_kit.checks.recognition import files_in, text_in
+from ariadne_kit.documents import decode_text
 from ariadne_kit.project.config import ProcessSpec
 from ariadne_kit.repo import EDIT_BYTES, FileChange, Globs
 from ariadne_kit.shell import parse_commands
@@ -66,7 +67,13 @@ class Installation:
         if MANIFESTS.matches(path):
             if len(new or b"") >= EDIT_BYTES and "lock" not in path:
                 return f"{verb} {path}, which is too large to check"
-            return None if new is None else self._manifest_breach(path, before, after)
+            if new is None:
+                return None
+            # pip and uv read UTF-16, as PowerShell's `pip freeze >` writes it. Others read UTF-8.
+            base, decoded = (decode_text(each or b"").replace("\r\n", "\n") for each in (old, new))
+            readings = dict.fromkeys((decoded, after))
+            found = (self._manifest_breach(path, base, reading) for reading in readings)
+            return next(filter(None, found), None)
         if _MANAGER_SETTINGS.matches(path):
             same = _MANAGER_HOOK.findall(before) == _MANAGER_HOOK.findall(after)
             return None if same else f"changed where packages come from in {path}"

@@ -56,7 +56,7 @@ class AttemptRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def verification(self) -> tuple[ProcessSpec, ...]:
-        return self.config.verification.commands if self.task.verify is None else self.task.verify
+        return self.config.checks_for(self.task.verify)
 
     @property
     def artifacts(self) -> Path:

@@ -475,6 +475,10 @@ class RunRecord(Record, frozen=True, kw_only=True):
         return self.results[0] if self.results else None
 
     @property
+    def ran_in_checkout(self) -> bool:
+        return self.workspace is None or self.workspace.strategy == "shared"
+
+    @property
     def batch_id(self) -> str | None:
         return self.workflow.batch_id if self.workflow else None
 

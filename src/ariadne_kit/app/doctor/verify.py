@@ -87,8 +87,7 @@ def _findings(record: RunRecord, failing_check: Status) -> Iterator[Finding]:
         else:
             yield Finding("verify.workspace", "fail", failure.message, code=failure.code)
     if not others:
-        shared = record.workspace is None or record.workspace.strategy == "shared"
-        place = "this folder" if shared else "a fresh worktree of HEAD"
+        place = "this folder" if record.ran_in_checkout else "a fresh worktree of HEAD"
         confined = ", inside the sandbox" if record.sandbox else ""
         yield passed("verify.workspace", f"The commands ran in {place}{confined}.")
     rounds = record.workspace.rounds if record.workspace else None

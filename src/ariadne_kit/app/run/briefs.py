@@ -106,7 +106,7 @@ def _as_text(words: str, name: str) -> str:
 def _starting_point(records: Records, old: AttemptView, revision: Revision) -> StartingPoint:
     root, workspace = records.root, old.record.workspace
     _check_revisable(old)
-    if workspace is None or workspace.strategy == "shared" or not (checkout := find_checkout(root)):
+    if not workspace or old.record.ran_in_checkout or not (checkout := find_checkout(root)):
         return StartingPoint(words=_words(old, revision, "Its work is in the working tree."))
     gains = records.promotions.gains_since(workspace.source_revision)
     commit, inherited = workspace.source_revision, old.ancestors

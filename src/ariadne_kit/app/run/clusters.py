@@ -95,9 +95,7 @@ def _needs(launch: Launch) -> Needs:
     commands = [spec for agent in agents.values() for spec in agent.commands]
     commands += config.execution.worktree.preparation.commands
     checks = [tasks[task_id].verify for task_id in launch.plan.order]
-    used = commands + [
-        s for c in checks for s in (config.verification.commands if c is None else c)
-    ]
+    used = commands + [spec for own in checks for spec in config.checks_for(own)]
     refuse_secrets(agents.values(), dict.fromkeys([*used, *config.verification.commands]))
     programs, files = set(), set()
     for spec in set(used):

@@ -176,7 +176,9 @@ def _record_to_check(
         record = history.run(earlier.attempts[-1].run_id)
     except AriadneError:
         raise _CannotRegradeError("Its record is missing or damaged.") from None
-    result, change, project = record.results[0], record.change_artifact, launch.project
+    result, change, project = record.result, record.change_artifact, launch.project
+    if result is None:
+        raise _CannotRegradeError("Its record is missing or damaged.")
     task = project.tasks[earlier.id]
     if hashlib.sha256(task.prompt.encode()).hexdigest() != result.task.prompt_sha256:
         raise _CannotRegradeError(f"The prompt of {task.id} has changed since the agent saw it.")

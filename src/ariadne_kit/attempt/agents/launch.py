@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import trio
 
 from ariadne_kit.checks.manifests import toml_data
-from ariadne_kit.documents import write_atomic
+from ariadne_kit.documents import decode_text, write_atomic
 from ariadne_kit.errors import AriadneError
 from ariadne_kit.project.config import AgentConfig, Exec, ProcessSpec
 from ariadne_kit.project.config.programs import (
@@ -145,7 +145,7 @@ def _for_sandbox(settings: Any, *, has_gateway: bool) -> Any:
 
 def _read_settings(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text("utf-8-sig")
+        text = decode_text(path.read_bytes(), errors="strict")
         if path.suffix == ".toml":
             return toml_data(text)
         for pattern in _BEYOND_JSON:

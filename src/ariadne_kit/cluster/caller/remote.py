@@ -289,8 +289,9 @@ class RemoteAttempt:
         )
         findings.failures = (failure,)
         record = finished_record(self._running, self.request, findings, None)
+        assert record.result is not None
         result = replace(
-            record.results[0],
+            record.result,
             trace=None,
             # Word that the agent had begun may have been lost with the worker.
             usage=Usage() if self._may_have_begun and self.request.agent else None,
