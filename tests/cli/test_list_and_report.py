@@ -41,7 +41,8 @@ def test_lists_in_every_format(project):
     scores = [
         row["score"] for row in csv.DictReader(project.inline("list", "--csv").out.splitlines())
     ]
-    assert scores == ["", "100"] and [row["score"] for row in rows] == [100, 100]
+    assert scores == ["100", "100"] and [row["score"] for row in rows] == [100, 100]
+    assert project.inline("list", "--md").out.count("| 100 |") == 1
     assert r"=cmd\|' /C calc'!A0 \<b\>" in project.inline("list", "--md").out
     page = project.inline("list", "--wide", "--limit", "1", "--page", "2").out
     assert len(page.splitlines()) == 2 and "calc" in page and "\x1b" not in page

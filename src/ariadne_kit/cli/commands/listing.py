@@ -140,9 +140,11 @@ def _cells(style: str, *, batches: bool) -> dict[str, Callable[[Any], object]]:
         }
         return {title: own[title] for title in titles}
     stored: dict[str, Callable[[Any], object]] = {**(BATCH_COLUMNS if batches else RUN_COLUMNS)}
-    if style == "markdown" and not batches:  # No program relies on the coarser state here.
-        stored["promotion"] = stored.pop("result")
-    return stored if style == "json" else stored | {"score": lambda view: view.policy_score}
+    if style == "markdown":  # People read this one, and programs the others.
+        stored["score"] = lambda view: view.policy_score
+        if not batches:
+            stored["promotion"] = stored.pop("result")
+    return stored
 
 
 def _result_cell(attempt: "AttemptView") -> str | None:
