@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, NamedTuple, final
 from ariadne_kit.errors import AriadneError
 
 from .checkout import Checkout, find_checkout, read_head
-from .footprints import Footprint, TreePath, changed_paths
+from .deltas import TreePath, changed_paths
+from .footprints import Footprint
 from .objects import MergeConflict, get_commit, ref_target, replay, result_ref
 from .records import InheritedResult
 

@@ -1,10 +1,13 @@
 """The difference between two trees, file by file."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re
 import stat
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from .checkout import Checkout, shown_path
@@ -16,6 +19,7 @@ from .records import ChangeType, EntryKind, FileChange, FileVersion
 if TYPE_CHECKING:
     import pygit2
 
+TreePath = tuple[bytes, ...]
 SYMLINK = 0o120000
 GITLINK = 0o160000
 # Every diff uses these, so that a patch has its files in the order of their deltas.
@@ -49,13 +53,13 @@ def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
     from .libgit2 import pygit2
 
     repository = checkout.open()
-    pending = [("", iter(stored_entries(repository[tree].peel(pygit2.Tree))))]
+    pending = [("", iter(_stored_entries(repository[tree].peel(pygit2.Tree))))]
     while pending:
         folder, entries = pending[-1]
         for digits, name, object_id in entries:
             path, mode = folder + os.fsdecode(name), int(digits, 8)
             if stat.S_ISDIR(mode):
-                pending.append((f"{path}/", iter(stored_entries(repository[object_id.hex()]))))
+                pending.append((f"{path}/", iter(_stored_entries(repository[object_id.hex()]))))
                 break
             if stat.S_ISREG(mode):  # Early versions of Git stored more of a file's permissions.
                 mode = 0o100755 if mode & stat.S_IXUSR else 0o100644
@@ -64,7 +68,27 @@ def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
             pending.pop()
 
 
-def stored_entries(tree: "pygit2.Object") -> list[tuple[bytes, bytes, bytes]]:
+def changed_paths(*sides: pygit2.Object | None, path: TreePath = ()) -> Iterator[TreePath]:
+    """The paths that differ between each side and the next.
+
+    Unlike libgit2's diff, this never enters a folder that is the same.
+    """
+    from .libgit2 import pygit2
+
+    trees = [side if isinstance(side, pygit2.Tree) else None for side in sides]
+    if not all(trees):
+        yield path
+    if not any(trees):
+        return
+    entries = (set(_stored_entries(tree) if tree else ()) for tree in trees)
+    differing = ({name for _, name, _ in old ^ new} for old, new in pairwise(entries))
+    for name in sorted(set.intersection(*differing)):
+        key = os.fsdecode(name)
+        inside = (tree[key] if tree and key in tree else None for tree in trees)
+        yield from changed_paths(*inside, path=(*path, name))
+
+
+def _stored_entries(tree: pygit2.Object) -> list[tuple[bytes, bytes, bytes]]:
     """Each one's mode, name and id. This is several times as fast as making an object of each."""
     return _STORED_ENTRY.findall(tree.read_raw())
 

@@ -7,17 +7,16 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from itertools import islice, pairwise
+from itertools import islice
 from typing import TYPE_CHECKING, final
+
+from .deltas import TreePath, changed_paths
 
 if TYPE_CHECKING:
     import pygit2
 
-TreePath = tuple[bytes, ...]
 _Marks = frozenset[bytes | int]
 """What tells versions of a file apart: its mode, and its lines without their indentation."""
-_STORED_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
-"""The mode, the name and the id of an entry in a tree."""
 _SAMPLED_FILES = 50
 _FOLDERS_KEPT = 8
 _MORE_THAN_TIDYING = 5
@@ -250,27 +249,6 @@ def _sides(hunk: pygit2.DiffHunk) -> tuple[set[bytes], ...]:
     return tuple(
         {line.raw_content.strip() for line in hunk.lines if line.origin == sign} for sign in "-+"
     )
-
-
-def changed_paths(*sides: pygit2.Object | None, path: TreePath = ()) -> Iterator[TreePath]:
-    """The paths that differ between each side and the next.
-
-    Unlike libgit2's diff, this never enters a folder that is the same.
-    """
-    from .libgit2 import pygit2
-
-    trees = [side if isinstance(side, pygit2.Tree) else None for side in sides]
-    if not all(trees):
-        yield path
-    if not any(trees):
-        return
-    # Reading the stored entries is several times as fast as making an object of each.
-    entries = (set(_STORED_ENTRY.findall(tree.read_raw() if tree else b"")) for tree in trees)
-    differing = ({name for _, name, _ in old ^ new} for old, new in pairwise(entries))
-    for name in sorted(set.intersection(*differing)):
-        key = os.fsdecode(name)
-        inside = (tree[key] if tree and key in tree else None for tree in trees)
-        yield from changed_paths(*inside, path=(*path, name))
 
 
 def _folder(tree: pygit2.Tree, path: TreePath) -> pygit2.Tree | None:

@@ -74,6 +74,7 @@ _SETTINGS = (
 )
 _FILTER_KEYS = ("required", "process", "smudge", "clean")
 BRANCH = "refs/heads/main"
+_recent_enough: set[str | None] = set()
 
 
 class GitError(AriadneError):
@@ -131,16 +132,19 @@ class Git(Struct, frozen=True):
 
     async def check_version(self) -> None:
         """Raises AriadneError if the program is too old."""
+        if (program := find_program("git")) in _recent_enough:
+            return
         found = re.search(r"(\d+)\.(\d+)", await self.ask("version") or "")
         if found and (int(found[1]), int(found[2])) < _LEAST_VERSION:
             raise AriadneError(
                 "GIT_TOO_OLD",
                 f"This is Git {found[0]}.",
-                source=find_program("git"),
+                source=program,
                 expected="Git {}.{} or newer".format(*_LEAST_VERSION),
                 correction="Install a newer Git, and put it first on PATH.",
                 exit_code=ExitCode.REPOSITORY,
             )
+        _recent_enough.add(program)
 
     async def _call(self, command: str, args: Iterable[str | Path], stdin: bytes) -> ProgramResult:
         options = [word for setting in _SETTINGS + self.settings for word in ("-c", setting)]

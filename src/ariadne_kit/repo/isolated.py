@@ -217,8 +217,7 @@ class IsolatedWorkspace(GitWorkspace):
         return (self._cache, self._start, self._recipe) if is_shared else None
 
     def _files(self, tree: str | None = None) -> Listing:
-        entries = self._shadow.entries(tree or self._start)
-        return self._included | {each.path: f"{each.mode:o} {each.object_id}" for each in entries}
+        return self._included | self._shadow.listing(self._start, tree or self._start)
 
     def _checked_files(self) -> tuple[Listing, Collection[str]]:
         """Those of the checked tree, and which of them are known to be tests."""

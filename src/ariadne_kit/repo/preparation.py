@@ -163,7 +163,9 @@ class PreparationWatch:
         """The workspace as it is now, and the paths that were read before the first look."""
         marks: Survey = {}
         times = {"": os.lstat(self._top).st_atime_ns} if self._top.exists() else {}
-        for path, found in statuses(self._top, beside=self._beside):
+        # Only a workspace with a folder of its own is rewound, and so needs new files' marks.
+        only = None if self._beside else self._before
+        for path, found in statuses(self._top, beside=self._beside, only=only):
             marks[path], times[path] = mark_of(found), found.st_atime_ns
         if self._read is None:
             self._read = {

@@ -17,7 +17,7 @@ from pathlib import Path
 import trio
 
 from .checkout import Checkout
-from .deltas import GITLINK, Delta, TreeEntry, tree_entries
+from .deltas import GITLINK, Delta, TreeEntry, changed_paths, tree_entries
 from .git import CHECKOUT_SECONDS, Git, make_git_dir, nul_separated
 from .patches import apply_to_index
 
@@ -40,6 +40,8 @@ _LINKED = ("shallow", "sharedindex.*", "git-crypt", "crypt", "annex")
 _UNSET = b"* !diff !filter !ident !working-tree-encoding\n"
 _RULE = re.compile(rb'\s*("?)((?<=")(?:\\.|[^"])*|[^\s#]\S*)"?(\s.*)')
 _LARGEST_DISGUISED = 16 * 2**20
+# By tree. Most attempts of a batch start from the same one.
+_last_listing: dict[str, dict[str, str]] = {}
 
 
 async def personal_settings(git: Git) -> tuple[str, ...]:
@@ -214,6 +216,22 @@ class Shadow:
 
     def entries(self, tree: str) -> Iterator[TreeEntry]:
         return tree_entries(self.checkout, tree)
+
+    def listing(self, start: str, tree: str) -> dict[str, str]:
+        """The mode and the id of each file in `tree`. Quick if that is much like `start`."""
+        from .libgit2 import pygit2
+
+        if (files := _last_listing.get(start)) is None:
+            files = {each.path: f"{each.mode:o} {each.object_id}" for each in self.entries(start)}
+            _last_listing.clear()
+            _last_listing[start] = files
+        files, repository = dict(files), self.checkout.open()
+        old, new = (repository[each].peel(pygit2.Tree) for each in (start, tree))
+        for path in (os.fsdecode(b"/".join(each)) for each in changed_paths(old, new)):
+            files.pop(path, None)
+            if path and path in new and not isinstance(entry := new[path], pygit2.Tree):
+                files[path] = f"{entry.filemode:o} {entry.id}"
+        return files
 
     def held(self, tree: str, paths: Collection[str]) -> set[str]:
         """Those of `paths` that are files or links in `tree`."""

@@ -4,7 +4,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,16 +18,20 @@ Mark = tuple[int, int, int]
 For a folder: 0, its mode, and 0."""
 Survey = dict[str, Mark]
 """By path from the top of the workspace. A folder's path ends in a slash."""
+_UNKNOWN = os.stat_result([0] * 19)
 
 
 def survey(top: Path, *, beside: bool) -> Survey:
     return {path: mark_of(found) for path, found in statuses(top, beside=beside)}
 
 
-def statuses(top: Path, *, beside: bool) -> Iterator[tuple[str, os.stat_result]]:
+def statuses(
+    top: Path, *, beside: bool, only: Container[str] | None = None
+) -> Iterator[tuple[str, os.stat_result]]:
     """Every file, link and folder below `top` and, with `beside`, in the folder that holds it.
 
-    A folder's status is from before it is listed, which changes its access time.
+    A folder's status is from before it is listed, which changes its access time. With `only`,
+    other files are merely listed, which is four times as fast, and get a status of zeros.
     """
     pending = ["", BESIDE] if beside else [""]
     while pending:
@@ -36,15 +40,17 @@ def statuses(top: Path, *, beside: bool) -> Iterator[tuple[str, os.stat_result]]
             for entry in entries:
                 if folder == BESIDE and entry.name == top.name:
                     continue
+                path = folder + entry.name
                 try:
-                    found = entry.stat(follow_symlinks=False)
+                    is_wanted = only is None or path in only or entry.is_dir(follow_symlinks=False)
+                    found = entry.stat(follow_symlinks=False) if is_wanted else _UNKNOWN
                 except OSError:
                     continue
                 if stat.S_ISDIR(found.st_mode):
-                    pending.append(f"{folder}{entry.name}/")
+                    pending.append(f"{path}/")
                     yield pending[-1], found
                 else:
-                    yield folder + entry.name, found
+                    yield path, found
 
 
 def mark_again(top: Path, marks: Survey, paths: Iterable[str]) -> None:

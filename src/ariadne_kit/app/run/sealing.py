@@ -79,11 +79,8 @@ class Sealer:
         )
 
     async def _pack_hidden(self, inputs: "SealInputs", task: Task, folder: str) -> str | None:
-        from ariadne_kit.benchmark.mining.upgrade import missing_files
-
-        project, root = self.project, self.project.root
-        past = await Past.of(root)
-        if missing := await trio.to_thread.run_sync(missing_files, project, past, task):
+        root = self.project.root
+        if missing := await self._missing_files(task):
             raise AriadneError(
                 "TASK_INCOMPLETE",
                 f"The task {task.id} lacks {listed(missing)}, so its verdicts would be wrong.",
@@ -100,6 +97,14 @@ class Sealer:
             without=[root / listing] if listing else [],
             suffix=HIDDEN_SUFFIX if task.test_side else "",
         )
+
+    async def _missing_files(self, task: Task) -> list[str]:
+        if not (task.test_side or task.metadata):  # It was not mined, so nothing lists them.
+            return []
+        from ariadne_kit.benchmark.mining.upgrade import missing_files
+
+        past = await Past.of(self.project.root)
+        return await trio.to_thread.run_sync(missing_files, self.project, past, task)
 
     def _answers(self, task: Task) -> frozenset[str]:
         """The paths that no trial may see."""
