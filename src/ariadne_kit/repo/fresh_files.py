@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .files import FileReader, Stamp, wait_for_tick, walk
+from .survey import Survey
 
 _SECOND = 10**9
 
@@ -36,6 +37,11 @@ class FreshFiles:
         }
         self._latest = dict(self._checked_out)
         wait_for_tick(top, written)
+
+    @property
+    def marks(self) -> Survey:
+        """Of these files as they were checked out."""
+        return {path: (each.inode, each.changed, 1) for path, each in self._checked_out.items()}
 
     def check(self) -> None:
         """Find the files that were rewritten in a way that Git would miss.

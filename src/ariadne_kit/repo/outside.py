@@ -141,7 +141,8 @@ class OutsideWorkspace(IsolatedWorkspace):
 
     def _begin_rewinder(self) -> None:
         if not self._prepared.marks:
-            self._prepared = Prepared(survey(self._top, beside=True))
+            known = self._snapshots.checked_out
+            self._prepared = Prepared(survey(self._top, beside=True, known=known))
         self._rewinder = Rewinder(self._top, self._prepared, self._packs)
 
     async def snapshot(self) -> TreeSnapshot:

@@ -163,9 +163,7 @@ class PreparationWatch:
         """The workspace as it is now, and the paths that were read before the first look."""
         marks: Survey = {}
         times = {"": os.lstat(self._top).st_atime_ns} if self._top.exists() else {}
-        # Only a workspace with a folder of its own is rewound, and so needs new files' marks.
-        only = None if self._beside else self._before
-        for path, found in statuses(self._top, beside=self._beside, only=only):
+        for path, found in statuses(self._top, beside=self._beside, wanted=self._needs_mark):
             marks[path], times[path] = mark_of(found), found.st_atime_ns
         if self._read is None:
             self._read = {
@@ -174,6 +172,10 @@ class PreparationWatch:
                 if times.get(path) != armed or not self._sees_reads
             }
         return marks, self._read
+
+    def _needs_mark(self, path: str) -> bool:
+        """A new file's mark serves only to rewind, which a linked worktree never does."""
+        return self._beside or path in self._before
 
     def finish(
         self, recipe: Recipe, files: Listing, now: Circumstances, prefix: str

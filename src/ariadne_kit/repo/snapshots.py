@@ -22,6 +22,7 @@ from .ignored import ignored_files
 from .overlap import compute
 from .shadow import ATTRIBUTES, Shadow
 from .submodules import declared_submodules
+from .survey import Survey
 from .workspace import Difference, Snapshot
 
 _EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -94,6 +95,11 @@ class Snapshotter:
         self._tree = tree
         self._fresh = fresh if fresh.precise else None
         return TreeSnapshot(tree) if fresh.precise else None
+
+    @property
+    def checked_out(self) -> Survey:
+        """The marks that `start_fresh` took, which may be of only some files."""
+        return self._fresh.marks if self._fresh else {}
 
     async def reveal_hidden_edits(self) -> None:
         """Clear the flags with which a user tells Git not to look at a file."""

@@ -4,7 +4,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,17 +21,19 @@ Survey = dict[str, Mark]
 _UNKNOWN = os.stat_result([0] * 19)
 
 
-def survey(top: Path, *, beside: bool) -> Survey:
-    return {path: mark_of(found) for path, found in statuses(top, beside=beside)}
+def survey(top: Path, *, beside: bool, known: Mapping[str, Mark] = {}) -> Survey:
+    """The marks of `statuses`. The files in `known` are not looked at again."""
+    files = statuses(top, beside=beside, wanted=lambda path: path not in known)
+    return {path: known[path] if found is _UNKNOWN else mark_of(found) for path, found in files}
 
 
 def statuses(
-    top: Path, *, beside: bool, only: Container[str] | None = None
+    top: Path, *, beside: bool, wanted: Callable[[str], bool] = lambda _: True
 ) -> Iterator[tuple[str, os.stat_result]]:
     """Every file, link and folder below `top` and, with `beside`, in the folder that holds it.
 
-    A folder's status is from before it is listed, which changes its access time. With `only`,
-    other files are merely listed, which is four times as fast, and get a status of zeros.
+    A folder's status is from before it is listed, which changes its access time. A file that is
+    not `wanted` is merely listed, which is four times as fast, and gets a status of zeros.
     """
     pending = ["", BESIDE] if beside else [""]
     while pending:
@@ -42,7 +44,7 @@ def statuses(
                     continue
                 path = folder + entry.name
                 try:
-                    is_wanted = only is None or path in only or entry.is_dir(follow_symlinks=False)
+                    is_wanted = wanted(path) or entry.is_dir(follow_symlinks=False)
                     found = entry.stat(follow_symlinks=False) if is_wanted else _UNKNOWN
                 except OSError:
                     continue
