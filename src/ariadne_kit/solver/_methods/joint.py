@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, product
 from typing import NamedTuple
@@ -133,7 +134,8 @@ def _solve_part(part: _Part, whole: Problem, clock: Clock, inline: bool) -> Root
             return linear if _has_curve(problem) else replace(linear, extent=Extent.FOUND)
         return linear
     independent = problem
-    if len(unknowns) <= EXACT_UNKNOWNS:
+    is_short = len(part.forms) < len(unknowns)
+    if len(unknowns) <= EXACT_UNKNOWNS and (is_short or not _each_has_own_term(part.forms)):
         trees = _independent_trees(part, whole, clock, inline)
         if trees is None:
             return _CONTRADICTION
@@ -192,6 +194,12 @@ def _solve_linear(part: _Part, whole: Problem, count: int, clock: Clock, inline:
             name = as_variable(*row.factors) or ""
             point[name] = -row.constant if row.exact else numbers.wide(-row.constant)
     return Roots([point], "elimination")
+
+
+def _each_has_own_term(forms: list[Form]) -> bool:
+    """If so, none can repeat or contradict the others, and elimination has nothing to find."""
+    uses = Counter(monomial for form in forms for monomial, factor in form.items() if factor)
+    return all(any(m and form[m] and uses[m] == 1 for m in form) for form in forms)
 
 
 def _independent_trees(
