@@ -231,7 +231,11 @@ class Snapshotter:
         async with open_nursery() as nursery:
             nursery.start_soon(trio.to_thread.run_sync, self._fresh.check)
             status = await self._status(without_new_folders)
-        return status if self._fresh.vouching == vouched else await self._first_status()
+        return (
+            status
+            if self._fresh.vouching == vouched
+            else await self._first_status(without_new_folders)
+        )
 
     async def _status(self, without_new_folders: bool = False) -> _Status:
         done = await self.git.run(
