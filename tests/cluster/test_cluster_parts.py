@@ -180,7 +180,7 @@ async def test_the_judge_and_its_secret_files_stay_with_the_caller(project):
 @pytest.mark.limit("Silence between a cluster's caller and a worker or the scheduler")
 async def test_a_worker_that_is_no_longer_polled_ends_its_trials(project, mock_clock, nursery):
     storage, file = Storage(project.outside), project.outside / "pid"
-    session = WorkerSession(storage)
+    session = WorkerSession(storage, ())
     await nursery.start(session.serve)
     work = await assignment(project, storage, f"echo $$ > {file}; exec sleep 100")
     mock_clock.rate = 0.1
@@ -199,7 +199,7 @@ async def test_a_worker_that_is_no_longer_polled_ends_its_trials(project, mock_c
 
 async def test_a_trial_cancelled_while_it_waits_for_a_slot_never_runs(project, nursery):
     storage = Storage(project.outside)
-    session = WorkerSession(storage)
+    session = WorkerSession(storage, ())
     await nursery.start(session.serve)
     work = await assignment(project, storage, f"touch {project.outside}/ran")
     session.cancel(CancelAttempt(work.request.run_id, "user"))
