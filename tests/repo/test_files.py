@@ -10,6 +10,7 @@ from ariadne_kit.repo.checkout import checkout_at
 from ariadne_kit.repo.files import remove_large_tree
 from ariadne_kit.repo.preparation import Circumstances, PreparationWatch
 from ariadne_kit.repo.shadow import Shadow
+from ariadne_kit.repo.survey import survey
 from tests.repo.support import make_repository, sh
 
 
@@ -43,17 +44,20 @@ def test_a_watch_sees_what_was_read_listed_and_made(tmp_path, beside):
     sh(top, "mkdir used cached; echo 1 | tee seen/a unseen/a used/a cached/a; cat idle; ls unseen")
     files = dict.fromkeys(("read", "edited", "gone", "idle", "seen/a", "unseen/a"), "100644 1")
     files |= dict.fromkeys(("used", "cached"), "160000 1")
+    sh(top, "for f in fresh fresh-and-read; do echo 1 > $f; done")
+    known = {path: mark for path, mark in survey(top, beside=False).items() if "fresh" in path}
+    files |= dict.fromkeys(known, "100644 1")
 
-    watch = PreparationWatch(top, top / ".git/index", top.parent, beside=beside)
+    watch = PreparationWatch(top, top / ".git/index", top.parent, known, beside=beside)
     if not watch._sees_reads:
         pytest.skip("this file system keeps no access times")
     sh(top, "cat read used/a; ls seen; echo 2 > edited; rm gone; mkdir env cached/__pycache__")
-    sh(top, "touch env/made")
+    sh(top, "touch env/made; cat fresh-and-read")
     watch.look()
     sh(top, "cat idle; touch env/warm")
     seen = watch.finish(Recipe(), files, Circumstances({}, {}), "")
 
-    assert seen.inputs.read == {"read", "edited", "gone", "used"}
+    assert seen.inputs.read == {"read", "fresh-and-read", "edited", "gone", "used"}
     assert seen.inputs.listed == {"seen/"}
     assert seen.outputs == ["cached/__pycache__/", "edited", "env/", "env/made", "env/warm", "gone"]
 

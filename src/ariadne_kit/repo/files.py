@@ -19,7 +19,6 @@ _CLOCK_TICK_NS = 2 * 10**9
 _FINE_TICK_NS = 11 * 10**6
 # With fewer folders than this side by side, a second thread does not speed up their removal.
 _MANY_FOLDERS = 16
-_FILES_IN_A_JOB = 1000
 # One of each for the process, so that open files stay few. Threads start when first needed.
 _syncers = ThreadPoolExecutor(16, thread_name_prefix="sync")
 _removers = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), thread_name_prefix="remove")
@@ -194,10 +193,10 @@ def remove_large_tree(folder: Path) -> None:
     with contextlib.suppress(OSError):  # `remove_tree` deals with what is left.
         while 0 < len(level) < _MANY_FOLDERS:
             entries = [entry for each in level for entry in os.scandir(each)]
+            entries.sort(key=os.DirEntry.inode)  # As they lie on the disk, which is quicker.
             level = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
             files = [entry.path for entry in entries if not entry.is_dir(follow_symlinks=False)]
-            for start in range(0, len(files), _FILES_IN_A_JOB):
-                jobs.append(_removers.submit(_unlink, files[start : start + _FILES_IN_A_JOB]))
+            jobs.append(_removers.submit(_unlink, files))
         jobs += (_removers.submit(shutil.rmtree, each, ignore_errors=True) for each in level)
     wait(jobs)
     remove_tree(folder)

@@ -133,6 +133,7 @@ class IsolatedWorkspace(GitWorkspace):
         except DAMAGED:
             found.close()
             found.path.unlink(missing_ok=True)
+            self._pristine = None
             await self._reset(found.outputs)
             if self._started_over:
                 await self._lay(self._landing.tree, self._landing.paths)
@@ -160,7 +161,8 @@ class IsolatedWorkspace(GitWorkspace):
     async def watch_preparation(self) -> None:
         def watch() -> PreparationWatch:
             index, beside = self._own_index(), self._HAS_OWN_PARENT
-            return PreparationWatch(self._top, index, self._top.parent, beside=beside)
+            known = self._snapshots.checked_out if self._pristine else {}
+            return PreparationWatch(self._top, index, self._top.parent, known, beside=beside)
 
         self._watch = await trio.to_thread.run_sync(watch)
 

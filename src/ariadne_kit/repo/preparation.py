@@ -5,6 +5,7 @@ Access times show which files it read and which folders it listed.
 
 import functools
 import hashlib
+import math
 import os
 import posixpath
 import re
@@ -40,6 +41,7 @@ _PASSING_VARIABLES = re.compile(
     r"|GIT_CEILING_DIRECTORIES|(ARIADNE|TERM|SSH|TMUX|DBUS|XDG_SESSION).*|.*_(SESSION_ID|PID)"
 )
 _GIT_HISTORY = (".git/objects", ".git/refs", ".git/packed-refs", ".git/HEAD")
+_UNMARKED = (0, 0, 0)
 PLACE = "the workspace's path"
 _COMMIT = "the commit"
 _HISTORY = "the Git history or its tags"
@@ -125,8 +127,13 @@ class ObservedPreparation(NamedTuple):
 class PreparationWatch:
     """Made just before the commands start."""
 
-    def __init__(self, top: Path, index: Path, scratch: Path, *, beside: bool) -> None:
-        """`index` is that of the commands' own Git. `scratch` is on the same disk as `top`."""
+    def __init__(
+        self, top: Path, index: Path, scratch: Path, known: Survey, *, beside: bool
+    ) -> None:
+        """`index` is that of the commands' own Git. `scratch` is on the same disk as `top`.
+
+        `known` has files that were only just written. Any read of one since then counts.
+        """
         self._top = top
         self._index = index
         self._beside = beside
@@ -138,11 +145,14 @@ class PreparationWatch:
         os.utime(index, ns=(self._later, self._later))
         self._before: Survey = {}
         self._accessed: dict[str, int] = {}
+        """A later access time than this shows a read."""
         self._read: set[str] | None = None
         folders = [""]
-        for path, found in statuses(top, beside=beside):
-            self._before[path] = mark_of(found)
-            if path.endswith("/"):
+        for path, found in statuses(top, beside=beside, is_skipped=known.__contains__):
+            self._before[path] = mark_of(found) if found else known[path]
+            if not found:
+                _, self._accessed[path], _ = known[path]
+            elif path.endswith("/"):
                 folders.append(path)
             else:
                 self._accessed[path] = self._arm(path, found)
@@ -163,19 +173,20 @@ class PreparationWatch:
         """The workspace as it is now, and the paths that were read before the first look."""
         marks: Survey = {}
         times = {"": os.lstat(self._top).st_atime_ns} if self._top.exists() else {}
-        for path, found in statuses(self._top, beside=self._beside, wanted=self._needs_mark):
-            marks[path], times[path] = mark_of(found), found.st_atime_ns
+        for path, found in statuses(self._top, beside=self._beside, is_skipped=self._needs_no_mark):
+            marks[path] = mark_of(found) if found else _UNMARKED
+            times[path] = found.st_atime_ns if found else 0
         if self._read is None:
             self._read = {
                 path
                 for path, armed in self._accessed.items()
-                if times.get(path) != armed or not self._sees_reads
+                if times.get(path, math.inf) > armed or not self._sees_reads
             }
         return marks, self._read
 
-    def _needs_mark(self, path: str) -> bool:
+    def _needs_no_mark(self, path: str) -> bool:
         """A new file's mark serves only to rewind, which a linked worktree never does."""
-        return self._beside or path in self._before
+        return not (self._beside or path in self._before)
 
     def finish(
         self, recipe: Recipe, files: Listing, now: Circumstances, prefix: str

@@ -18,22 +18,21 @@ Mark = tuple[int, int, int]
 For a folder: 0, its mode, and 0."""
 Survey = dict[str, Mark]
 """By path from the top of the workspace. A folder's path ends in a slash."""
-_UNKNOWN = os.stat_result([0] * 19)
 
 
 def survey(top: Path, *, beside: bool, known: Mapping[str, Mark] = {}) -> Survey:
     """The marks of `statuses`. The files in `known` are not looked at again."""
-    files = statuses(top, beside=beside, wanted=lambda path: path not in known)
-    return {path: known[path] if found is _UNKNOWN else mark_of(found) for path, found in files}
+    files = statuses(top, beside=beside, is_skipped=known.__contains__)
+    return {path: mark_of(found) if found else known[path] for path, found in files}
 
 
 def statuses(
-    top: Path, *, beside: bool, wanted: Callable[[str], bool] = lambda _: True
-) -> Iterator[tuple[str, os.stat_result]]:
+    top: Path, *, beside: bool, is_skipped: Callable[[str], bool]
+) -> Iterator[tuple[str, os.stat_result | None]]:
     """Every file, link and folder below `top` and, with `beside`, in the folder that holds it.
 
-    A folder's status is from before it is listed, which changes its access time. A file that is
-    not `wanted` is merely listed, which is four times as fast, and gets a status of zeros.
+    A folder's status is from before it is listed, which changes its access time. A skipped file
+    gets none: only listing it is four times as fast.
     """
     pending = ["", BESIDE] if beside else [""]
     while pending:
@@ -44,8 +43,10 @@ def statuses(
                     continue
                 path = folder + entry.name
                 try:
-                    is_wanted = wanted(path) or entry.is_dir(follow_symlinks=False)
-                    found = entry.stat(follow_symlinks=False) if is_wanted else _UNKNOWN
+                    if is_skipped(path) and not entry.is_dir(follow_symlinks=False):
+                        yield path, None
+                        continue
+                    found = entry.stat(follow_symlinks=False)
                 except OSError:
                     continue
                 if stat.S_ISDIR(found.st_mode):
