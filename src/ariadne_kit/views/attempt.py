@@ -353,13 +353,13 @@ class AttemptView:
     @property
     def ineligible_reason(self) -> str | None:
         """Why it could never be applied, if so."""
-        artifact, workspace = self.artifact, self.record.workspace
+        artifact = self.artifact
         if self.status == "running":
             return "The attempt is still running."
         if not self.has_ended:
             return "Ariadne ended before the attempt did."
         if artifact is None:
-            if workspace is None or workspace.strategy == "shared":
+            if self.record.ran_in_checkout:
                 return "It ran in the shared checkout, so its changes were made to your files."
             return "The attempt ended before its changes were captured."
         if self.verdict != "passed":
