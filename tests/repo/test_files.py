@@ -69,3 +69,12 @@ def test_removing_a_large_tree_leaves_what_its_links_lead_to(tmp_path):
     sh(tmp_path, script)
     remove_large_tree(tmp_path / "tree")
     assert sh(tmp_path, "find . | sort").split() == [".", "./kept", "./kept/file"]
+
+
+async def test_a_listing_reaches_folders_nested_deeper_than_python_can_recurse(tmp_path):
+    root, path = make_repository(tmp_path / "project"), "d/" * 1500 + "file"
+    shadow = Shadow(tmp_path / "shadow", root, "")
+    await shadow.borrow(checkout_at(root), None)
+    start, blob = sh(root, "git rev-parse HEAD^{tree} HEAD:a.txt").split()
+    tree = sh(root, f"git update-index --add --cacheinfo 100644,{blob},{path}; git write-tree")
+    assert shadow.listing(start, tree)[path] == f"100644 {blob}"

@@ -68,24 +68,28 @@ def tree_entries(checkout: Checkout, tree: str) -> Iterator[TreeEntry]:
             pending.pop()
 
 
-def changed_paths(*sides: pygit2.Object | None, path: TreePath = ()) -> Iterator[TreePath]:
+def changed_paths(*sides: pygit2.Object | None) -> Iterator[TreePath]:
     """The paths that differ between each side and the next.
 
     Unlike libgit2's diff, this never enters a folder that is the same.
     """
     from .libgit2 import pygit2
 
-    trees = [side if isinstance(side, pygit2.Tree) else None for side in sides]
-    if not all(trees):
-        yield path
-    if not any(trees):
-        return
-    entries = (set(_stored_entries(tree) if tree else ()) for tree in trees)
-    differing = ({name for _, name, _ in old ^ new} for old, new in pairwise(entries))
-    for name in sorted(set.intersection(*differing)):
-        key = os.fsdecode(name)
-        inside = (tree[key] if tree and key in tree else None for tree in trees)
-        yield from changed_paths(*inside, path=(*path, name))
+    # Not by recursion: a runaway copy nests folders too deeply for it.
+    pending: list[tuple[TreePath, tuple[pygit2.Object | None, ...]]] = [((), sides)]
+    while pending:
+        path, sides = pending.pop()
+        trees = [side if isinstance(side, pygit2.Tree) else None for side in sides]
+        if not all(trees):
+            yield path
+        if not any(trees):
+            continue
+        entries = (set(_stored_entries(tree) if tree else ()) for tree in trees)
+        differing = ({name for _, name, _ in old ^ new} for old, new in pairwise(entries))
+        for name in sorted(set.intersection(*differing), reverse=True):
+            key = os.fsdecode(name)
+            inside = tuple(tree[key] if tree and key in tree else None for tree in trees)
+            pending.append(((*path, name), inside))
 
 
 def _stored_entries(tree: pygit2.Object) -> list[tuple[bytes, bytes, bytes]]:
