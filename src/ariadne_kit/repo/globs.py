@@ -56,7 +56,7 @@ def _matches(pattern: str, path: str) -> bool:
 class _Glob:
     """A pattern without braces.
 
-    Compiling one takes a thousand times as long as using it. So that waits for a path which holds
+    Compiling one takes far longer than using it. So that waits for a path which holds
     the plain text at the pattern's two ends, and for most patterns none ever comes.
     """
 
